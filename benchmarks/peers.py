@@ -1,0 +1,39 @@
+"""Finds the peers' benchmark harness, runs its scripts and prints figures beside their targets.
+
+The harness is not part of this repository. $PEER_BENCH is its folder and $PEERS_DIR holds one venv for each peer.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+HARNESS = Path(os.environ.get("PEER_BENCH", SHARED / "peer-bench"))
+
+
+def peer_python(peer: str) -> Path:
+    python = Path(os.environ.get("PEERS_DIR", HARNESS.parent)) / f"venv-{peer}" / "bin" / "python"
+    if not python.exists():
+        sys.exit(f"{python} is missing: set PEERS_DIR and run `{HARNESS / 'setup.sh'} {peer}`")
+    return python
+
+
+def run_harness(python: Path | str, script: str, *args: object) -> dict[str, Any]:
+    """Runs one of the harness's scripts and returns the figures that it prints."""
+    output = subprocess.check_output([python, HARNESS / script, *map(str, args)], text=True)
+    figures: dict[str, Any] = json.loads(output.splitlines()[-1])
+    return figures
+
+
+def report(
+    name: str, value: float, unit: str = "", *, at_most: float | None = None, at_least: float | None = None
+) -> None:
+    line = f"{name:<62}{value:>12,.{0 if value >= 100 else 2}f} {unit:<9}"
+    if at_most is not None:
+        line += f"target <= {at_most:,g}: {'met' if value <= at_most else 'MISSED'}"
+    if at_least is not None:
+        line += f"target >= {at_least:,g}: {'met' if value >= at_least else 'MISSED'}"
+    print(line.rstrip(), flush=True)

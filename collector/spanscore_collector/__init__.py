@@ -1,0 +1,1 @@
+"""OTLP receivers, dialect readers and the DuckDB store."""

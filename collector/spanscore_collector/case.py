@@ -1,0 +1,206 @@
+"""The test case: what one trace, file row or conversation says happened, in a form that no dialect shows through.
+
+Throughout, None means "not recorded" and an empty tuple means "there was none".
+"""
+
+from collections.abc import Sequence
+from hashlib import blake2b
+from typing import Any
+
+from msgspec import Struct, json, structs
+
+
+class _Part(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True, gc=False):
+    pass
+
+
+class ToolCall(_Part, frozen=True):
+    name: str
+    arguments: Any = None
+    result: Any = None
+    error: bool = False
+    error_message: str | None = None
+    span_id: str | None = None
+    """The tool's span or, for a call known only from messages, that of the model call which asked for it."""
+    call_id: str | None = None
+    start_ns: int | None = None
+    end_ns: int | None = None
+    """Times are set only for a call with its own span. Calls that overlap in time have no order."""
+    batch: int | None = None
+    """Shared by the calls that one model reply asked for, which have no order either."""
+    turn: int | None = None
+    """In a conversation, the turn that made the call, from 1."""
+    cut: bool = False
+    """Part of the arguments or of the result was cut when it was recorded."""
+
+
+class Chunk(_Part, frozen=True):
+    text: str | None
+    id: str | None = None
+    score: float | None = None
+
+
+class Retrieval(_Part, frozen=True):
+    chunks: tuple[Chunk, ...] | None
+    """In rank order."""
+    query: str | None = None
+    name: str | None = None
+    span_id: str | None = None
+    error: bool = False
+    start_ns: int | None = None
+    end_ns: int | None = None
+    cut: bool = False
+
+
+class ModelCall(_Part, frozen=True):
+    """One call to a chat or completion model, however many spans recorded it."""
+
+    span_id: str | None = None
+    model: str | None = None
+    provider: str | None = None
+    input_tokens: int | None = None
+    """Includes the tokens read from and written to the cache."""
+    output_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    cost: float | None = None
+    """In US dollars; None when the model's price is unknown."""
+    start_ns: int | None = None
+    end_ns: int | None = None
+    first_chunk_ms: float | None = None
+    error: bool = False
+
+
+class Passage(_Part, frozen=True):
+    """Text that a model was given. The role is system, user, assistant or tool."""
+
+    role: str
+    text: str
+    span_id: str | None = None
+    cut: bool = False
+
+
+class ToolDefinition(_Part, frozen=True):
+    name: str
+    description: str | None = None
+    parameters: dict[str, Any] | None = None
+    """A JSON Schema."""
+
+
+class ExpectedTool(_Part, frozen=True):
+    name: str
+    arguments: Any = None
+    """None accepts any arguments."""
+
+
+class Expected(_Part, frozen=True):
+    """What a golden says should have happened."""
+
+    output: str | None = None
+    tools: tuple[ExpectedTool, ...] | None = None
+    forbidden_tools: tuple[str, ...] = ()
+    context: tuple[str, ...] | None = None
+    """The documents that retrieval should find, by id or by text."""
+    scenario: str | None = None
+    outcome: str | None = None
+
+
+class Case(_Part, frozen=True, kw_only=True):
+    id: str
+    """The trace id, the session id of a stored conversation, or the row's id."""
+    input: str | None = None
+    output: str | None = None
+    retrievals: tuple[Retrieval, ...] | None = None
+    tools_called: tuple[ToolCall, ...] | None = None
+    model_calls: tuple[ModelCall, ...] = ()
+    instructions: tuple[Passage, ...] = ()
+    """The distinct system prompts."""
+    history: tuple[Passage, ...] = ()
+    """Earlier turns, as they were replayed to the model."""
+    prompts: tuple[Passage, ...] = ()
+    """This turn's user-role messages other than the bare input: templates that the application filled in."""
+    tool_definitions: tuple[ToolDefinition, ...] = ()
+    turns: tuple["Case", ...] = ()
+    """Not empty for a conversation: see `conversation`."""
+    expected: Expected = Expected()
+    error: str | None = None
+    """Why the application itself failed."""
+    cut: tuple[str, ...] = ()
+    """What is incomplete besides the parts that say so themselves: "input", "output" or "attributes" (dropped)."""
+    finished: bool = True
+    """False while the root span is missing."""
+    trace_id: str | None = None
+    root_span_id: str | None = None
+    output_span_id: str | None = None
+    session_id: str | None = None
+    start_ns: int | None = None
+    duration_ms: float | None = None
+    metadata: dict[str, Any] = {}
+
+    @property
+    def chunks(self) -> list[Chunk]:
+        return [chunk for retrieval in self.retrievals or () for chunk in retrieval.chunks or ()]
+
+    @property
+    def retrieval_context(self) -> list[str] | None:
+        """The retrieved texts in order; None when retrieval, or the text of what it found, was not recorded."""
+        if self.retrievals is None:
+            return None
+        chunks = self.chunks
+        texts = [chunk.text for chunk in chunks if chunk.text is not None]
+        unrecorded = chunks or any(found.chunks is None and not found.error for found in self.retrievals)
+        return None if unrecorded and not texts else texts
+
+    @property
+    def input_tokens(self) -> int | None:
+        return _known_sum([call.input_tokens for call in self.model_calls])
+
+    @property
+    def output_tokens(self) -> int | None:
+        return _known_sum([call.output_tokens for call in self.model_calls])
+
+    @property
+    def cost(self) -> float | None:
+        """None unless every call that succeeded has a price: a partial sum would pass a budget by accident."""
+        costs = [call.cost for call in self.model_calls if call.cost is not None or not call.error]
+        return None if None in costs else _known_sum(costs)
+
+
+def _known_sum(values: Sequence[Any]) -> Any:
+    known = [value for value in values if value is not None]
+    return sum(known) if known else None
+
+
+def digest(encoded: bytes) -> str:
+    return blake2b(encoded, digest_size=12).hexdigest()
+
+
+def case_digest(case: Case) -> str:
+    """Identifies the case's content: a score is fresh for as long as this stays the same."""
+    return digest(json.encode(case))
+
+
+def conversation(case_id: str, turns: Sequence[Case]) -> Case:
+    """Joins turns into one case that has the first input, the last output and every call and retrieval."""
+    calls = [
+        structs.replace(call, turn=number) for number, turn in enumerate(turns, 1) for call in turn.tools_called or ()
+    ]
+    retrievals = [retrieval for turn in turns for retrieval in turn.retrievals or ()]
+    return Case(
+        id=case_id,
+        input=turns[0].input,
+        output=turns[-1].output,
+        retrievals=None if all(turn.retrievals is None for turn in turns) else tuple(retrievals),
+        tools_called=None if all(turn.tools_called is None for turn in turns) else tuple(calls),
+        model_calls=tuple(call for turn in turns for call in turn.model_calls),
+        instructions=tuple({passage.text: passage for turn in turns for passage in turn.instructions}.values()),
+        tool_definitions=tuple({tool.name: tool for turn in turns for tool in turn.tool_definitions}.values()),
+        turns=tuple(turns),
+        error=next((turn.error for turn in turns if turn.error), None),
+        cut=tuple(sorted({part for turn in turns for part in turn.cut})),
+        finished=all(turn.finished for turn in turns),
+        output_span_id=turns[-1].output_span_id,
+        session_id=turns[0].session_id,
+        start_ns=turns[0].start_ns,
+        duration_ms=_known_sum([turn.duration_ms for turn in turns]),
+    )

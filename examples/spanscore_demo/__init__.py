@@ -1,0 +1,1 @@
+"""A small support agent, traced with spanscore: what `spanscore demo` runs."""

@@ -1,0 +1,1 @@
+"""Trace an LLM application with OpenTelemetry."""

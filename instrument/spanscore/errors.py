@@ -1,0 +1,5 @@
+"""The error that every package raises for a problem which the user can fix."""
+
+
+class SpanscoreError(Exception):
+    """Bad usage or input. The message names the cause; the command line prints it and exits with code 2."""

@@ -1,0 +1,1 @@
+"""Score the stages of an LLM application."""

@@ -1,0 +1,83 @@
+"""What a metric says about a case, and the record that is kept of it."""
+
+from collections.abc import Iterable
+from typing import Any, Literal, get_args
+
+from msgspec import Struct
+
+Status = Literal["scored", "not_applicable", "error"]
+Stage = Literal["retrieval", "tool_choice", "tool_arguments", "tool_execution", "loop", "generation"]
+STAGES: tuple[Stage, ...] = get_args(Stage)
+"""In pipeline order: a failed case is blamed on the earliest."""
+
+
+class Result(Struct, frozen=True, kw_only=True, gc=False):
+    """Make one with `scored`, `not_applicable` or `errored`."""
+
+    status: Status
+    score: float | None = None
+    passed: bool | None = None
+    reason: str
+    span_ids: tuple[str, ...] = ()
+    """On a failure the spans to blame, the first faulty one first; otherwise the spans that were checked."""
+    stage: Stage | None = None
+    turn: int | None = None
+    """In a conversation, the first turn that went wrong, from 1."""
+    evidence_missing: bool = False
+    """Not applicable because the trace lacks something that it should have. Such a result never passes a gate."""
+    details: dict[str, Any] | None = None
+    """Findings as JSON data, such as the verdict on each claim."""
+
+
+class Score(Result, frozen=True, kw_only=True):
+    """A result, with what it is about and how it was made."""
+
+    case_id: str
+    metric: str
+    method: str
+    """"local" or "judge"."""
+    case_digest: str
+    metric_key: str
+    """A digest of the metric's version, its settings and the judge."""
+    settings: dict[str, Any]
+    trace_id: str | None = None
+    session_id: str | None = None
+    judge_model: str | None = None
+    prompt_version: str | None = None
+    judge_input_tokens: int | None = None
+    judge_output_tokens: int | None = None
+    judge_cost: float | None = None
+
+
+def scored(
+    score: float,
+    *,
+    passed: bool,
+    reason: str,
+    span_ids: Iterable[str | None] = (),
+    stage: Stage | None = None,
+    turn: int | None = None,
+    details: dict[str, Any] | None = None,
+) -> Result:
+    """`stage` and `turn` are kept only for a failure."""
+    if not 0 <= score <= 1:  # also refuses NaN
+        raise ValueError(f"a score lies between 0 and 1, got {score}")
+    return Result(
+        status="scored",
+        score=float(score),
+        passed=bool(passed),
+        reason=reason,
+        span_ids=tuple(dict.fromkeys(filter(None, span_ids))),
+        stage=None if passed else stage,
+        turn=None if passed else turn,
+        details=details,
+    )
+
+
+def not_applicable(reason: str, *, evidence_missing: bool = False, details: dict[str, Any] | None = None) -> Result:
+    """The reason says what was missing."""
+    return Result(status="not_applicable", reason=reason, evidence_missing=evidence_missing, details=details)
+
+
+def errored(reason: str) -> Result:
+    return Result(status="error", reason=reason)

@@ -1,0 +1,42 @@
+import os
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+from spanscore_console.cli import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    """Each test runs in an empty folder, without the developer's keys or endpoints."""
+    for name in list(os.environ):
+        if name.startswith(("SPANSCORE_", "OTEL_", "OPENAI_", "ANTHROPIC_")):
+            monkeypatch.delenv(name)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The recorded traces and labelled data, which are not part of this repository."""
+    if not SHARED.is_dir():
+        pytest.skip("the outside data in ../shared is absent")
+    return SHARED
+
+
+@pytest.fixture
+def cli():
+    """Runs `spanscore ARGS...` in this process and checks its exit code."""
+
+    def run(*args, code=0, stdin=None):
+        result = CliRunner().invoke(main, [str(arg) for arg in args], input=stdin, catch_exceptions=False)
+        assert result.exit_code == code, result.output
+        return result
+
+    return run
