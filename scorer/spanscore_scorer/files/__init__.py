@@ -1,0 +1,1 @@
+"""Reading goldens and cases from the files that people keep them in."""

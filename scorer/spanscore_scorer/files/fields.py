@@ -1,0 +1,145 @@
+"""The fields that goldens and ready-made cases share, under our names and DeepEval's."""
+
+import ast
+import json
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cache
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, JsonValue, ValidationError, model_validator
+
+from spanscore.errors import SpanscoreError
+from spanscore_collector.case import Expected, ExpectedTool
+from spanscore_scorer.files.rows import Cell, Row, field_name
+
+
+def _text(value: Any) -> Any:
+    """Whole numbers and structures have one spelling as text. 4.50 and `true` do not, so they must be quoted."""
+    if isinstance(value, dict | list) or type(value) is int:
+        return json.dumps(value, ensure_ascii=False)
+    if isinstance(value, float | bool):
+        raise ValueError(f"should be text; put quotes around {json.dumps(value)}")
+    return value
+
+
+def _structure(value: Any) -> Any:
+    """JSON, or what pandas writes for a list or dict, held in text."""
+    if not isinstance(value, str) or not value.lstrip().startswith(("[", "{")):
+        return value
+    with suppress(ValueError):
+        return json.loads(value)
+    with suppress(ValueError, SyntaxError, TypeError, MemoryError):
+        return ast.literal_eval(value)
+    return value
+
+
+def _list_split_on(separators: str) -> Callable[[Any], Any]:
+    def as_list(value: Any) -> Any:
+        if isinstance(value, Cell) and isinstance(value := _structure(value), str):
+            return [part.strip() for part in re.split(separators, value) if part.strip()]
+        return [value] if isinstance(value, str | Mapping) else value
+
+    return as_list
+
+
+Text = Annotated[str, BeforeValidator(_text)]
+Structure = BeforeValidator(_structure)
+Names = BeforeValidator(_list_split_on(r"[,;|\n]"))
+Texts = BeforeValidator(_list_split_on(r"\|"))
+
+
+class Record(BaseModel):
+    """Field names are matched whatever their case or spacing; `aliases` adds other products' names."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    aliases: ClassVar[Mapping[str, str]] = {}
+    bare_text_field: ClassVar[str | None] = None
+    """The field that a plain string in place of the whole record stands for."""
+
+    metadata: Annotated[dict[str, JsonValue], Structure] = {}
+    """Also gets every key that is not a field."""
+
+    @classmethod
+    @cache
+    def names(cls) -> dict[str, str]:
+        return {**{name: name for name in cls.model_fields}, "additional_metadata": "metadata", **cls.aliases}
+
+    @classmethod
+    def check_other_key(cls, key: str) -> None:
+        """Raises ValueError for a key that must not become metadata."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather(cls, data: Any) -> Any:
+        if isinstance(data, str) and cls.bare_text_field:
+            return {cls.bare_text_field: data}
+        if not isinstance(data, Mapping):
+            return data
+        names = cls.names()
+        fields: dict[str, Any] = {}
+        others: dict[str, Any] = {}
+        for key, value in data.items():
+            name = names.get(field_name(str(key)))
+            if value is None:
+                continue
+            if name is None:
+                cls.check_other_key(str(key))
+                others[str(key)] = str(value) if isinstance(value, Cell) else value
+            elif fields.setdefault(name, value) != value:
+                raise ValueError(f"{name} is given twice, the second time as {key}")
+        if others and isinstance(given := _structure(fields.get("metadata", {})), dict):
+            fields["metadata"] = {**others, **given}
+        return fields
+
+    @classmethod
+    def from_row(cls, row: Row) -> Self:
+        try:
+            return cls.model_validate(row.fields)
+        except ValidationError as error:
+            first = error.errors()[0]
+            field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"][:4])
+            problem = "should be an object of fields" if first["type"] == "model_type" else first["msg"]
+            parts = [row.place, field and f"field {field[1:]}", problem.removeprefix("Value error, ")]
+            raise SpanscoreError(": ".join(filter(None, parts))) from error
+
+
+class Tool(Record):
+    """A tool call, made or expected. A name alone will do."""
+
+    aliases = {"input_parameters": "arguments", "args": "arguments", "kwargs": "arguments", "output": "result"}
+    bare_text_field = "name"
+
+    name: str
+    arguments: Annotated[JsonValue, Structure] = None
+    result: JsonValue = None
+    error: bool | str | dict[str, JsonValue] = False
+    error_message: str | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.name.strip() or re.search(r"""[\[\]{}"]""", self.name):
+            raise ValueError(f"{self.name!r} is not a tool's name; a list in a cell must be valid JSON")
+        if self.arguments is None and (other := self.metadata.keys() & {"parameters", "params", "input", "argument"}):
+            raise ValueError(f"a tool's arguments go under `arguments`, not `{min(other)}`")
+        return self
+
+
+class Expectations(Record):
+    """What should happen, for one turn or a whole conversation."""
+
+    id: Text | None = None
+    expected_tools: Annotated[list[Tool] | None, Names] = None
+    """An empty list expects no call; None leaves the tools unchecked."""
+    forbidden_tools: Annotated[list[str], Names] = []
+    context: Annotated[list[Text] | None, Texts] = None
+    """The documents that retrieval should find, by id or by text."""
+
+    def _expected(self, **others: str | None) -> Expected:
+        tools = None
+        if self.expected_tools is not None:
+            tools = tuple(ExpectedTool(tool.name, tool.arguments) for tool in self.expected_tools)
+        context = None if self.context is None else tuple(self.context)
+        return Expected(tools=tools, forbidden_tools=tuple(self.forbidden_tools), context=context, **others)

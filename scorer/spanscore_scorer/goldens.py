@@ -1,0 +1,120 @@
+"""Goldens: inputs to try, each with what should happen."""
+
+import difflib
+import os
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, model_validator
+
+from spanscore.errors import SpanscoreError
+from spanscore_collector.case import Expected
+from spanscore_scorer.files.fields import Expectations, Record, Structure, Text
+from spanscore_scorer.files.rows import Row, field_name, read_rows
+
+CONTEXT_ALIASES = {"expected_context": "context", "expected_documents": "context"}
+
+
+class Turn(Record):
+    """One message of a conversation."""
+
+    role: Annotated[Literal["user", "assistant"], BeforeValidator(lambda role: str(role).lower())]
+    content: Text
+
+
+class _Golden(Expectations):
+    @classmethod
+    @cache
+    def check_other_key(cls, key: str) -> None:
+        """A misspelt expectation would otherwise go unchecked without a word."""
+        if meant := difflib.get_close_matches(field_name(key), cls.names(), n=1, cutoff=0.9):
+            raise ValueError(f"unknown field {key}; did you mean {meant[0]}?")
+
+
+class Golden(_Golden):
+    """One input. With a `trace_id` it describes that stored trace, and needs no input."""
+
+    aliases = {
+        **CONTEXT_ALIASES,
+        "question": "input",
+        "user_input": "input",
+        "expected_answer": "expected_output",
+        "reference": "expected_output",
+    }
+    bare_text_field = "input"
+
+    input: Text = ""
+    expected_output: Text | None = None
+    trace_id: str | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.input.strip() and not self.trace_id:
+            raise ValueError("field input: is required (or scenario, for a conversation)")
+        return self
+
+    @property
+    def expected(self) -> Expected:
+        return self._expected(output=self.expected_output)
+
+
+class ConversationalGolden(_Golden):
+    """A situation for a simulated user to play out, or a script of what the user says."""
+
+    aliases = {**CONTEXT_ALIASES, "persona": "user_description"}
+
+    scenario: Text
+    user_description: Text | None = None
+    """Who the user is: free text, or the name of a ready persona."""
+    expected_outcome: Text | None = None
+    turns: Annotated[list[Turn], Structure] = []
+    """What has been said already; the conversation continues from there."""
+    user_turns: Annotated[list[Text] | None, Structure] = None
+    """The user's messages, to replay in order with no simulator."""
+    session_id: str | None = None
+    """The stored conversation that it describes."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.scenario.strip():
+            raise ValueError("field scenario: is required")
+        return self
+
+    @property
+    def expected(self) -> Expected:
+        return self._expected(scenario=self.scenario, outcome=self.expected_outcome)
+
+
+AnyGolden = Golden | ConversationalGolden
+
+_CONVERSATIONAL = {"scenario", "user_description", "expected_outcome", "turns", "user_turns"}
+
+
+def read_goldens(path: str | os.PathLike[str]) -> list[AnyGolden]:
+    """From JSONL, JSON, CSV or YAML. An error names the row and the field."""
+    return goldens_from_rows(read_rows(Path(path), Golden.names() | ConversationalGolden.names()))
+
+
+def as_goldens(items: Iterable[Any]) -> list[AnyGolden]:
+    """From goldens, dicts of their fields or bare inputs."""
+    return goldens_from_rows(Row(f"golden {number}", item) for number, item in enumerate(items, 1))
+
+
+def goldens_from_rows(rows: Iterable[Row]) -> list[AnyGolden]:
+    goldens: list[AnyGolden] = []
+    places: dict[str, str] = {}
+    for row in rows:
+        golden = _kind(row.fields).from_row(row)
+        if golden.id is not None and places.setdefault(golden.id, row.place) != row.place:
+            raise SpanscoreError(f"{row.place}: field id: {golden.id} is already used ({places[golden.id]})")
+        goldens.append(golden)
+    return goldens
+
+
+def _kind(fields: Any) -> type[AnyGolden]:
+    if isinstance(fields, dict):
+        names = {field_name(str(key)) for key, value in fields.items() if value}
+        return ConversationalGolden if names & _CONVERSATIONAL and "input" not in names else Golden
+    return ConversationalGolden if isinstance(fields, ConversationalGolden) else Golden
