@@ -1,0 +1,1 @@
+"""The OpenTelemetry protocol: reading and writing requests, and deciding what of them may be stored."""

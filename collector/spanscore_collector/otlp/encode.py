@@ -1,0 +1,133 @@
+"""Writes records as OTLP protobuf requests, which decode to the same records in the same order."""
+
+from collections.abc import Iterable
+from itertools import groupby
+from operator import attrgetter
+from typing import Any
+
+from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.logs.v1 import logs_pb2
+from opentelemetry.proto.trace.v1 import trace_pb2
+
+from spanscore_collector.records import Attributes, Log, Resource, Scope, Span
+
+
+def encode_spans(spans: Iterable[Span]) -> bytes:
+    request = trace_pb2.TracesData()
+    for resource, of_resource in groupby(spans, attrgetter("resource")):
+        by_resource = request.resource_spans.add()
+        _write_resource(by_resource, resource)
+        for scope, of_scope in groupby(of_resource, attrgetter("scope")):
+            by_scope = by_resource.scope_spans.add()
+            _write_scope(by_scope, scope)
+            for span in of_scope:
+                _add_span(by_scope, span)
+    return request.SerializeToString()
+
+
+def encode_logs(logs: Iterable[Log]) -> bytes:
+    request = logs_pb2.LogsData()
+    for resource, of_resource in groupby(logs, attrgetter("resource")):
+        by_resource = request.resource_logs.add()
+        _write_resource(by_resource, resource)
+        for scope, of_scope in groupby(of_resource, attrgetter("scope")):
+            by_scope = by_resource.scope_logs.add()
+            _write_scope(by_scope, scope)
+            for log in of_scope:
+                _add_log(by_scope, log)
+    return request.SerializeToString()
+
+
+def write_attributes(pairs: "RepeatedCompositeFieldContainer[KeyValue]", attributes: Attributes) -> None:
+    for key, value in attributes.items():
+        write_value(pairs.add(key=key).value, value)
+
+
+def write_value(target: AnyValue, value: Any) -> None:
+    """Fills an empty `target`. None leaves it empty."""
+    match value:
+        case str():
+            target.string_value = value
+        case bool():
+            target.bool_value = value
+        case int():
+            target.int_value = value
+        case float():
+            target.double_value = value
+        case bytes():
+            target.bytes_value = value
+        case dict():
+            target.kvlist_value.SetInParent()
+            write_attributes(target.kvlist_value.values, value)
+        case list() | tuple():
+            target.array_value.SetInParent()
+            for item in value:
+                write_value(target.array_value.values.add(), item)
+        case None:
+            pass
+        case _:
+            raise TypeError(f"an attribute cannot hold a {type(value).__name__}")
+
+
+def _add_span(by_scope: trace_pb2.ScopeSpans, span: Span) -> None:
+    message = by_scope.spans.add(
+        trace_id=bytes.fromhex(span.trace_id),
+        span_id=bytes.fromhex(span.span_id),
+        parent_span_id=bytes.fromhex(span.parent_span_id or ""),
+        name=span.name,
+        kind=span.span_kind,
+        start_time_unix_nano=span.start_ns,
+        end_time_unix_nano=span.end_ns,
+        status={"code": span.status_code, "message": span.status_message},
+        trace_state=span.trace_state,
+        flags=span.flags,
+        dropped_attributes_count=span.dropped_attributes,
+        dropped_events_count=span.dropped_events,
+        dropped_links_count=span.dropped_links,
+    )
+    write_attributes(message.attributes, span.attributes)
+    for event in span.events:
+        added_event = message.events.add(
+            name=event.name, time_unix_nano=event.time_ns, dropped_attributes_count=event.dropped_attributes
+        )
+        write_attributes(added_event.attributes, event.attributes)
+    for link in span.links:
+        added_link = message.links.add(
+            trace_id=bytes.fromhex(link.trace_id),
+            span_id=bytes.fromhex(link.span_id),
+            trace_state=link.trace_state,
+            flags=link.flags,
+            dropped_attributes_count=link.dropped_attributes,
+        )
+        write_attributes(added_link.attributes, link.attributes)
+
+
+def _add_log(by_scope: logs_pb2.ScopeLogs, log: Log) -> None:
+    message = by_scope.log_records.add(
+        trace_id=bytes.fromhex(log.trace_id or ""),
+        span_id=bytes.fromhex(log.span_id or ""),
+        event_name=log.event_name,
+        time_unix_nano=log.time_ns,
+        observed_time_unix_nano=log.observed_ns,
+        severity_number=log.severity_number,
+        severity_text=log.severity_text,
+        flags=log.flags,
+        dropped_attributes_count=log.dropped_attributes,
+    )
+    write_value(message.body, log.body)
+    write_attributes(message.attributes, log.attributes)
+
+
+def _write_resource(group: trace_pb2.ResourceSpans | logs_pb2.ResourceLogs, resource: Resource) -> None:
+    group.schema_url = resource.schema_url
+    group.resource.dropped_attributes_count = resource.dropped_attributes
+    write_attributes(group.resource.attributes, resource.attributes)
+
+
+def _write_scope(group: trace_pb2.ScopeSpans | logs_pb2.ScopeLogs, scope: Scope) -> None:
+    group.schema_url = scope.schema_url
+    group.scope.name = scope.name
+    group.scope.version = scope.version
+    group.scope.dropped_attributes_count = scope.dropped_attributes
+    write_attributes(group.scope.attributes, scope.attributes)

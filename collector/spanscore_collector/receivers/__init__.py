@@ -1,0 +1,1 @@
+"""The servers that take OTLP requests and put them in the inbox."""
