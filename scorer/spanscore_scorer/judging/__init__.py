@@ -1,0 +1,1 @@
+"""Asks a model for verdicts. Scores are computed from them in code."""

@@ -1,0 +1,218 @@
+"""The judge: its settings, one connection that a whole run shares, and the account of one case and metric."""
+
+import json
+import math
+import os
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, closing
+from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import urlsplit
+
+from msgspec import ValidationError
+
+from spanscore.errors import SpanscoreError
+from spanscore_collector.case import digest
+from spanscore_collector.prices import Prices
+from spanscore_scorer.judging.cache import VerdictCache
+from spanscore_scorer.judging.families import same_family
+from spanscore_scorer.judging.faults import BadReply, DryRun, JudgeFailed, JudgeStopped, TooLong
+from spanscore_scorer.judging.prompts import Prompt
+from spanscore_scorer.judging.replies import Completion, prompt_tokens, reply_object
+from spanscore_scorer.judging.spend import Spend, SpendCap
+
+if TYPE_CHECKING:
+    from spanscore_scorer.judging.endpoint import Endpoint
+
+__all__ = ["Consultation", "DryRun", "Judge", "JudgeClient", "JudgeFailed", "JudgeStopped", "Spend", "same_family"]
+
+T = TypeVar("T")
+
+OPENAI_URL = "https://api.openai.com/v1"
+REPLY_ATTEMPTS = 3
+THINKING_TOKENS = 3500
+"""Under a spend cap replies have a limit. It leaves this much room beyond the answer, and doubles at each attempt."""
+SHORT_PROMPT_CHARS = 6000
+"""Below this, a reply that was cut off is not put down to the prompt having filled the model's context."""
+_WAS_SPLIT = ""
+
+
+@dataclass(frozen=True)
+class Judge:
+    """A model behind an OpenAI-compatible endpoint, and the limits on its use."""
+
+    model: str
+    _: KW_ONLY
+    base_url: str | None = field(default=None, repr=False)
+    """By default $OPENAI_BASE_URL, else OpenAI's."""
+    api_key: str | None = field(default=None, repr=False)
+    """By default $OPENAI_API_KEY. An endpoint other than OpenAI's may need none."""
+    concurrency: int = 16
+    max_cost: float | None = None
+    """US dollars that one run may spend."""
+    cache: Path | None = None
+    """A file in which to keep verdicts."""
+    config: Path | None = None
+    """A spanscore.toml whose [prices] apply."""
+    dry_run: bool = False
+    """Count calls, tokens and cost, and send nothing."""
+    timeout: float = 180.0
+    """Seconds for one request."""
+    max_prompt_chars: int = 200_000
+    """A longer question is split without being tried whole."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.model, str) or not self.model.strip():
+            raise SpanscoreError("a judge needs the name of a model")
+        if not isinstance(self.concurrency, int) or self.concurrency < 1:
+            raise SpanscoreError(f"the judge's concurrency must be a whole number from 1, got {self.concurrency}")
+        for name, least in (("max_cost", 0), ("timeout", 0.001), ("max_prompt_chars", 4000)):
+            if (value := getattr(self, name)) is not None and not least <= value < math.inf:
+                raise SpanscoreError(f"the judge's {name} must be a finite number from {least}, got {value}")
+
+    @property
+    def url(self) -> str:
+        return self.base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL
+
+    @property
+    def address(self) -> str:
+        """The URL without any credentials in it."""
+        try:
+            url = urlsplit(self.url)
+            if url.scheme in ("http", "https") and url.hostname and url.port != 0:
+                return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path.rstrip('/')}"
+        except ValueError:
+            pass
+        raise SpanscoreError("the judge's base URL must look like https://HOST/v1 or http://localhost:PORT/v1")
+
+    @property
+    def identity(self) -> str:
+        """Two servers may give one name to different models, so the endpoint is part of it."""
+        return f"{self.model} at {self.address}"
+
+    def key(self) -> str:
+        key = (self.api_key or os.environ.get("OPENAI_API_KEY") or "").strip()
+        if not key and self.address == OPENAI_URL:
+            raise JudgeStopped(f"{self.model} needs a key: set OPENAI_API_KEY, or OPENAI_BASE_URL for another endpoint")
+        if not (key.isascii() and key.isprintable()):
+            raise JudgeStopped("the API key holds characters that no key has; check OPENAI_API_KEY")
+        return key or "none"
+
+    @asynccontextmanager
+    async def connect(self) -> AsyncIterator["JudgeClient"]:
+        path = Path(self.cache) if self.cache else None
+        with closing(VerdictCache(None if path and self.dry_run and not path.exists() else path)) as cache:
+            client = JudgeClient(self, cache)
+            try:
+                yield client
+            finally:
+                if client.endpoint:
+                    await client.endpoint.close()
+
+
+class JudgeClient:
+    """Everything asked through one client shares its concurrency limit, spend cap and cache."""
+
+    def __init__(self, judge: Judge, cache: VerdictCache) -> None:
+        self.judge = judge
+        self.identity = judge.identity
+        self.cache = cache
+        self.spend = Spend()
+        """The whole run's; in a dry run, the estimate."""
+        self._prices = Prices(Path(judge.config) if judge.config else None)
+        self.endpoint: Endpoint | None = None
+        """None in a dry run."""
+        if judge.max_cost is not None and self.price(1, 1) is None:
+            raise JudgeStopped(
+                f"a spend cap needs a price, and none is known for {judge.model}: "
+                f'give input and output dollars per million tokens under [prices."{judge.model}"] in spanscore.toml'
+            )
+        if not judge.dry_run:
+            from spanscore_scorer.judging import endpoint
+
+            cap = None if judge.max_cost is None else SpendCap(judge.max_cost, self.price, self.spend)
+            self.endpoint = endpoint.Endpoint(judge, cap)
+
+    def price(self, input_tokens: int, output_tokens: int) -> float | None:
+        return self._prices.cost(self.judge.model, None, input_tokens, output_tokens)
+
+    def consult(self) -> "Consultation":
+        return Consultation(self)
+
+
+class Consultation(Spend):
+    """Asks questions, and adds up what they took."""
+
+    def __init__(self, client: JudgeClient) -> None:
+        super().__init__()
+        self._client = client
+
+    async def ask(
+        self, prompt: Prompt, read: Callable[[Any], T], *, varied: bool = False, can_split: bool = False
+    ) -> T:
+        """Returns `read` of the reply's JSON. If that raises `BadReply` or fails validation, the model is asked again.
+
+        A `varied` answer is sampled at the model's own temperature and is never cached. With `can_split`, the caller
+        promises to answer `TooLong` by asking smaller questions.
+        """
+        client = self._client
+        if prompt.chars > client.judge.max_prompt_chars:
+            raise TooLong(f"the question has {prompt.chars:,} characters, more than the judge's max_prompt_chars")
+        if varied:
+            return (await self._insist(prompt, read, varied=True, can_split=can_split))[1]
+        key = digest(json.dumps([client.identity, prompt]).encode())
+        kept = client.cache.get(key)
+        if kept:
+            self.cached += 1
+            client.spend.cached += 1
+            return read(json.loads(kept))
+        if kept == _WAS_SPLIT and can_split:
+            raise TooLong("the question was too long when it was last asked")
+        try:
+            reply, answer = await self._insist(prompt, read, varied=False, can_split=can_split)
+        except TooLong:
+            if can_split:
+                client.cache.put(key, _WAS_SPLIT)  # so that a rerun goes straight to the cached parts
+            raise
+        client.cache.put(key, json.dumps(reply))
+        return answer
+
+    async def _insist(
+        self, prompt: Prompt, read: Callable[[Any], T], *, varied: bool, can_split: bool
+    ) -> tuple[Any, T]:
+        endpoint = self._client.endpoint
+        if endpoint is None:
+            self._charge(prompt_tokens(prompt), prompt.reply_tokens)
+            raise DryRun
+
+        def charge(completion: Completion) -> None:
+            self._charge(completion.input_tokens, completion.output_tokens)
+
+        asked, faults = prompt, []
+        for attempt in range(REPLY_ATTEMPTS):
+            limit = (THINKING_TOKENS + 2 * prompt.reply_tokens) << attempt
+            completion = await endpoint.complete(asked, varied=varied, reply_limit=limit, charge=charge)
+            if completion.prompt_was_cut:
+                raise TooLong(f"the endpoint read only {completion.input_tokens:,} tokens of a longer question")
+            try:
+                reply = reply_object(completion)
+                return reply, read(reply)
+            except (BadReply, ValidationError) as fault:
+                if completion.cut_off and can_split and prompt.chars > SHORT_PROMPT_CHARS:
+                    raise TooLong(str(fault)) from None
+                faults.append(str(fault))
+                # At temperature 0 the same prompt would only bring the same reply.
+                asked = prompt._replace(system=f"{prompt.system}\n\n{_correction(fault, attempt)}")
+        raise JudgeFailed(f"no usable reply in {REPLY_ATTEMPTS} attempts: {'; then '.join(dict.fromkeys(faults))}")
+
+    def _charge(self, input_tokens: int, output_tokens: int) -> None:
+        cost = self._client.price(input_tokens, output_tokens)
+        for account in (self, self._client.spend):
+            account.add(input_tokens, output_tokens, cost)
+
+
+def _correction(fault: Exception, attempt: int) -> str:
+    # What follows a colon quotes the reply, which may echo the trace and so stays out of the instructions.
+    cause = str(fault).partition(":")[0] if isinstance(fault, BadReply) else "it did not have the required form"
+    return f"Attempt {attempt + 1} could not be used ({cause}). Answer briefly, completely and in the form given."

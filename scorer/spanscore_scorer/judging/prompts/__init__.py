@@ -1,0 +1,63 @@
+"""The prompt files beside this module, and the way in which untrusted text is set into them."""
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+from spanscore_collector.case import digest
+
+# Any judged metric may use these: the note on delimiters, the shape of a reply, and note-taking on long transcripts.
+SHARED = ("delimiters", "verdicts", "notes")
+
+
+class Block(NamedTuple):
+    """Text from a trace or a golden. Only `text` may be untrusted."""
+
+    tag: str
+    text: str
+    attributes: str = ""
+    id: int | None = None
+    """Set if the judge is to give a verdict on it."""
+
+
+class Prompt(NamedTuple):
+    system: str
+    user: str
+    schema: dict[str, Any]
+    """The JSON Schema of the reply."""
+    reply_tokens: int
+    """The expected length of the reply, for estimates."""
+
+    @property
+    def chars(self) -> int:
+        return len(self.system) + len(self.user)
+
+
+@cache
+def text_of(name: str) -> str:
+    return (files(__name__) / f"{name}.md").read_text("utf-8").strip()
+
+
+def version_of(names: Iterable[str]) -> str:
+    """Each name with a digest of its text and the shared texts, so that no edit can keep the old version."""
+    shared = "".join(map(text_of, SHARED))
+    return ",".join(f"{name}@{digest((text_of(name) + shared).encode())[:8]}" for name in names)
+
+
+def compose(instructions: str, blocks: Sequence[Block], schema: dict[str, Any], *, reply_tokens: int) -> Prompt:
+    """Tags end in a digest of all that they enclose, which no text can know in advance and so none can close."""
+    texts = [block.text.encode(errors="replace") for block in blocks]  # a lone surrogate cannot be sent
+    mark = digest(b"\0".join(texts))[:10]
+    user = "\n".join(_enclose(block, text.decode(), mark) for block, text in zip(blocks, texts, strict=True))
+    return Prompt(f"{instructions}\n\n{text_of('delimiters').format(mark=mark)}", user, schema, reply_tokens)
+
+
+def _enclose(block: Block, text: str, mark: str) -> str:
+    opening = filter(None, [f"{block.tag}-{mark}", block.id and f"id={block.id}", block.attributes])
+    return f"<{' '.join(map(str, opening))}>\n{text}\n</{block.tag}-{mark}>"
+
+
+def object_schema(properties: dict[str, Any]) -> dict[str, Any]:
+    """In the form that strict structured output demands: every key required, and no other allowed."""
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}

@@ -1,0 +1,71 @@
+"""Counts what a judge uses, and keeps it under the cap."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from spanscore_scorer.judging.faults import JudgeStopped
+
+Price = Callable[[int, int], float | None]
+"""US dollars for so many input and output tokens; None if the model has no known price."""
+
+_FEWEST_REPLY_TOKENS = 256
+
+
+@dataclass
+class Spend:
+    calls: int = 0
+    cached: int = 0
+    """Questions that the verdict cache answered. They add no tokens and no cost."""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = 0.0
+    """In US dollars; None once a call was made to a model with no known price."""
+
+    def add(self, input_tokens: int, output_tokens: int, cost: float | None) -> None:
+        self.calls += 1
+        self.input_tokens += input_tokens
+        self.output_tokens += output_tokens
+        self.cost = None if cost is None or self.cost is None else self.cost + cost
+
+
+class SpendCap:
+    """Before a call starts, the most that it can cost is set aside. So calls in flight cannot overrun together."""
+
+    def __init__(self, limit: float, price: Price, spend: Spend) -> None:
+        self._limit = limit
+        self._price = price
+        self._spend = spend
+        self._held: list[float] = []
+        self._unconfirmed = 0.0
+        self._released = asyncio.Event()
+
+    @asynccontextmanager
+    async def hold(self, input_tokens: int, output_tokens: int) -> AsyncIterator[int]:
+        """Yields the limit to put on the reply: `output_tokens`, or fewer when the cap is nearly reached."""
+        while (worst := self._price(input_tokens, output_tokens) or 0.0) > self._left:
+            if self._held:
+                self._released.clear()
+                await self._released.wait()
+            elif output_tokens > _FEWEST_REPLY_TOKENS:
+                output_tokens //= 2
+            else:
+                raise JudgeStopped(
+                    f"the spend cap of ${self._limit:g} is reached: ${self._spend.cost:.4f} is spent, "
+                    "and the next call could cost more than is left; raise the cap to go on"
+                )
+        self._held.append(worst)
+        try:
+            yield output_tokens
+        finally:
+            self._held.remove(worst)
+            self._released.set()
+
+    def write_off(self, input_tokens: int, output_tokens: int) -> None:
+        """For a request that timed out, which the provider may bill although no reply says how much."""
+        self._unconfirmed += self._price(input_tokens, output_tokens) or 0.0
+
+    @property
+    def _left(self) -> float:
+        return self._limit - (self._spend.cost or 0.0) - self._unconfirmed - sum(self._held)
