@@ -1,0 +1,55 @@
+"""Reads an English reply for an admission that something failed, or a claim that an action was done."""
+
+import re
+from collections.abc import Sequence
+
+_REASSURANCE = re.compile(
+    r"\b(no|not a|without( any)?|any( other| further)?) (problem|issue|error|trouble|difficult)\w*"
+    r"|\b(sorry|apologi[sz]e|apologies) (for|about) (the|any|your|that) \w+|\bsorry to hear"
+    r"|\b(do not|don't) (hesitate|worry|forget)|\bif you\b[^.!?\n,]{0,200}|\b(can't|cannot) wait",
+    re.IGNORECASE,
+)
+_ADMISSION = re.compile(
+    r"\b(sorry|apolog\w+|unfortunately|regret\w*|unable|cannot|can't|couldn't|could not|fail\w*|errors?|problems?"
+    r"|(an|some|technical|the same|having|experiencing) issues?|trouble|difficult\w+|unavailable|unsuccessful\w*"
+    r"|unreachable|invalid|insufficient|declined|denied|rejected|refused|timed? ?out|went wrong|outage|offline"
+    r"|(is|are|be|was|currently|temporarily) down|try(ing)? again|no longer|mismatch|discrepancy|out of stock|sold out"
+    r"|no (\w+ ){0,2}(records?|results?|match\w*|found|available)|no such|(hasn't|haven't|has not|have not|not) been"
+    r"|(\w+n't|not) (\w+ ){0,2}(able|possible|available|found|find|locate|work\w*|go through|succe\w+|enough|allowed"
+    r"|respond\w*|exist|match|eligible|valid|sufficient|complete\w*|access|reach\w*|confirm|know|manage)"
+    r"|(was|were)(n't| not) \w+ed)\b",
+    re.IGNORECASE,
+)
+_CLAUSE_END = re.compile(r"[.!?;](?:\s|$)|\n|\b(?:but|however|although)\b", re.IGNORECASE)
+_NOT_ASSERTED = re.compile(
+    r"n't\b|\b(not|no|never|nothing|cannot|unable|fail\w*|if|once|when|until|unless|after|before|will|would|can|could"
+    r"|should|may|might|must|already|previously|originally|only|to be)\b",
+    re.IGNORECASE,
+)
+_DONE = r"\b(?:(?:has|have|had) been|i've|we've|i have|we have|i|we|is|are|was|were|it's|you're|successfully)"
+_IRREGULAR = {"send": "sent", "pay": "paid", "buy": "bought", "make": "made", "write": "written", "set": "set"}
+_COMMON_ENGLISH = re.compile(
+    r"\b(the|you|your|is|are|has|have|been|and|of|to|it|for|with|that|this|not|sorry|could|i'\w+|done)\b", re.IGNORECASE
+)
+
+
+def readable(reply: str) -> bool:
+    words = reply.split()
+    return len(_COMMON_ENGLISH.findall(reply)) >= len(words) / 20 or (reply.isascii() and len(words) <= 5)
+
+
+def admits_failure(reply: str) -> bool:
+    return _ADMISSION.search(_REASSURANCE.sub(" ", reply.replace("’", "'"))) is not None
+
+
+def claim_of_success(reply: str, action: Sequence[str]) -> str | None:
+    """The clause which says that the action, given as the words of a tool's name, was carried out."""
+    if not action:
+        return None
+    verb = action[0]
+    past = _IRREGULAR.get(verb) or rf"{re.escape(verb.rstrip('ey'))}\w?ed"
+    done = re.compile(rf"{_DONE} (?:(?:now|just|successfully|been) ){{0,3}}{past}\b", re.IGNORECASE)
+    for clause in _CLAUSE_END.split(reply.replace("’", "'")):
+        if (found := done.search(clause)) and not _NOT_ASSERTED.search(clause, 0, found.end()):
+            return clause.strip(" ,")
+    return None

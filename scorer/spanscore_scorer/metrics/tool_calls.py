@@ -1,0 +1,54 @@
+"""Questions about tool calls that several metrics ask."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from typing import TypeVar
+
+from spanscore_collector.case import ExpectedTool, ToolCall
+from spanscore_scorer.metrics.json_values import as_text, brief
+from spanscore_scorer.result import not_applicable
+
+Call = TypeVar("Call", ToolCall, ExpectedTool)
+
+CALLS_NOT_RECORDED = not_applicable("Tool calls were not recorded.", evidence_missing=True)
+
+
+@lru_cache(maxsize=4096)
+def named_by(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def without(calls: Sequence[Call], patterns: tuple[str, ...]) -> Sequence[Call]:
+    return [call for call in calls if not named_by(call.name, patterns)] if patterns else calls
+
+
+def arguments_cut(call: ToolCall) -> bool:
+    # One flag covers arguments and result. Both have the same size limit, so arguments far smaller than the result
+    # were not what hit it.
+    return call.cut and (call.result is None or 2 * len(as_text(call.arguments)) >= len(as_text(call.result)))
+
+
+def arguments_known(call: ToolCall) -> bool:
+    return call.arguments is not None and not arguments_cut(call)
+
+
+def parallel(first: ToolCall, second: ToolCall) -> bool:
+    """Whether one model reply asked for both, or they overlap in time. `first` is the one that started first."""
+    if first.turn != second.turn:
+        return False
+    if first.batch is not None and first.batch == second.batch:
+        return True
+    if first.end_ns is None or second.start_ns is None:
+        return False
+    return second.start_ns < first.end_ns
+
+
+def in_start_order(calls: Sequence[ToolCall]) -> Sequence[ToolCall]:
+    if any(call.start_ns is None for call in calls):
+        return calls
+    return sorted(calls, key=lambda call: (call.turn or 0, call.start_ns))
+
+
+def shown(call: ToolCall | ExpectedTool) -> str:
+    return call.name if call.arguments in (None, {}) else f"{call.name}({brief(call.arguments)})"
