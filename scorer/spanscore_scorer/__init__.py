@@ -1,1 +1,8 @@
-"""Score the stages of an LLM application."""
+"""Score the stages of an LLM application.
+
+__init__.pyi lists the public names. Each is imported on first use, so that a command pays only for what it needs.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

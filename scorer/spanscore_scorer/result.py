@@ -28,6 +28,13 @@ class Result(Struct, frozen=True, kw_only=True, gc=False):
     details: dict[str, Any] | None = None
     """Findings as JSON data, such as the verdict on each claim."""
 
+    def __post_init__(self) -> None:
+        if self.status != "scored":
+            if self.score is not None or self.passed is not None:
+                raise ValueError(f"a result that is {self.status} has no score")
+        elif self.score is None or self.passed is None or not 0 <= self.score <= 1:  # also refuses NaN
+            raise ValueError(f"a score lies between 0 and 1, got {self.score}")
+
 
 class Score(Result, frozen=True, kw_only=True):
     """A result, with what it is about and how it was made."""
@@ -37,6 +44,8 @@ class Score(Result, frozen=True, kw_only=True):
     method: str
     """"local" or "judge"."""
     case_digest: str
+    expected_digest: str | None = None
+    """Identifies the golden's expectations, if the case had any."""
     metric_key: str
     """A digest of the metric's version, its settings and the judge."""
     settings: dict[str, Any]
@@ -60,8 +69,6 @@ def scored(
     details: dict[str, Any] | None = None,
 ) -> Result:
     """`stage` and `turn` are kept only for a failure."""
-    if not 0 <= score <= 1:  # also refuses NaN
-        raise ValueError(f"a score lies between 0 and 1, got {score}")
     return Result(
         status="scored",
         score=float(score),

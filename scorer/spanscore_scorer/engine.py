@@ -1,0 +1,197 @@
+"""Runs metrics over cases. The one place where a metric's exception becomes an `error` result."""
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from typing import Any, cast
+
+from msgspec import json, structs
+
+from spanscore.errors import SpanscoreError
+from spanscore_collector.case import Case, Expected, case_digest, digest
+from spanscore_scorer.blocking import run_blocking
+from spanscore_scorer.judging.client import DryRun, Judge, JudgeClient, JudgeFailed, JudgeStopped, same_family
+from spanscore_scorer.judging.prompts import version_of
+from spanscore_scorer.metric import DualMetric, JudgedMetric, LocalMetric, Metric
+from spanscore_scorer.result import Result, Score, errored, not_applicable
+
+Earlier = Mapping[tuple[str, str], Score]
+"""Scores made before, by case id and metric key."""
+
+_NO_EXPECTATIONS = Expected()
+_encode = json.Encoder(enc_hook=str).encode
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A metric with its method decided."""
+
+    metric: Metric
+    method: str
+    key: str
+    settings: dict[str, Any]
+    prompt_version: str | None
+
+    @property
+    def judged(self) -> bool:
+        return self.method == "judge"
+
+
+def plan_metrics(metrics: Iterable[Metric], judge: Judge | None) -> list[Plan]:
+    """Refuses, before any work, what could not be scored as asked."""
+    plans = [_plan(metric, judge) for metric in metrics]
+    if not plans:
+        raise SpanscoreError("no metrics were given")
+    if twice := [name for name, count in Counter(plan.metric.name for plan in plans).items() if count > 1]:
+        raise SpanscoreError(f"two metrics are named {twice[0]}; give one another `name`")
+    return plans
+
+
+def _plan(metric: Metric, judge: Judge | None) -> Plan:
+    if not isinstance(metric, LocalMetric | JudgedMetric):
+        raise SpanscoreError(f"{metric!r} is not a metric; pass one such as Faithfulness(), or use @custom_metric")
+    method = "judge" if isinstance(metric, JudgedMetric) else "local"
+    if isinstance(metric, DualMetric):
+        method = metric.method or ("judge" if judge else "local")
+    settings = {**metric.model_dump(mode="json", exclude={"name", "method"}, fallback=repr), "version": metric.version}
+    prompt_version = identity = None
+    if method == "judge":
+        if judge is None:
+            raise SpanscoreError(f"{metric.name} needs a judge: name a model with --judge (in Python, judge=)")
+        prompt_version, identity = version_of(cast(JudgedMetric, metric).prompts), judge.identity
+    key = digest(json.encode([type(metric).__name__, metric.name, settings, prompt_version, identity], order="sorted"))
+    return Plan(metric, method, key, settings, prompt_version)
+
+
+class Engine:
+    """Made by `start_engine`. All its batches share one connection to the judge, and so one spend cap."""
+
+    def __init__(self, plans: Sequence[Plan], client: JudgeClient | None) -> None:
+        self.plans = plans
+        self.client = client
+        self.stopped: JudgeStopped | None = None
+        """Why the judge can be asked nothing more. What it had not answered by then is an error."""
+        self.related_models: set[str] = set()
+        """Judged models of the judge's own family, which it may favour."""
+        self.on_progress: Callable[[int], None] = lambda scores: None
+
+    async def score(
+        self,
+        cases: Sequence[Case],
+        *,
+        plans: Sequence[Plan] | None = None,
+        digests: Sequence[str] | None = None,
+        earlier: Earlier | None = None,
+    ) -> list[Score]:
+        """One score for each case and metric, in that order. A fresh one from `earlier` is returned as it is."""
+        plans = self.plans if plans is None else plans
+        scores: list[Any] = []
+        questions: list[tuple[int, Plan, Case, dict[str, Any]]] = []
+        for case, content in zip(cases, digests or map(case_digest, cases), strict=True):
+            expected = None if case.expected == _NO_EXPECTATIONS else digest(_encode(case.expected))
+            about = {
+                "case_id": case.id,
+                "case_digest": content,
+                "expected_digest": expected,
+                "trace_id": case.trace_id,
+                "session_id": case.session_id,
+            }
+            for plan in plans:
+                old = earlier.get((case.id, plan.key)) if earlier and plan.metric.reusable else None
+                if old and old.status != "error" and (old.case_digest, old.expected_digest) == (content, expected):
+                    scores.append(old)
+                elif plan.judged:
+                    questions.append((len(scores), plan, case, about))
+                    scores.append(None)
+                else:
+                    scores.append(_record(_measure(cast(LocalMetric, plan.metric), case), plan, about))
+        self.on_progress(len(scores) - len(questions))
+        if questions and self.client:
+            # More workers than the client lets through, so that a free slot never waits for a prompt to be built.
+            pending, workers = iter(questions), min(len(questions), 2 * self.client.judge.concurrency)
+            await asyncio.gather(*(self._work(self.client, pending, scores) for _ in range(workers)))
+        return scores
+
+    async def _work(
+        self, client: JudgeClient, questions: Iterator[tuple[int, Plan, Case, dict[str, Any]]], scores: list[Any]
+    ) -> None:
+        model = client.judge.model
+        for index, plan, case, about in questions:
+            consultation = client.consult()
+            try:
+                result = _checked(await cast(JudgedMetric, plan.metric).ask(case, consultation))
+            except DryRun:
+                result = not_applicable("dry run: the judge was not asked", evidence_missing=True)
+            except JudgeStopped as stop:
+                self.stopped = self.stopped or stop
+                result = errored(f"not judged: {stop}")
+            except Exception as error:
+                result = _failure(error)
+            self.related_models.update(c.model for c in case.model_calls if c.model and same_family(model, c.model))
+            judged = {
+                "judge_model": model,
+                "prompt_version": plan.prompt_version,
+                "judge_input_tokens": consultation.input_tokens,
+                "judge_output_tokens": consultation.output_tokens,
+                "judge_cost": consultation.cost,
+            }
+            scores[index] = _record(result, plan, about | judged)
+            self.on_progress(1)
+
+
+def _measure(metric: LocalMetric, case: Case) -> Result:
+    try:
+        return _checked(metric.measure(case))
+    except Exception as error:
+        return _failure(error)
+
+
+def _checked(result: Result) -> Result:
+    if not isinstance(result, Result):
+        raise TypeError(f"a metric returns a Result, not {type(result).__name__}")
+    if result.details or not result.reason.isascii():
+        _encode((result.reason, result.details))  # what cannot be stored must fail here, alone, and not with its batch
+    return result
+
+
+def _failure(error: Exception) -> Result:
+    reason = str(error) if isinstance(error, JudgeFailed) else f"{type(error).__name__}: {error}"
+    return errored(reason.encode(errors="replace").decode())
+
+
+def _record(result: Result, plan: Plan, about: dict[str, Any]) -> Score:
+    return Score(
+        **structs.asdict(result),
+        **about,
+        metric=plan.metric.name,
+        method=plan.method,
+        metric_key=plan.key,
+        settings=plan.settings,
+    )
+
+
+@asynccontextmanager
+async def start_engine(metrics: Iterable[Metric], judge: Judge | str | None = None) -> AsyncIterator[Engine]:
+    """If the judge stopped, that is raised on leaving the block: the caller first gets to keep what was finished."""
+    judge = Judge(judge) if isinstance(judge, str) else judge
+    plans = plan_metrics(metrics, judge)
+    async with AsyncExitStack() as stack:
+        asked = judge is not None and any(plan.judged for plan in plans)
+        engine = Engine(plans, await stack.enter_async_context(judge.connect()) if judge and asked else None)
+        yield engine
+    if engine.stopped:
+        raise engine.stopped
+
+
+async def ascore_cases(
+    cases: Iterable[Case], metrics: Iterable[Metric], *, judge: Judge | str | None = None
+) -> list[Score]:
+    async with start_engine(metrics, judge) as engine:
+        return await engine.score(list(cases))
+
+
+def score_cases(cases: Iterable[Case], metrics: Iterable[Metric], *, judge: Judge | str | None = None) -> list[Score]:
+    """One score for each case and metric, in that order. Nothing is stored."""
+    return run_blocking(ascore_cases(cases, metrics, judge=judge))
