@@ -1,0 +1,100 @@
+"""Streams stored cases. The traces are chosen once, then loaded a page at a time with the database closed between."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from hashlib import md5
+from itertools import groupby, islice
+from typing import NamedTuple, TypeVar
+
+from duckdb import DuckDBPyConnection
+from msgspec import json
+
+from spanscore_collector.case import Case, conversation
+from spanscore_collector.store import extents
+from spanscore_collector.store.extents import Extent
+from spanscore_collector.store.selection import Selection
+from spanscore_collector.store.spool import Spool
+from spanscore_collector.store.tables import Row, stream
+
+T = TypeVar("T")
+Opener = Callable[[], AbstractContextManager[DuckDBPyConnection]]
+
+PAGE_BYTES = 32 * 2**20
+PAGE_CASES = 20_000
+
+# Each gives the group (a trace or a session) that a trace belongs to, its id, its time and the size of its case.
+_CASES = """
+    SELECT trace_id, trace_id, epoch_ns(start_time), case_bytes FROM traces
+    WHERE is_case AND {condition} ORDER BY start_time, trace_id
+"""
+_TURNS = """
+    SELECT session_id, trace_id, epoch_ns(start_time), case_bytes FROM traces
+    WHERE is_case AND session_id IN (SELECT session_id FROM traces WHERE {condition})
+    QUALIFY bool_and(settled) OVER (PARTITION BY session_id) OR NOT ?
+    ORDER BY min(start_time) OVER (PARTITION BY session_id), session_id, start_time, trace_id
+"""
+
+decode_case = json.Decoder(Case).decode
+
+
+class StoredCase(NamedTuple):
+    case: Case
+    digest: str
+    """`traces.case_digest`, or for a conversation `sessions.case_digest`."""
+
+
+def cases(first: Opener, again: Opener, selection: Selection) -> Iterator[StoredCase]:
+    condition, params = selection.sql()
+    for _, (turn,) in _groups(first, again, _CASES.format(condition=condition), params):
+        yield turn
+
+
+def conversations(first: Opener, again: Opener, selection: Selection) -> Iterator[StoredCase]:
+    condition, params = selection.sql()
+    query = _TURNS.format(condition=condition)
+    for session_id, turns in _groups(first, again, query, [*params, selection.settled_only]):
+        digest = md5("".join(turn.digest for turn in turns).encode(), usedforsecurity=False).hexdigest()
+        yield StoredCase(conversation(session_id, [turn.case for turn in turns]), digest)
+
+
+def batched(items: Iterator[T], size: int) -> Iterator[list[T]]:
+    while batch := list(islice(items, size)):
+        yield batch
+
+
+def _groups(first: Opener, again: Opener, query: str, params: list[object]) -> Iterator[tuple[str, list[StoredCase]]]:
+    with Spool() as chosen:
+        with first() as con:
+            chosen.extend(stream(con.execute(query, params)))
+        for page in _pages(chosen):
+            wanted = [Extent(trace_id, at_ns, at_ns) for _, rows in page for _, trace_id, at_ns, _ in rows]
+            with again() as con:
+                found = _load(con, wanted)
+            for group, rows in page:
+                loaded = [found.pop(row[1]) for row in rows if row[1] in found]
+                if loaded:
+                    yield group, [StoredCase(decode_case(encoded), digest) for _, encoded, digest in loaded]
+
+
+def _pages(chosen: Iterable[Row]) -> Iterator[list[tuple[str, list[Row]]]]:
+    page: list[tuple[str, list[Row]]] = []
+    size = count = 0
+    for group, members in groupby(chosen, key=lambda row: row[0]):
+        rows = list(members)
+        page.append((group, rows))
+        size += sum(row[3] for row in rows)
+        count += len(rows)
+        if size >= PAGE_BYTES or count >= PAGE_CASES:
+            yield page
+            page, size, count = [], 0, 0
+    if page:
+        yield page
+
+
+def _load(con: DuckDBPyConnection, wanted: list[Extent]) -> dict[str, Row]:
+    columns = "trace_id, case_json, case_digest"
+    found = {row[0]: row for row in extents.select(con, "trace_rows", columns, wanted)}
+    # Since it was chosen, a trace may have been pruned, or a late span may have moved its start.
+    if moved := [trace.trace_id for trace in wanted if trace.trace_id not in found]:
+        found.update((row[0], row) for row in extents.select(con, "trace_rows", columns, extents.find(con, moved)))
+    return {trace_id: row for trace_id, row in found.items() if row[1] is not None}

@@ -1,0 +1,196 @@
+"""Opens the DuckDB file for one short piece of work, waiting for whoever has it."""
+
+import logging
+import os
+import re
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import duckdb
+from duckdb import DuckDBPyConnection
+
+from spanscore.paths import inbox_path
+from spanscore_collector.store import schema
+from spanscore_collector.store.errors import StoreBusy, StoreError
+from spanscore_collector.store.tables import literal
+from spanscore_collector.store.turns import Ticket
+
+log = logging.getLogger("spanscore.store")
+
+CATALOG = "spanscore"
+SCRATCH_PREFIX = "scratch-"
+# Closing the file compresses the last row group again, so a large one would cost more than the insert itself.
+ROW_GROUP_SIZE = 8192
+QUIET_WAIT_SECONDS = 2.0
+
+_HOLDER = re.compile(r"(?:held|already open) in\s+(.*?\(PID \d+\)|PID \d+)", re.DOTALL)
+
+# DuckDB's lock belongs to the process, so threads need their own. The value is the ticket in use, and its thread.
+_holders: dict[Path, tuple[Ticket, int]] = {}
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_holders.clear)
+
+
+class OutOfDate(StoreError):
+    """Migrations are due, and the file was opened for reading."""
+
+
+@contextmanager
+def opened(path: Path, ticket: Ticket, *, write: bool, timeout: float) -> Iterator[DuckDBPyConnection]:
+    """A connection to a file with the current schema. DuckDB's errors leave the block as StoreError."""
+    if _holders.get(path, (None, None))[1] == threading.get_ident():
+        raise RuntimeError("this thread already has the store open: use that connection, or close it first")
+    try:
+        with scratch_folder(path) as scratch, _engine(scratch) as con:
+            if write and is_absent(path):
+                _create(con, path, scratch)
+            _wait_to_attach(con, path, ticket, write, timeout)
+            try:
+                _prepare(con, path, write)
+                with _private_log(path) if write else nullcontext():
+                    yield con
+            finally:
+                ticket.renew()  # whoever opens again with this ticket is still first
+                con.close()
+    except duckdb.Error as error:
+        raise StoreError(str(error).strip()) from error
+    finally:
+        if _holders.get(path, (None, None))[0] is ticket:
+            del _holders[path]
+
+
+@contextmanager
+def transaction(con: DuckDBPyConnection) -> Iterator[None]:
+    con.begin()
+    try:
+        yield
+    except BaseException:
+        with suppress(duckdb.Error):  # after a fatal error there is nothing to roll back, and the cause matters more
+            con.rollback()
+        raise
+    con.commit()
+
+
+@contextmanager
+def scratch_folder(path: Path) -> Iterator[Path]:
+    """A private folder, on the database's disk where that can be written: the system's may be held in memory."""
+    inbox = inbox_path(path)
+    try:
+        folder = TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=inbox, ignore_cleanup_errors=True)
+    except OSError:
+        folder = TemporaryDirectory(prefix="spanscore-", ignore_cleanup_errors=True)
+    with folder as name:
+        yield Path(name)
+
+
+def confine(con: DuckDBPyConnection) -> None:
+    """For SQL that someone typed. Read-only is not enough: COPY and ATTACH could still write other files."""
+    con.execute("SET enable_external_access = false; SET lock_configuration = true")
+
+
+def is_absent(path: Path) -> bool:
+    return not path.exists() or path.stat().st_size == 0
+
+
+def attach(con: DuckDBPyConnection, path: Path, name: str, *, write: bool) -> None:
+    mode = f"ROW_GROUP_SIZE {ROW_GROUP_SIZE}" if write else "READ_ONLY"
+    con.execute(f"ATTACH {literal(str(path))} AS {name} (TYPE duckdb, {mode})")
+
+
+def _engine(scratch: Path) -> DuckDBPyConnection:
+    con = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,  # or a mistyped table name would read a variable of ours
+            "temp_directory": str(scratch / "spill"),
+        }
+    )
+    return con.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
+
+
+def _create(con: DuckDBPyConnection, path: Path, scratch: Path) -> None:
+    """The file appears whole and private, however many processes want it and whenever they are killed."""
+    from filelock import FileLock
+
+    new = scratch / "new.duckdb"
+    with FileLock(inbox_path(path) / "create.lock", mode=0o600):
+        if is_absent(path):
+            attach(con, new, CATALOG, write=True)
+            con.execute(f"USE {CATALOG}")
+            with transaction(con):
+                schema.migrate(con, schema.pending(con, path))
+            con.execute(f"CHECKPOINT; USE memory; DETACH {CATALOG}")
+            new.chmod(0o600)
+            new.replace(path)
+
+
+def _wait_to_attach(con: DuckDBPyConnection, path: Path, ticket: Ticket, write: bool, timeout: float) -> None:
+    started, has_spoken = time.monotonic(), False
+    while True:
+        waited = time.monotonic() - started
+        # Only an attempt tells who the holder is, so one is made out of turn when there is something to say.
+        should_speak = waited > QUIET_WAIT_SECONDS and not has_spoken
+        if ticket.is_first() or should_speak or waited >= timeout:
+            holder = _try_to_attach(con, path, ticket, write)
+            if holder is None:
+                return
+            if waited >= timeout:
+                raise StoreBusy(f"{path} is held by {holder}; gave up after {timeout:g} s. Close it there, then retry.")
+            if should_speak:
+                log.warning("Waiting for %s, which is held by %s.", path, holder)
+                has_spoken = True
+        time.sleep(0.05 if has_spoken else 0.005)
+
+
+def _try_to_attach(con: DuckDBPyConnection, path: Path, ticket: Ticket, write: bool) -> str | None:
+    """Returns who holds the file, or None once it is ours."""
+    if _holders.setdefault(path, (ticket, threading.get_ident()))[0] is not ticket:
+        return f"another thread of this process (PID {os.getpid()})"
+    inode = path.stat().st_ino
+    try:
+        attach(con, path, CATALOG, write=write)
+    except duckdb.ResourceInUseException:
+        holder = f"a DuckDB connection in this process (PID {os.getpid()})"
+    except duckdb.Error as error:
+        named = _HOLDER.search(str(error))
+        if not named and "Could not set lock" not in str(error):
+            raise StoreError(f"cannot open {path}{' for writing' if write else ''}: {error}") from error
+        holder = named[1] if named else "another process"
+    else:
+        if path.stat().st_ino == inode:
+            return None
+        con.execute(f"DETACH {CATALOG}")
+        holder = "a process that is compacting it"  # what was locked is the file that it replaced
+    del _holders[path]
+    return holder
+
+
+def _prepare(con: DuckDBPyConnection, path: Path, write: bool) -> None:
+    # With no other catalog left, cursors of this connection use ours too.
+    con.execute(f"USE {CATALOG}; DETACH memory; PRAGMA disable_checkpoint_on_shutdown")
+    pending = schema.pending(con, path)
+    if write:
+        con.execute("PRAGMA enable_checkpoint_on_shutdown")
+        if pending:
+            with transaction(con):
+                schema.migrate(con, pending)
+    elif pending:
+        raise OutOfDate(f"{path} is from an older spanscore, and must be writable once to be upgraded")
+
+
+@contextmanager
+def _private_log(path: Path) -> Iterator[None]:
+    """Left to itself, DuckDB creates its write-ahead log readable by all."""
+    wal = Path(f"{path}.wal")
+    wal.touch(mode=path.stat().st_mode & 0o666)
+    try:
+        yield
+    finally:
+        with suppress(FileNotFoundError):
+            if wal.stat().st_size == 0:
+                wal.unlink()

@@ -1,0 +1,59 @@
+"""Finds the rows of given traces without an index, which would slow every insert and have to fit in memory.
+
+Rows arrive roughly in order of time, and DuckDB skips the row groups outside a time range. So each trace records the
+range in which all its rows lie, and is itself found by an integer key, whose column is cheap to scan.
+"""
+
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from duckdb import DuckDBPyConnection
+
+from spanscore_collector.store.tables import Row, timestamp
+
+_KEY_MODULUS = 2**61 - 1
+
+
+class Extent(NamedTuple):
+    trace_id: str
+    first_ns: int
+    last_ns: int
+
+
+def trace_key(trace_id: str) -> int:
+    """Not unique: it only narrows the search."""
+    return int(trace_id, 16) % _KEY_MODULUS
+
+
+def find(con: DuckDBPyConnection, trace_ids: Iterable[str]) -> list[Extent]:
+    """Where the given traces would be. Callers learn which of them are stored from the rows they then select."""
+    keys = {trace_id: trace_key(trace_id) for trace_id in trace_ids}
+    ranges = con.execute(
+        "SELECT trace_key, min(first_ns), max(last_ns) FROM trace_rows "
+        "WHERE trace_key IN (SELECT unnest(?::BIGINT[])) GROUP BY trace_key",
+        [list(keys.values())],
+    ).fetchall()
+    found = {key: (first, last) for key, first, last in ranges}
+    return [Extent(trace_id, *found[key]) for trace_id, key in keys.items() if key in found]
+
+
+def select(con: DuckDBPyConnection, table: str, columns: str, traces: Collection[Extent]) -> list[Row]:
+    if not traces:
+        return []
+    condition, params = _rows_of(table, traces)
+    return con.execute(f"SELECT {columns} FROM {table} WHERE {condition}", params).fetchall()
+
+
+def delete(con: DuckDBPyConnection, table: str, traces: Collection[Extent]) -> None:
+    if traces:
+        condition, params = _rows_of(table, traces)
+        con.execute(f"DELETE FROM {table} WHERE {condition}", params)
+
+
+def _rows_of(table: str, traces: Collection[Extent]) -> tuple[str, list[object]]:
+    time = "time" if table == "logs" else "start_time"
+    first, last = min(trace.first_ns for trace in traces), max(trace.last_ns for trace in traces)
+    return (
+        f"{time} BETWEEN ? AND ? AND trace_id IN (SELECT unnest(?::VARCHAR[]))",
+        [timestamp(first), timestamp(last), [trace.trace_id for trace in traces]],
+    )

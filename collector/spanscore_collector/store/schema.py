@@ -1,0 +1,44 @@
+"""The schema's version: numbered SQL files, each applied once and recorded in the database."""
+
+from functools import cache
+from pathlib import Path
+
+import duckdb
+from duckdb import DuckDBPyConnection
+
+from spanscore_collector.store.errors import StoreError
+
+MIGRATIONS = Path(__file__).with_name("migrations")
+
+
+@cache
+def migrations() -> dict[int, Path]:
+    return {int(file.name[:4]): file for file in sorted(MIGRATIONS.glob("[0-9][0-9][0-9][0-9]_*.sql"))}
+
+
+def pending(con: DuckDBPyConnection, path: Path) -> list[int]:
+    """The migrations that the database lacks. Raises for one that is newer than this code, or is not ours."""
+    # A failed statement would abort an open transaction, so the table is looked up first.
+    tables = con.execute("SELECT table_name FROM duckdb_tables() WHERE database_name = current_database()").fetchall()
+    if not tables:
+        return list(migrations())
+    if ("spanscore_migrations",) not in tables:
+        raise StoreError(f"{path} is not a spanscore database, and is left as it is. Name another with --db.")
+    applied = {version for (version,) in con.execute("SELECT version FROM spanscore_migrations").fetchall()}
+    if unknown := applied - migrations().keys():
+        raise StoreError(
+            f"{path} was written by a newer spanscore (schema {max(unknown)}; this one knows {max(migrations())}), "
+            "and is left as it is. Upgrade spanscore."
+        )
+    return [version for version in migrations() if version not in applied]
+
+
+def migrate(con: DuckDBPyConnection, versions: list[int]) -> None:
+    """The caller holds a transaction, so that a failure leaves the old schema whole."""
+    for version in versions:
+        file = migrations()[version]
+        try:
+            con.execute(file.read_text("utf-8"))
+        except duckdb.Error as error:
+            raise StoreError(f"migration {file.name} failed, and the database is unchanged: {error}") from error
+        con.execute("INSERT INTO spanscore_migrations VALUES (?, ?, now())", [version, file.stem])

@@ -1,0 +1,48 @@
+"""Moves many rows into and out of a table quickly."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from duckdb import DuckDBPyConnection
+
+Row = tuple[Any, ...]
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def insert(con: DuckDBPyConnection, table: str, columns: Mapping[str, Sequence[Any]]) -> None:
+    """Inserts columns of equal length. A JSON column takes JSON text; columns left out get their defaults."""
+    insert_rows(con, table, zip(*columns.values(), strict=True), columns=list(columns))
+
+
+def insert_rows(
+    con: DuckDBPyConnection, table: str, rows: Iterable[Sequence[Any]], *, columns: Sequence[str] | None = None
+) -> None:
+    # The appender is as fast as Arrow here, and spares a short command the import of pyarrow.
+    with con.appender(table, columns=None if columns is None else list(columns)) as appender:
+        appender.append_rows(rows)
+
+
+def stream(con: DuckDBPyConnection, rows_at_once: int = 2048) -> Iterator[list[Row]]:
+    """The result of the last statement, a piece at a time."""
+    while rows := con.fetchmany(rows_at_once):
+        yield rows
+
+
+def scalar(con: DuckDBPyConnection, query: str, params: Sequence[object] = ()) -> Any:
+    return con.execute(query, params).fetchall()[0][0]
+
+
+def timestamp(ns: int) -> datetime:
+    """Nanoseconds since the epoch, as a TIMESTAMPTZ column takes them."""
+    return _EPOCH + timedelta(0, 0, ns // 1000)
+
+
+def literal(text: str) -> str:
+    """For the few places in SQL, such as file names, where a parameter is not allowed."""
+    return "'" + text.replace("'", "''") + "'"
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
