@@ -1,6 +1,6 @@
 """Confidence intervals for a share."""
 
-from math import sqrt
+from math import hypot, sqrt
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -30,3 +30,14 @@ def wilson(passed: float, total: float, confidence: float = 0.95) -> tuple[float
     centre = (passed + z * z / 2) / (total + z * z)
     half = z * sqrt(passed * (total - passed) / total + z * z / 4) / (total + z * z)
     return 0.0 if passed == 0 else max(0.0, centre - half), 1.0 if passed == total else min(1.0, centre + half)
+
+
+def share(passed: int, total: int, confidence: float = 0.95) -> Estimate | None:
+    return Estimate(passed / total, *wilson(passed, total, confidence)) if total else None
+
+
+def weighted_sum(*terms: tuple[float, Estimate]) -> Estimate:
+    """The sum of independent estimates, each times a factor. Their intervals' skew carries over (Zou's MOVER)."""
+    value = sum(factor * term.value for factor, term in terms)
+    reaches = [sorted(factor * (end - term.value) for end in (term.low, term.high)) for factor, term in terms]
+    return Estimate(value, value - hypot(*(down for down, _ in reaches)), value + hypot(*(up for _, up in reaches)))
