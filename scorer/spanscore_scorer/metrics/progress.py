@@ -13,6 +13,9 @@ from spanscore_collector.case import Case, Retrieval, ToolCall
 from spanscore_scorer.metrics.json_values import as_text, canonical, structured
 from spanscore_scorer.metrics.tool_calls import arguments_cut, in_start_order
 
+RETRIEVAL = "retrieval:"
+"""Begins the name of a retrieval that is given in the form of a call."""
+
 _VOLATILE_KEY = re.compile(
     r"(x)?(request|req|trace|span|correlation|call|response|ray)(id|uuid)|nonce|timestamp|ts|now|(server|current)?time"
     r"|(checked|fetched|retrieved|generated|updated|queried|served|polled)(at|on)|last(checked|updated)|asof"
@@ -65,7 +68,7 @@ def actions(case: Case) -> Sequence[ToolCall]:
 def _as_call(retrieval: Retrieval) -> ToolCall:
     found = None if retrieval.chunks is None else [[chunk.id, chunk.text] for chunk in retrieval.chunks]
     return ToolCall(
-        name=f"retrieval {retrieval.name}" if retrieval.name else "retrieval",
+        name=RETRIEVAL + (retrieval.name or ""),
         arguments=None if retrieval.query is None else {"query": retrieval.query},
         result=found,
         error=retrieval.error,

@@ -16,7 +16,7 @@ from spanscore_scorer.metrics.tool_calls import (
     without,
 )
 from spanscore_scorer.metrics.tool_matching import ArgumentRule, Matching, fits, in_order, match
-from spanscore_scorer.metrics.turns import each_turn
+from spanscore_scorer.metrics.turns import whole_and_turns
 from spanscore_scorer.result import STAGES, Result, Stage, not_applicable, scored
 
 _NO_EXPECTATION = not_applicable("The case has no expected tools.")
@@ -42,16 +42,10 @@ class ToolCorrectness(LocalMetric):
     """Patterns for tools that fail the case even if the call failed or is ignored."""
 
     def measure(self, case: Case) -> Result:
-        forbidden = self.forbidden + case.expected.forbidden_tools
-        if not case.turns:
-            return self._check(case, forbidden)
-        whole = self._check(case, forbidden)
-        if whole.passed is False or whole.evidence_missing:
-            return whole
-        by_turn = each_turn(case, lambda turn: self._check(turn, turn.expected.forbidden_tools))
-        return whole if by_turn.status == "not_applicable" and not by_turn.evidence_missing else by_turn
+        return whole_and_turns(case, self._check)
 
-    def _check(self, case: Case, forbidden: tuple[str, ...]) -> Result:
+    def _check(self, case: Case) -> Result:
+        forbidden = self.forbidden + case.expected.forbidden_tools
         if case.expected.tools is None and not forbidden:
             return _NO_EXPECTATION
         if case.tools_called is None:
@@ -142,7 +136,7 @@ class ToolCorrectness(LocalMetric):
             reason=f"{text[0].upper()}{text[1:]}.{note}",
             span_ids=[fault.call.span_id if fault.call else reply for fault in faults],
             stage=faults[0].stage,
-            turn=min(turns, default=len(case.turns) or None),
+            turn=min(turns, default=None),
             details=details,
         )
 

@@ -30,3 +30,16 @@ def each_turn(case: Case, check: Callable[[Case], Result]) -> Result:
         reason=f"Passed in the {counted(len(scores), 'turn')} checked.",
         span_ids=[span_id for _, result in results for span_id in result.span_ids],
     )
+
+
+def whole_and_turns(case: Case, check: Callable[[Case], Result]) -> Result:
+    """For checks against a golden: a conversation may have expectations of its own, and so may each turn."""
+    whole = check(case)
+    if not case.turns:
+        return whole
+    if whole.passed is False:
+        return structs.replace(whole, turn=whole.turn or len(case.turns))
+    by_turn = each_turn(case, check)
+    if by_turn.passed is False or by_turn.evidence_missing:
+        return by_turn
+    return whole if whole.passed or whole.evidence_missing else by_turn
