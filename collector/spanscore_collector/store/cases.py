@@ -17,7 +17,7 @@ from spanscore_collector.store.spool import Spool
 from spanscore_collector.store.tables import Row, stream
 
 T = TypeVar("T")
-Opener = Callable[[], AbstractContextManager[DuckDBPyConnection]]
+Reader = Callable[..., AbstractContextManager[DuckDBPyConnection]]
 
 PAGE_BYTES = 32 * 2**20
 PAGE_CASES = 20_000
@@ -43,16 +43,16 @@ class StoredCase(NamedTuple):
     """`traces.case_digest`, or for a conversation `sessions.case_digest`."""
 
 
-def cases(first: Opener, again: Opener, selection: Selection) -> Iterator[StoredCase]:
+def cases(read: Reader, selection: Selection) -> Iterator[StoredCase]:
     condition, params = selection.sql()
-    for _, (turn,) in _groups(first, again, _CASES.format(condition=condition), params):
+    for _, (turn,) in _groups(read, _CASES.format(condition=condition), params):
         yield turn
 
 
-def conversations(first: Opener, again: Opener, selection: Selection) -> Iterator[StoredCase]:
+def conversations(read: Reader, selection: Selection) -> Iterator[StoredCase]:
     condition, params = selection.sql()
     query = _TURNS.format(condition=condition)
-    for session_id, turns in _groups(first, again, query, [*params, selection.settled_only]):
+    for session_id, turns in _groups(read, query, [*params, selection.settled_only]):
         digest = md5("".join(turn.digest for turn in turns).encode(), usedforsecurity=False).hexdigest()
         yield StoredCase(conversation(session_id, [turn.case for turn in turns]), digest)
 
@@ -62,13 +62,13 @@ def batched(items: Iterator[T], size: int) -> Iterator[list[T]]:
         yield batch
 
 
-def _groups(first: Opener, again: Opener, query: str, params: list[object]) -> Iterator[tuple[str, list[StoredCase]]]:
+def _groups(read: Reader, query: str, params: list[object]) -> Iterator[tuple[str, list[StoredCase]]]:
     with Spool() as chosen:
-        with first() as con:
+        with read() as con:
             chosen.extend(stream(con.execute(query, params)))
         for page in _pages(chosen):
             wanted = [Extent(trace_id, at_ns, at_ns) for _, rows in page for _, trace_id, at_ns, _ in rows]
-            with again() as con:
+            with read(drain=False) as con:
                 found = _load(con, wanted)
             for group, rows in page:
                 loaded = [found.pop(row[1]) for row in rows if row[1] in found]

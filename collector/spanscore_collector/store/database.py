@@ -16,6 +16,7 @@ from duckdb import DuckDBPyConnection
 from spanscore.paths import inbox_path
 from spanscore_collector.store import schema
 from spanscore_collector.store.errors import StoreBusy, StoreError
+from spanscore_collector.store.staging import put_in_place, staging
 from spanscore_collector.store.tables import literal
 from spanscore_collector.store.turns import Ticket
 
@@ -23,9 +24,11 @@ log = logging.getLogger("spanscore.store")
 
 CATALOG = "spanscore"
 SCRATCH_PREFIX = "scratch-"
+REJECTED = "rejected"
 # Closing the file compresses the last row group again, so a large one would cost more than the insert itself.
 ROW_GROUP_SIZE = 8192
 QUIET_WAIT_SECONDS = 2.0
+COPYING_MEMORY_MB = 1000
 
 _HOLDER = re.compile(r"(?:held|already open) in\s+(.*?\(PID \d+\)|PID \d+)", re.DOTALL)
 
@@ -45,9 +48,9 @@ def opened(path: Path, ticket: Ticket, *, write: bool, timeout: float) -> Iterat
     if _holders.get(path, (None, None))[1] == threading.get_ident():
         raise RuntimeError("this thread already has the store open: use that connection, or close it first")
     try:
-        with scratch_folder(path) as scratch, _engine(scratch) as con:
+        with scratch_folder(path) as scratch, engine(scratch) as con:
             if write and is_absent(path):
-                _create(con, path, scratch)
+                _create(con, path)
             _wait_to_attach(con, path, ticket, write, timeout)
             try:
                 _prepare(con, path, write)
@@ -87,9 +90,9 @@ def scratch_folder(path: Path) -> Iterator[Path]:
         yield Path(name)
 
 
-def confine(con: DuckDBPyConnection) -> None:
-    """For SQL that someone typed. Read-only is not enough: COPY and ATTACH could still write other files."""
-    con.execute("SET enable_external_access = false; SET lock_configuration = true")
+def limit_memory(con: DuckDBPyConnection) -> None:
+    """For work that reads the whole file, which DuckDB would otherwise keep in memory. It spills past the limit."""
+    con.execute(f"SET memory_limit = '{COPYING_MEMORY_MB}MB'; SET threads = 2")
 
 
 def is_absent(path: Path) -> bool:
@@ -101,7 +104,7 @@ def attach(con: DuckDBPyConnection, path: Path, name: str, *, write: bool) -> No
     con.execute(f"ATTACH {literal(str(path))} AS {name} (TYPE duckdb, {mode})")
 
 
-def _engine(scratch: Path) -> DuckDBPyConnection:
+def engine(scratch: Path) -> DuckDBPyConnection:
     con = duckdb.connect(
         config={
             "autoinstall_known_extensions": False,
@@ -113,20 +116,22 @@ def _engine(scratch: Path) -> DuckDBPyConnection:
     return con.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
 
 
-def _create(con: DuckDBPyConnection, path: Path, scratch: Path) -> None:
+def _create(con: DuckDBPyConnection, path: Path) -> None:
     """The file appears whole and private, however many processes want it and whenever they are killed."""
     from filelock import FileLock
 
-    new = scratch / "new.duckdb"
     with FileLock(inbox_path(path) / "create.lock", mode=0o600):
-        if is_absent(path):
+        if not is_absent(path):
+            return
+        # A log that outlived its database would be replayed into the new one.
+        Path(f"{path}.wal").unlink(missing_ok=True)
+        with staging(path) as new:
             attach(con, new, CATALOG, write=True)
             con.execute(f"USE {CATALOG}")
             with transaction(con):
                 schema.migrate(con, schema.pending(con, path))
             con.execute(f"CHECKPOINT; USE memory; DETACH {CATALOG}")
-            new.chmod(0o600)
-            new.replace(path)
+            put_in_place(new, path)
 
 
 def _wait_to_attach(con: DuckDBPyConnection, path: Path, ticket: Ticket, write: bool, timeout: float) -> None:

@@ -10,14 +10,13 @@ from duckdb import DuckDBPyConnection
 
 from spanscore.inbox import written_ns
 from spanscore_collector.otlp.decode import BadRequest, decode_logs, decode_spans
-from spanscore_collector.store.database import ROW_GROUP_SIZE, transaction
+from spanscore_collector.store.database import REJECTED, ROW_GROUP_SIZE, transaction
 from spanscore_collector.store.derived import Deriver
 from spanscore_collector.store.drained import Drained
 from spanscore_collector.store.merge import Request, merge
 
 log = logging.getLogger("spanscore.store")
 
-REJECTED = "rejected"
 # A batch ends with the request that takes it past either limit. They bound memory, and how long others wait.
 BATCH_RECORDS = ROW_GROUP_SIZE
 BATCH_BYTES = 24 * 2**20

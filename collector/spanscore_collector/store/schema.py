@@ -42,3 +42,14 @@ def migrate(con: DuckDBPyConnection, versions: list[int]) -> None:
         except duckdb.Error as error:
             raise StoreError(f"migration {file.name} failed, and the database is unchanged: {error}") from error
         con.execute("INSERT INTO spanscore_migrations VALUES (?, ?, now())", [version, file.stem])
+
+
+def table_columns(con: DuckDBPyConnection) -> dict[str, list[str]]:
+    """The columns of every table, those that a user added included. Views are left out."""
+    return dict(
+        con.execute(
+            "SELECT table_name, list(column_name) FROM duckdb_columns() "
+            "WHERE database_name = current_database() AND schema_name = 'main' "
+            "AND table_oid IN (SELECT table_oid FROM duckdb_tables()) GROUP BY ALL ORDER BY ALL"
+        ).fetchall()
+    )

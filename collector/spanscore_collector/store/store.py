@@ -5,7 +5,7 @@ import os
 import re
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,7 +17,8 @@ from spanscore_collector.records import Log, Span
 from spanscore_collector.store import cases, database, extents, raw
 from spanscore_collector.store.cases import StoredCase
 from spanscore_collector.store.drained import Drained
-from spanscore_collector.store.errors import StoreError
+from spanscore_collector.store.errors import StoreBusy, StoreError
+from spanscore_collector.store.queries import confine
 from spanscore_collector.store.selection import Selection
 from spanscore_collector.store.tables import Row
 from spanscore_collector.store.turns import Ticket
@@ -56,11 +57,21 @@ class Store:
         if create:
             self.inbox.mkdir(mode=0o700, parents=True, exist_ok=True)
 
+    def check(self) -> None:
+        """Raises if the file is newer than this code, or not ours. Waits for nobody: a file in use goes unchecked."""
+        if not database.is_absent(self.path):
+            with (
+                suppress(StoreBusy, database.OutOfDate),
+                Ticket(self.inbox) as ticket,
+                database.opened(self.path, ticket, write=False, timeout=0),
+            ):
+                pass
+
     @contextmanager
-    def read(self) -> Iterator[DuckDBPyConnection]:
+    def read(self, *, drain: bool = True) -> Iterator[DuckDBPyConnection]:
         """A read-only connection, after storing what waits. Writers wait for as long as it is open."""
         with ExitStack() as stack:
-            ticket = self._catch_up(stack)
+            ticket = self._catch_up(stack, drain)
             try:
                 con = stack.enter_context(self._open(ticket, write=False))
             except database.OutOfDate:
@@ -70,16 +81,16 @@ class Store:
             yield con
 
     @contextmanager
-    def write(self) -> Iterator[DuckDBPyConnection]:
+    def write(self, *, drain: bool = True) -> Iterator[DuckDBPyConnection]:
         """One transaction, after storing what waits. Everyone else waits for as long as it is open."""
-        with self.exclusive() as con, database.transaction(con):
+        with self.exclusive(drain=drain) as con, database.transaction(con):
             yield con
 
     @contextmanager
-    def exclusive(self) -> Iterator[DuckDBPyConnection]:
+    def exclusive(self, *, drain: bool = True) -> Iterator[DuckDBPyConnection]:
         """As `write`, but with no transaction begun."""
         with ExitStack() as stack:
-            yield stack.enter_context(self._open(self._catch_up(stack), write=True))
+            yield stack.enter_context(self._open(self._catch_up(stack, drain), write=True))
 
     def drain(self) -> Drained:
         """Stores all that waits now, in batches, between which others get their turn."""
@@ -92,11 +103,8 @@ class Store:
     def query(self, sql: str, params: Sequence[object] | Mapping[str, object] = ()) -> "pyarrow.Table":
         """The result of a read-only query. `.to_pandas()` makes it a DataFrame, and `.to_pylist()` a list of dicts."""
         with self.read() as con:
-            database.confine(con)
-            result = con.sql(sql, params=params or None)
-            if result is None:
-                raise StoreError("the statement gives no rows; to change the database, use Store.write()")
-            return result.to_arrow_table()
+            confine(con, sql)
+            return con.sql(sql, params=params or None).to_arrow_table()
 
     def spans(self, trace_id: str) -> list[Span]:
         """The spans of one trace as they were received, in order of start; none for an unknown trace."""
@@ -109,11 +117,11 @@ class Store:
 
     def cases(self, selection: Selection = EVERYTHING, batch_size: int = 1000) -> Iterator[list[StoredCase]]:
         """The selected traces' cases, oldest first. The file is not held while the caller has a batch."""
-        return cases.batched(cases.cases(self.read, self._reread, selection), batch_size)
+        return cases.batched(cases.cases(self.read, selection), batch_size)
 
     def conversations(self, selection: Selection = EVERYTHING, batch_size: int = 100) -> Iterator[list[StoredCase]]:
         """Each session that has a selected trace, whole. With `settled_only`, all its turns must have settled."""
-        return cases.batched(cases.conversations(self.read, self._reread, selection), batch_size)
+        return cases.batched(cases.conversations(self.read, selection), batch_size)
 
     def _rows_of(self, trace_id: str, table: str, columns: str) -> list[Row]:
         trace_ids = [trace_id.lower()] if re.fullmatch("[0-9a-fA-F]{32}", trace_id) else []
@@ -123,19 +131,14 @@ class Store:
     def _open(self, ticket: Ticket, *, write: bool) -> AbstractContextManager[DuckDBPyConnection]:
         return database.opened(self.path, ticket, write=write, timeout=self.timeout)
 
-    @contextmanager
-    def _reread(self) -> Iterator[DuckDBPyConnection]:
-        with Ticket(self.inbox) as ticket, self._open(ticket, write=False) as con:
-            yield con
-
     def _drain_batch(self, con: DuckDBPyConnection, files: deque[Path]) -> Drained:
         from spanscore_collector.store.drain import drain_batch  # protobuf and the dialects are slow to import
 
         return drain_batch(con, self.config, files)
 
-    def _catch_up(self, stack: ExitStack) -> Ticket:
+    def _catch_up(self, stack: ExitStack, drain: bool) -> Ticket:
         """Stores what waits now, and returns a ticket that has not lost its place by doing so."""
-        files = deque(waiting(self.inbox))
+        files = deque(waiting(self.inbox) if drain else ())
         while True:
             ticket = stack.enter_context(Ticket(self.inbox))
             if files or database.is_absent(self.path):

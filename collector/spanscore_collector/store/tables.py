@@ -30,7 +30,7 @@ def stream(con: DuckDBPyConnection, rows_at_once: int = 2048) -> Iterator[list[R
         yield rows
 
 
-def scalar(con: DuckDBPyConnection, query: str, params: Sequence[object] = ()) -> Any:
+def scalar(con: DuckDBPyConnection, query: str, params: Sequence[object] | Mapping[str, object] = ()) -> Any:
     return con.execute(query, params).fetchall()[0][0]
 
 

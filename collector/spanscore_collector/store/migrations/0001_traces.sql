@@ -167,16 +167,19 @@ COMMENT ON COLUMN trace_rows.trace_key IS 'A number made from the trace id, for 
 COMMENT ON COLUMN trace_rows.first_ns IS 'No row of this trace, in any table, has an earlier time.';
 COMMENT ON COLUMN trace_rows.last_ns IS 'No row of this trace, in any table, has a later time.';
 
-CREATE VIEW traces AS
+CREATE VIEW traces_with_cases AS
 SELECT
     trace_id, name, service, version, user_id, session_id, start_time, end_time, duration_ms, span_count, error,
     case_bytes IS NOT NULL AS is_case,
     input, output, llm_calls, tool_calls, input_tokens, output_tokens, cost,
     root_span_id IS NOT NULL AS finished,
     root_span_id IS NOT NULL OR imported OR received_at < now() - INTERVAL 10 MINUTES AS settled,
-    sample_probability, metadata, root_span_id, received_at, case_digest, case_bytes
+    sample_probability, metadata, root_span_id, received_at, case_digest, case_bytes, case_json
 FROM trace_rows
 WHERE span_count > 0;
+COMMENT ON VIEW traces_with_cases IS 'Internal. traces, and the encoded case as case_json. Parquet exports hold this.';
+
+CREATE VIEW traces AS SELECT * EXCLUDE (case_json) FROM traces_with_cases;
 COMMENT ON VIEW traces IS 'One row for each trace. --where conditions use these columns.';
 COMMENT ON COLUMN traces.trace_id IS '32 lower-case hex digits.';
 COMMENT ON COLUMN traces.name IS 'The name of the root span.';

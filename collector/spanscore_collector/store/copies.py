@@ -1,0 +1,51 @@
+"""Whole copies of the database: a backup beside it, or a compact file in its place."""
+
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from duckdb import DuckDBPyConnection
+
+from spanscore.errors import SpanscoreError
+from spanscore_collector.store import database
+from spanscore_collector.store.database import CATALOG
+from spanscore_collector.store.staging import put_in_place, staging
+from spanscore_collector.store.store import Store
+
+
+def backup(store: Store, target: Path) -> None:
+    """Copies all that was acknowledged before the call. The copy is a database by itself, and appears only whole."""
+    if target.exists():
+        raise SpanscoreError(f"{target} already exists; name a new file")
+    store.drain()
+    with staging(target) as copy:
+        with store.read(drain=False):
+            # There is a log only after a crash. It goes first: closing any handle on the database drops our lock.
+            with suppress(FileNotFoundError):
+                shutil.copyfile(f"{store.path}.wal", f"{copy}.wal")
+            shutil.copyfile(store.path, copy)
+        with database.engine(copy.parent) as con:
+            database.attach(con, copy, CATALOG, write=True)
+            con.execute(f"CHECKPOINT {CATALOG}")
+        with copy.open("rb+") as file:
+            os.fsync(file.fileno())
+        put_in_place(copy, target)
+
+
+def compact(con: DuckDBPyConnection, path: Path) -> None:
+    """Replaces the file with one that holds only live rows: DuckDB leaves deleted ones in its blocks.
+
+    Both files stay locked throughout, so nobody can write to the one that is discarded. Close `con` afterwards.
+    """
+    con.execute("CHECKPOINT")
+    database.limit_memory(con)
+    with staging(path) as new:
+        database.attach(con, new, "compacted", write=True)
+        con.execute(f"COPY FROM DATABASE {CATALOG} TO compacted; CHECKPOINT compacted")
+        old = path.stat()
+        if hasattr(os, "chown"):
+            with suppress(PermissionError):
+                os.chown(new, old.st_uid, old.st_gid)  # or erasing as root would lock the owner out
+        put_in_place(new, path, mode=old.st_mode)
+        con.execute(f"USE compacted; DETACH {CATALOG}")

@@ -1,0 +1,130 @@
+"""Erases traces, and everything that quotes them."""
+
+import shutil
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from duckdb import DuckDBPyConnection
+
+from spanscore.errors import SpanscoreError
+from spanscore.paths import verdict_cache_path
+from spanscore_collector.store import copies, database, schema
+from spanscore_collector.store.store import Store
+from spanscore_collector.store.tables import identifier, scalar
+
+# Rewriting a file of this size takes a second or two, so even routine pruning does it.
+SMALL_FILE_BYTES = 64 * 2**20
+ABANDONED_SECONDS = 60
+
+# A turn that names no user belongs to whoever the rest of its conversation names.
+_CHOOSE = """
+    CREATE TEMP TABLE erased AS
+    SELECT trace_id, session_id, span_count FROM trace_rows
+    WHERE start_time < $before OR list_contains($users, user_id) OR list_contains($sessions, session_id)
+        OR user_id IS NULL AND session_id IN (SELECT session_id FROM trace_rows WHERE list_contains($users, user_id))
+"""
+_LOOSE_LOGS = """
+    trace_id IS NULL AND (
+        time < $before
+        OR list_has_any($users, attributes->>['$."user.id"', '$."enduser.id"'])
+        OR list_has_any($sessions, attributes->>['$."session.id"', '$."gen_ai.conversation.id"'])
+    )
+"""
+
+
+class Pruned(NamedTuple):
+    traces: int
+    spans: int
+    bytes_before: int
+    bytes_after: int
+
+
+def prune(
+    store: Store,
+    *,
+    before: datetime | None = None,
+    users: Sequence[str] = (),
+    sessions: Sequence[str] = (),
+    compact: bool = True,
+    dry_run: bool = False,
+) -> Pruned:
+    """Erases the traces that started before a time, and those of the given users and sessions.
+
+    With `compact`, the file is rewritten, which is what removes their text from it. Without, a large file is rewritten
+    only once half of it is free; until then, new spans overwrite the old ones' blocks.
+    """
+    if before is None and not users and not sessions:
+        raise SpanscoreError("say what to erase: an age, a user or a session")
+    if compact:
+        store.drain()
+    choice = {"before": before, "users": list(users), "sessions": list(sessions)}
+    with store.exclusive() as con:
+        size = store.path.stat().st_size
+        con.execute(_CHOOSE, choice)
+        traces, spans = con.execute("SELECT count(*), coalesce(sum(span_count), 0) FROM erased").fetchall()[0]
+        if dry_run:
+            return Pruned(traces, spans, size, size)
+        # The copies go first: once the rows are gone, a second attempt would not know what to look for.
+        _remove_unstored(con, store.inbox, before, [*users, *sessions])
+        if traces or users or sessions:
+            _remove_verdicts(store.path)
+        with database.transaction(con):
+            rows = scalar(con, f"DELETE FROM logs WHERE {_LOOSE_LOGS}", choice)
+            if traces or sessions:
+                rows += _delete_everywhere(con, sessions)
+        if compact or (rows and _is_worth_compacting(con, size)):
+            copies.compact(con, store.path)
+    return Pruned(traces, spans, size, store.path.stat().st_size)
+
+
+def _delete_everywhere(con: DuckDBPyConnection, sessions: Sequence[str]) -> int:
+    """A row about a whole conversation may quote any turn, so it goes with the first of them."""
+    con.execute("INSERT INTO erased (session_id) SELECT unnest(?::VARCHAR[])", [list(sessions)])
+    of_trace, of_session = (f"{name}::VARCHAR IN (SELECT {name} FROM erased)" for name in ("trace_id", "session_id"))
+    rows = 0
+    for table, columns in schema.table_columns(con).items():
+        conditions = [of_trace] if "trace_id" in columns else []
+        if "session_id" in columns:
+            conditions.append(f"trace_id IS NULL AND {of_session}" if conditions else of_session)
+        rows += sum(scalar(con, f"DELETE FROM {identifier(table)} WHERE {condition}") for condition in conditions)
+    return rows
+
+
+def _is_worth_compacting(con: DuckDBPyConnection, size: int) -> bool:
+    con.execute("CHECKPOINT")
+    query = "SELECT free_blocks * 2 > total_blocks FROM pragma_database_size() WHERE database_name = current_database()"
+    return size < SMALL_FILE_BYTES or bool(scalar(con, query))
+
+
+def _remove_verdicts(path: Path) -> None:
+    cache = verdict_cache_path(path)
+    _remove(file for file in path.parent.iterdir() if file.name.partition(cache.name)[:2] == ("", cache.name))
+
+
+def _remove_unstored(con: DuckDBPyConnection, inbox: Path, before: datetime | None, names: Sequence[str]) -> None:
+    """Rejected requests cannot be read, so they go whole if they are old or hold one of the ids anywhere."""
+    rejected = list(inbox.glob(f"{database.REJECTED}/*.pb"))
+    marks = [name.encode() for name in names]
+    if rejected and marks:
+        marks += [bytes.fromhex(trace_id) for (trace_id,) in con.execute("SELECT trace_id FROM erased").fetchall()]
+    for file in rejected:
+        content = file.read_bytes() if marks else b""
+        if (before and file.stat().st_mtime < before.timestamp()) or any(mark in content for mark in marks):
+            file.unlink()
+    # Killed processes leave half-written requests, and rows that a query spilled to disk.
+    for left in [*inbox.glob("*.part"), *inbox.glob(f"{database.SCRATCH_PREFIX}*/spill")]:
+        with suppress(FileNotFoundError):
+            if left.stat().st_mtime < time.time() - ABANDONED_SECONDS:
+                _remove([left])
+
+
+def _remove(paths: Iterable[Path]) -> None:
+    for path in paths:
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
