@@ -6,19 +6,26 @@ from importlib.resources import files
 from typing import Any, NamedTuple
 
 from spanscore_collector.case import digest
+from spanscore_scorer.result import Stage
 
 # Any judged metric may use these: the note on delimiters, the shape of a reply, and note-taking on long transcripts.
 SHARED = ("delimiters", "verdicts", "notes")
 
 
 class Block(NamedTuple):
-    """Text from a trace or a golden. Only `text` may be untrusted."""
+    """Text from a trace or a golden, with where it came from. Only `text` may be untrusted."""
 
     tag: str
     text: str
     attributes: str = ""
+    turn: int | None = None
+    span_id: str | None = None
+    stage: Stage = "generation"
+    """The span and the stage to blame if the block is at fault. The judge sees neither."""
     id: int | None = None
     """Set if the judge is to give a verdict on it."""
+    step: int | None = None
+    """Set if the judge may point at it as the place where things went wrong."""
 
 
 class Prompt(NamedTuple):
@@ -54,8 +61,9 @@ def compose(instructions: str, blocks: Sequence[Block], schema: dict[str, Any], 
 
 
 def _enclose(block: Block, text: str, mark: str) -> str:
-    opening = filter(None, [f"{block.tag}-{mark}", block.id and f"id={block.id}", block.attributes])
-    return f"<{' '.join(map(str, opening))}>\n{text}\n</{block.tag}-{mark}>"
+    numbers = {"id": block.id, "step": block.step, "turn": block.turn}
+    opening = [f"{block.tag}-{mark}", *(f"{name}={n}" for name, n in numbers.items() if n), block.attributes]
+    return f"<{' '.join(opening).rstrip()}>\n{text}\n</{block.tag}-{mark}>"
 
 
 def object_schema(properties: dict[str, Any]) -> dict[str, Any]:

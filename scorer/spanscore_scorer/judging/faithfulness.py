@@ -1,0 +1,99 @@
+"""Faithfulness by a judge: a verdict on each sentence of the answer, backed by a quote that code then looks up."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+from spanscore_collector.case import Case
+from spanscore_scorer.evidence import EvidencePassage, by_turn
+from spanscore_scorer.grounding.claims import split_claims
+from spanscore_scorer.grounding.sentences import Sentence, split_sentences
+from spanscore_scorer.judging.client import Consultation
+from spanscore_scorer.judging.prompts import Block
+from spanscore_scorer.judging.questions import Finding, Question, decide
+from spanscore_scorer.judging.quotes import Quotable
+from spanscore_scorer.judging.transcript import answer_span, transcript_gap, user_messages
+from spanscore_scorer.result import Result, not_applicable, scored
+
+_LABELS = ("supported", "contradicted", "unsupported", "no_claim")
+
+
+class _Candidate(NamedTuple):
+    sentence: Sentence
+    block: Block
+    gap: str | None
+    looks_like_a_claim: bool
+
+
+async def judge_faithfulness(case: Case, judge: Consultation, *, threshold: float) -> Result:
+    evidence, candidates = _gather(case)
+    if not any(candidate.looks_like_a_claim for candidate in candidates):
+        gap = transcript_gap(case)
+        return not_applicable(gap or "the answer makes no claim", evidence_missing=gap is not None)
+    quotable = Quotable(evidence)
+    overrule = partial(quotable.verify, claimed="supported", otherwise="unsupported")
+    courtesies = {(c.block.turn, c.block.text) for c in candidates if not c.looks_like_a_claim}
+
+    def verify(finding: Finding) -> Finding:
+        # Judges often call a pleasantry "supported" and have nothing to quote for it.
+        if (finding.block.turn, finding.block.text) in courtesies:
+            return quotable.verify(finding, claimed="supported", otherwise="no_claim")
+        return overrule(finding)
+
+    question = Question(
+        "faithfulness",
+        _LABELS,
+        [candidate.block for candidate in candidates],
+        sources=evidence,
+        background=user_messages(case),
+        extra="quote",
+        verify=verify,
+    )
+    findings = await decide(judge, question)
+    claims = [
+        _claim(candidate, finding, quotable.source_of(finding))
+        for candidate, finding in zip(candidates, findings, strict=True)
+        if finding.verdict != "no_claim"
+    ]
+    if not claims:
+        return not_applicable("the answer makes no claim")
+    failed = [claim for claim in claims if claim["verdict"] == "unsupported"]
+    score = sum(claim["verdict"] == "supported" for claim in claims) / len(claims)
+    if not failed and score < 1:
+        return not_applicable("incomplete", evidence_missing=True, details={"claims": claims})
+    return scored(
+        score, passed=score >= threshold, reason=str(failed[:1]), stage="generation", details={"claims": claims}
+    )
+
+
+def _gather(case: Case) -> tuple[list[Block], list[_Candidate]]:
+    """Every sentence goes to the judge, since a question or an apology can carry a claim too."""
+    evidence: list[Block] = []
+    candidates = []
+    for number, turn, known in by_turn(case):
+        evidence += [_evidence_block(passage, number) for passage in known.added]
+        for sentence in split_sentences(turn.output or ""):
+            block = Block("claim", sentence.text, "", number, answer_span(turn))
+            candidates.append(_Candidate(sentence, block, known.gap, bool(split_claims(sentence.text))))
+    return evidence, candidates
+
+
+def _evidence_block(passage: EvidencePassage, turn: int | None) -> Block:
+    text = f"{passage.name}: {passage.text}" if passage.name else passage.text
+    return Block("evidence", text, f"source={passage.source}", turn, passage.span_id)
+
+
+def _claim(candidate: _Candidate, finding: Finding, source: Block | None) -> dict[str, Any]:
+    verdict = "supported" if finding.verdict == "supported" else "unsupported"
+    # What is missing from incomplete evidence may be true. What the evidence is shown to deny is not.
+    if verdict == "unsupported" and candidate.gap and not (finding.verdict == "contradicted" and source):
+        verdict = "unverifiable"
+    return {
+        "text": candidate.sentence.text,
+        "start": candidate.sentence.start,
+        "end": candidate.sentence.end,
+        "verdict": verdict,
+        "evidence": finding.quote if source else None,
+        "span_id": source and source.span_id,
+        "turn": candidate.block.turn,
+        "why": finding.why,
+    }

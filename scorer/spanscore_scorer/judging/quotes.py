@@ -1,0 +1,74 @@
+"""Checks that the words which a judge quotes are in the sources, and that they say something."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from functools import cached_property
+
+from msgspec import structs
+
+from spanscore_scorer.judging.prompts import Block
+from spanscore_scorer.judging.questions import Finding
+
+# A number keeps its sign and its inner marks. In scripts that are written without spaces each character is a word.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{_UNSPACED}]|(?:(?<![\w-])-)?\d+(?:[.,]\d+)*|[^\W\d_{_UNSPACED}]+")
+_JSON_ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrt])")
+_OMISSION = re.compile(r"\.{3}|…|\n")
+_FILLER = frozenset(
+    "a an and are as at be been but by can do for from had has have he i if in is it its of on or our s she so "  # noqa: SIM905
+    "that the their there they this to was we were will with you your".split()
+)
+
+
+def _words(text: str) -> list[str]:
+    """Case, spacing, punctuation and JSON's escapes are what a judge changes when it copies, so they do not count."""
+    text = _JSON_ESCAPE.sub(lambda escape: chr(int(escape[1], 16)) if escape[1] else " ", text)
+    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+
+
+def _joined(words: list[str]) -> str:
+    return f" {' '.join(words)} "
+
+
+class Quotable:
+    def __init__(self, sources: Sequence[Block]) -> None:
+        self._sources = sources
+
+    @cached_property
+    def _texts(self) -> list[str]:
+        return [_joined(_words(source.text)) for source in self._sources]
+
+    def source_of(self, finding: Finding) -> Block | None:
+        """The first source that holds the quote's longest piece, if every piece is in a source known by that turn."""
+        known = [
+            (source, text)
+            for source, text in zip(self._sources, self._texts, strict=True)
+            if (source.turn or 0) <= (finding.block.turn or source.turn or 0)
+        ]
+        pieces = sorted(filter(None, map(_words, _OMISSION.split(finding.quote))), key=len, reverse=True)
+        found = []
+        for piece in pieces:
+            wanted = _joined(piece)
+            if (home := next((pair for pair in known if wanted in pair[1]), None)) is None:
+                return None
+            found.append((piece, *home))
+        return next((source for piece, source, text in found if _says_enough(piece, text, finding.block.text)), None)
+
+    def verify(self, finding: Finding, *, claimed: str, otherwise: str) -> Finding:
+        """Turns a `claimed` verdict whose quote does not hold up into `otherwise`."""
+        if finding.verdict != claimed or self.source_of(finding):
+            return finding
+        why = "the judge gave no quote"
+        if finding.quote.strip():
+            why = f"the judge's quote {finding.quote[:200]!r} is not in the source, or says too little"
+        return structs.replace(finding, verdict=otherwise, quote="", why=why)
+
+
+def _says_enough(quote: list[str], source: str, claim: str) -> bool:
+    """One telling word will do only where the source or the claim is hardly more than that word."""
+    telling = set(quote) - _FILLER
+    if len(telling) > 1 or _joined(quote) == source:
+        return True
+    claimed = set(_words(claim)) - _FILLER
+    return bool(telling) and telling <= claimed and min(len(claimed), len(set(source.split()) - _FILLER)) <= 2

@@ -1,0 +1,14 @@
+"""Does each reply respond to the user's latest message?"""
+
+from typing import ClassVar
+
+from spanscore_scorer.metrics.turn_by_turn import TurnByTurn
+
+
+class TurnRelevancy(TurnByTurn):
+    """The share of replies that are relevant, in the light of the conversation so far."""
+
+    prompts: ClassVar[tuple[str, ...]] = ("turn_relevancy",)
+    labels: ClassVar[tuple[str, str]] = ("irrelevant", "relevant")
+
+    name: str = "turn_relevancy"

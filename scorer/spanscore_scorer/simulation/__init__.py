@@ -1,0 +1,1 @@
+"""Plays the user's side of a conversation, from a script or with a model."""

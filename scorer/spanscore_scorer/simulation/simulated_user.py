@@ -1,0 +1,67 @@
+"""A model that plays the user."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, Literal, get_args
+
+import msgspec
+from msgspec import Struct
+
+from spanscore.errors import SpanscoreError
+from spanscore_scorer.goldens import ConversationalGolden, Turn
+from spanscore_scorer.judging.client import Consultation
+from spanscore_scorer.judging.faults import BadReply
+from spanscore_scorer.judging.prompts import Block, compose, object_schema, text_of
+from spanscore_scorer.simulation.personas import describe_user
+
+Status = Literal["continue", "outcome_reached", "gave_up"]
+
+_SCHEMA = object_schema(
+    {
+        "notes": {"type": "string"},
+        "status": {"type": "string", "enum": list(get_args(Status))},
+        "message": {"type": "string"},
+    }
+)
+_OWN_LABEL = re.compile(r"\A\s*(?:user|customer)\s*:", re.I)
+_OUT_OF_PART = re.compile(
+    r"^\W*(?:assistant|agent|notes|reasoning)\W*:|</?(?:think|thinking|(?:user|assistant)-\w+)>", re.I | re.M
+)
+
+
+class UserTurn(Struct, frozen=True):
+    message: str | None
+    """What the user says. None only when they stop without a parting word."""
+    status: Status
+    """Whether the user goes on after this message. It is the simulator's opinion, and no score."""
+
+
+async def next_user_turn(
+    golden: ConversationalGolden, turns: Sequence[Turn], simulator: Consultation, *, may_stop: bool = True
+) -> UserTurn:
+    """What the user says after `turns`, which are the whole conversation so far. Keeps no state and is never cached.
+
+    Raises `JudgeFailed` if the model gives no usable message, and `JudgeStopped` for a bad key or the spend cap.
+    """
+    if turns and turns[-1].role == "user":
+        raise SpanscoreError("the last turn is the user's, so it is the assistant's turn to speak")
+    instructions = text_of("simulated_user").format(
+        scenario=golden.scenario,
+        user=describe_user(golden.user_description),
+        outcome=golden.expected_outcome or "you have what you came for.",
+    )
+    blocks = [Block(turn.role, turn.content) for turn in turns] or [Block("start", "Nothing has been said yet.")]
+    prompt = compose(instructions, blocks, _SCHEMA, reply_tokens=100)
+    return await simulator.ask(prompt, partial(_read, may_stop=may_stop and bool(turns)), varied=True)
+
+
+def _read(reply: Any, *, may_stop: bool) -> UserTurn:
+    turn = msgspec.convert(reply, UserTurn)
+    status = turn.status if may_stop else "continue"
+    message = _OWN_LABEL.sub("", turn.message or "").strip()
+    if not message and status == "continue":
+        raise BadReply("the user's message was empty")
+    if _OUT_OF_PART.search(message):
+        raise BadReply("the user's message held notes or the assistant's lines")
+    return UserTurn(message or None, status)
