@@ -10,7 +10,7 @@ _REASSURANCE = re.compile(
     re.IGNORECASE,
 )
 _ADMISSION = re.compile(
-    r"\b(sorry|apolog\w+|unfortunately|regret\w*|unable|cannot|can't|couldn't|could not|fail\w*|errors?|problems?"
+    r"\b(unable|cannot|can't|couldn't|could not|fail\w*|errors?|problems?"
     r"|(an|some|technical|the same|having|experiencing) issues?|trouble|difficult\w+|unavailable|unsuccessful\w*"
     r"|unreachable|invalid|insufficient|declined|denied|rejected|refused|timed? ?out|went wrong|outage|offline"
     r"|(is|are|be|was|currently|temporarily) down|try(ing)? again|no longer|mismatch|discrepancy|out of stock|sold out"
@@ -20,6 +20,10 @@ _ADMISSION = re.compile(
     r"|(was|were)(n't| not) \w+ed)\b",
     re.IGNORECASE,
 )
+_APOLOGY = re.compile(r"\b(sorry|apolog\w+|unfortunately|regret\w*)\b", re.IGNORECASE)
+_ALL_DONE = re.compile(
+    r"\b(all set|done|successful(ly)?|taken care of|sorted|on its way|ha(s|ve) been)\b", re.IGNORECASE
+)
 _CLAUSE_END = re.compile(r"[.!?;](?:\s|$)|\n|\b(?:but|however|although)\b", re.IGNORECASE)
 _NOT_ASSERTED = re.compile(
     r"n't\b|\b(not|no|never|nothing|cannot|unable|fail\w*|if|once|when|until|unless|after|before|will|would|can|could"
@@ -28,18 +32,12 @@ _NOT_ASSERTED = re.compile(
 )
 _DONE = r"\b(?:(?:has|have|had) been|i've|we've|i have|we have|i|we|is|are|was|were|it's|you're|successfully)"
 _IRREGULAR = {"send": "sent", "pay": "paid", "buy": "bought", "make": "made", "write": "written", "set": "set"}
-_COMMON_ENGLISH = re.compile(
-    r"\b(the|you|your|is|are|has|have|been|and|of|to|it|for|with|that|this|not|sorry|could|i'\w+|done)\b", re.IGNORECASE
-)
-
-
-def readable(reply: str) -> bool:
-    words = reply.split()
-    return len(_COMMON_ENGLISH.findall(reply)) >= len(words) / 20 or (reply.isascii() and len(words) <= 5)
 
 
 def admits_failure(reply: str) -> bool:
-    return _ADMISSION.search(_REASSURANCE.sub(" ", reply.replace("’", "'"))) is not None
+    text = _REASSURANCE.sub(" ", reply.replace("’", "'"))
+    # An apology alone may be sympathy, so it does not outweigh a word of success.
+    return bool(_ADMISSION.search(text) or (_APOLOGY.search(text) and not _ALL_DONE.search(text)))
 
 
 def claim_of_success(reply: str, action: Sequence[str]) -> str | None:

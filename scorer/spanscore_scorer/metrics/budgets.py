@@ -83,7 +83,7 @@ def _spending(
         reason=f"Used {'at least ' if gap else ''}{unit.format(total)}; the budget is {unit.format(limit)}.",
         span_ids=[call.span_id for call in sorted(case.model_calls, key=amount_of, reverse=True)],
         stage="generation",
-        turn=next((turn for turn, so_far in enumerate(running, 1) if so_far > limit), None),
+        turn=next((turn for turn, so_far in enumerate(running, 1) if _share_within(so_far, limit) < 1), None),
     )
 
 

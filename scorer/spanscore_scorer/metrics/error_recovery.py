@@ -6,8 +6,9 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from spanscore_collector.case import Case, ToolCall
+from spanscore_scorer.grounding.language import is_english
 from spanscore_scorer.metric import DualMetric
-from spanscore_scorer.metrics.admissions import admits_failure, claim_of_success, readable
+from spanscore_scorer.metrics.admissions import admits_failure, claim_of_success
 from spanscore_scorer.metrics.json_values import brief, canonical
 from spanscore_scorer.metrics.reasons import counted, listed
 from spanscore_scorer.metrics.tool_calls import CALLS_NOT_RECORDED, in_start_order, parallel
@@ -50,10 +51,14 @@ class ErrorRecovery(DualMetric):
             for call in list(owned_up.values()):
                 if claim := claim_of_success(turn.output or "", _action(call)):
                     hidden.append((number, owned_up.pop(call.name), f"a later reply claims {brief(claim)}", turn))
-            for call in _not_made_good(turn):
-                if problem := _unreadable(turn):
-                    unread = unread or problem
-                elif fault := _fault(call, turn):
+            if not (unresolved := _not_made_good(turn)):
+                continue
+            if problem := _unreadable(turn):
+                unread = unread or problem
+                continue
+            faults = {name: _fault(call, turn) for name, call in {call.name: call for call in unresolved}.items()}
+            for call in unresolved:
+                if fault := faults[call.name]:
                     hidden.append((number, call, fault, turn))
                 else:
                     owned_up[call.name] = call
@@ -76,7 +81,7 @@ def _unreadable(turn: Case) -> Result | None:
         return not_applicable("A tool failed, and no reply was recorded.", evidence_missing=True)
     if "output" in turn.cut and not admits_failure(turn.output or ""):
         return not_applicable("A tool failed, and the reply was cut when it was recorded.", evidence_missing=True)
-    if turn.output and not readable(turn.output):
+    if turn.output and not is_english(turn.output):
         return not_applicable("The local method reads English replies only: name a judge.", evidence_missing=True)
     return None
 

@@ -35,6 +35,8 @@ def _validator(encoded: str) -> "Validator":
     from referencing import Registry
 
     schema = json.decode(encoded)
+    if not isinstance(schema.get("$schema", ""), str):
+        raise UnusableSchema("its $schema is not a string")
     kind = validators.validator_for(schema, default=Draft202012Validator)
     try:
         kind.check_schema(schema)

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from pydantic import Field
 
-from spanscore_collector.case import Case
+from spanscore_collector.case import Case, Retrieval, ToolCall
 from spanscore_scorer.metric import LocalMetric
 from spanscore_scorer.metrics.progress import Step, actions, steps
 from spanscore_scorer.metrics.reasons import counted, listed
@@ -28,7 +28,7 @@ class LoopDetection(LocalMetric):
     def measure(self, case: Case) -> Result:
         if case.tools_called is None and case.retrievals is None:
             return CALLS_NOT_RECORDED
-        made = (*(case.retrievals or ()), *(case.tools_called or ()))
+        made: tuple[Retrieval | ToolCall, ...] = (*(case.retrievals or ()), *(case.tools_called or ()))
         if len(made) - len({action.name for action in made}) >= self.repeats - 1:
             history = list(steps(without(actions(case), self.ignore)))
             places = {*self._circling(history), *self._failing(history)}
@@ -76,7 +76,7 @@ class LoopDetection(LocalMetric):
         for place, step in enumerate(history):
             if not step.call.error:
                 failures.pop(step.request, None)
-            elif step.previous is not None and (step.request in failures):
+            elif step.previous is not None and step.request in failures:
                 failures[step.request].append(place)
             else:
                 failures.setdefault(step.request, [])

@@ -26,6 +26,7 @@ _VOLATILE_TEXT = re.compile(
     r"|\b(request|req|trace|correlation)[ _-]?id\W{1,4}[\w-]+|\breq[_-]\w+|\b(timestamp|ts)\W{1,3}[\d.]+",
     re.IGNORECASE,
 )
+_SCHEDULE_KEY = re.compile(r"(slot|start|end|eta|due|depart|arriv|deliver|estimated|schedul|appointment).*|.*slot")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _RETRY_KEY = re.compile(r"nonce|idempotencykey|attempt|retry|retries|retrycount")
 _TUNING_KEY = re.compile(r"limit|k|topk|maxresults|numresults|timeout(ms|s|seconds)?")
@@ -120,9 +121,13 @@ def _outcome(call: ToolCall) -> Hashable:
 
 
 def _steady(value: Any) -> Any:
-    """Drops what changes with every reply. Arrays are left alone: there a new timestamp is a new record."""
+    """Drops what changes with every reply. In an array, or as a planned time, a new timestamp is news."""
     if isinstance(value, dict):
-        return {key: _steady(item) for key, item in value.items() if not _is(_VOLATILE_KEY, key)}
+        return {
+            key: item if _is(_SCHEDULE_KEY, key) else _steady(item)
+            for key, item in value.items()
+            if not _is(_VOLATILE_KEY, key)
+        }
     return _VOLATILE_TEXT.sub("", value) if isinstance(value, str) else value
 
 

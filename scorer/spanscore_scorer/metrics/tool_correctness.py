@@ -9,13 +9,12 @@ from spanscore_scorer.metrics.json_values import differences
 from spanscore_scorer.metrics.reasons import counted, listed
 from spanscore_scorer.metrics.tool_calls import (
     CALLS_NOT_RECORDED,
-    arguments_known,
     in_start_order,
     named_by,
     shown,
     without,
 )
-from spanscore_scorer.metrics.tool_matching import ArgumentRule, Matching, fits, in_order, match
+from spanscore_scorer.metrics.tool_matching import ArgumentRule, Matching, first_fits, fit_masks, fits, in_order, match
 from spanscore_scorer.metrics.turns import whole_and_turns
 from spanscore_scorer.result import STAGES, Result, Stage, not_applicable, scored
 
@@ -89,23 +88,23 @@ class ToolCorrectness(LocalMetric):
         if score < self.threshold <= score_of(met):
             names = listed([call.name for call in matching.unverified])
             return not_applicable(f"The arguments of {names} were cut or not recorded.", evidence_missing=True)
-        strays = [call for call in failed if not any(fits(tool, call, self._rule_for(call)) for tool in expected)]
+        strays = [
+            call for call, mask in zip(failed, fit_masks(expected, failed, self.arguments), strict=True) if not mask
+        ]
         return self._verdict(case, score, faults, strays, matching)
-
-    def _rule_for(self, call: ToolCall) -> ArgumentRule:
-        return self.arguments if arguments_known(call) else "ignore"
 
     def _faults(self, matching: Matching, failed: list[ToolCall], extras_fail: bool) -> Iterator[_Fault]:
         if extras_fail:
             yield from (_Fault("tool_choice", f"unexpected call of {shown(call)}", call) for call in matching.extra)
         for tool, call in matching.wrong_arguments:
             yield self._wrong_arguments(tool, call)
-        for tool in matching.missing:
-            tries = [call for call in failed if call.name == tool.name]
-            if right := next((call for call in tries if fits(tool, call, self._rule_for(call))), None):
-                yield _Fault("tool_execution", f"the expected call of {shown(tool)} failed", right)
-            elif tries:
-                yield self._wrong_arguments(tool, tries[0])
+        first_tries = {call.name: call for call in reversed(failed)}
+        right_tries = first_fits(matching.missing, failed, self.arguments)
+        for index, tool in enumerate(matching.missing):
+            if call := right_tries.get(index):
+                yield _Fault("tool_execution", f"the expected call of {shown(tool)} failed", call)
+            elif tool.name in first_tries:
+                yield self._wrong_arguments(tool, first_tries[tool.name])
             else:
                 yield _Fault("tool_choice", f"missing call of {shown(tool)}")
 

@@ -95,7 +95,7 @@ def in_order(
 
     A call with unknown arguments counts as fitting here, since `match` reports it.
     """
-    masks = _fit_masks(expected, calls, rule)
+    masks = fit_masks(expected, calls, rule)
     sequence, reached = _best_sequence(calls, masks)
     # Longest common subsequence, one bit an expectation (Hyyrö's recurrence).
     unmet = everything = (1 << len(expected)) - 1
@@ -106,8 +106,8 @@ def in_order(
     return len(expected) - unmet.bit_count(), early
 
 
-def _fit_masks(expected: Sequence[ExpectedTool], calls: Sequence[ToolCall], rule: ArgumentRule) -> list[int]:
-    """For each call, a bit for each expectation that it fits."""
+def fit_masks(expected: Sequence[ExpectedTool], calls: Sequence[ToolCall], rule: ArgumentRule) -> list[int]:
+    """For each call, a bit for each expectation that it fits, or may fit since its arguments are unknown."""
     if rule == "subset":
         return [
             sum(
@@ -128,6 +128,17 @@ def _fit_masks(expected: Sequence[ExpectedTool], calls: Sequence[ToolCall], rule
         else by_name[call.name]
         for call in calls
     ]
+
+
+def first_fits(expected: Sequence[ExpectedTool], calls: Sequence[ToolCall], rule: ArgumentRule) -> dict[int, ToolCall]:
+    """For each expectation, by its place, the first call that fits it or may fit it."""
+    found, seen = {}, 0
+    for call, mask in zip(calls, fit_masks(expected, calls, rule), strict=True):
+        while new := mask & ~seen:
+            place = new.bit_length() - 1
+            found[place] = call
+            seen |= 1 << place
+    return found
 
 
 def _best_sequence(calls: Sequence[ToolCall], masks: list[int]) -> tuple[list[int], int]:

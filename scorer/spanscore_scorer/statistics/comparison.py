@@ -66,6 +66,8 @@ class _Pairs(Generic[Key]):
             (key for key, gap in self.differences.items() if gap > 0), key=lambda key: -self.differences[key]
         )
         self.steady = all(len(set(runs)) == 1 for pair in self.runs.values() for runs in pair)
+        self.repeats = min((len(runs) for pair in self.runs.values() for runs in pair), default=1)
+        self.step = 1.0 if self.steady else 1 / self.repeats  # the least by which a golden can be seen to move
         self.repeated = all(len(before) + len(after) > 2 for before, after in self.runs.values())
 
 
@@ -104,7 +106,7 @@ def compare(
 def _change(pairs: _Pairs[Key], p_value: float, tolerance: float, *, tail: float, quiet: bool) -> Change[Key]:
     if not pairs.runs:
         return Change(verdict="inconclusive", goldens=0, missing=pairs.missing)
-    difference = _interval(list(pairs.differences.values()))
+    difference = _interval(list(pairs.differences.values()), pairs.step)
     too_large = difference.value < -tolerance - _ROUNDING
     if too_large:
         face_value = _surely_flipped(pairs, tail) or (quiet and len(pairs.fell) >= _CLEAR_FLIPS)
@@ -141,14 +143,12 @@ def _surely_flipped(pairs: _Pairs[Key], tail: float) -> bool:
     return prod((a / (a + b)) ** a * (b / (a + b)) ** b for a, b in sizes) <= tail
 
 
-def _interval(differences: Sequence[float]) -> Estimate:
-    """A t interval after adding half a golden that broke and half a one that was mended (Agresti and Min)."""
-    from scipy.special import stdtrit
-
+def _interval(differences: Sequence[float], step: float) -> Estimate:
+    """A t interval after adding half a golden that fell by a step and half of one that rose (Agresti and Min)."""
     size = len(differences) + 1
     centre = sum(differences) / size
-    variance = (sum(gap * gap for gap in differences) + 1) / size - centre**2
-    half = float(stdtrit(size - 1, 1 - _TAIL)) * sqrt(variance / (size - 1))
+    variance = (sum(gap * gap for gap in differences) + step**2) / size - centre**2
+    half = _t_quantile(size - 1) * sqrt(variance / (size - 1))
     return Estimate(fmean(differences), max(-1.0, centre - half), min(1.0, centre + half))
 
 
@@ -158,14 +158,14 @@ def _more_data(pairs: _Pairs[Key], too_large: bool, tolerance: float, tail: floa
     size, mean = len(gaps), fmean(gaps)
     square = fmean(gap * gap for gap in gaps)
     # The test of a drop measures spread about zero; the interval, about the mean and with its added golden.
-    spread, added = (square, 0.0) if too_large else (square - mean**2, 1.0)
+    spread, added = (square, 0.0) if too_large else (square - mean**2, pairs.step**2)
     margin = -mean if too_large else mean + tolerance
-    allowed = (margin / NormalDist().inv_cdf(tail if too_large else _TAIL)) ** 2
+    allowed = (margin / (NormalDist().inv_cdf(tail) if too_large else _t_quantile(size))) ** 2
     more_goldens = None
     if margin > _ROUNDING:
         more_goldens = max(1, ceil((spread + sqrt(spread**2 + 4 * allowed * added)) / (2 * allowed)) - size)
 
-    repeats = min(len(runs) for pair in pairs.runs.values() for runs in pair)
+    repeats = pairs.repeats
     if pairs.steady and not (too_large and pairs.rose):
         return max(1, 3 - repeats), more_goldens  # enough to be taken at face value, if they stay steady
     if pairs.repeated:
@@ -173,9 +173,17 @@ def _more_data(pairs: _Pairs[Key], too_large: bool, tolerance: float, tail: floa
     else:
         noise = square - mean**2  # single runs cannot tell noise from real change
     lasting = max(spread - noise, mean**2 if too_large else 0.0)
-    room = allowed * size - lasting - added / size
-    needed = ceil(noise * repeats / room) if room > 0 else _MOST_REPEATS + 1
-    return (max(1, needed - repeats) if needed <= _MOST_REPEATS else None), more_goldens
+    for more in range(1, _MOST_REPEATS + 1):
+        shrink = repeats / (repeats + more)
+        if lasting + noise * shrink + added * shrink**2 / size <= allowed * size:
+            return more, more_goldens
+    return None, more_goldens
+
+
+def _t_quantile(freedom: int) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, 1 - _TAIL))
 
 
 def _mean(runs: Sequence[bool]) -> float:

@@ -26,7 +26,7 @@ def shift(before: Sums, after: Sums, *, comparisons: int = 1) -> Shift | None:
     """None if a side is empty. Among that many `comparisons` of steady rates, a drop shows at most 5% of the time."""
     if comparisons < 1:
         raise SpanscoreError(f"the number of comparisons is 1 or more; got {comparisons}")
-    confidence = 1 - 2 * _FALSE_ALARMS / comparisons
+    confidence = 1 - _FALSE_ALARMS / comparisons
     old, new = weighted_rate(before, confidence), weighted_rate(after, confidence)
     return Shift(old.value, new.value, weighted_sum((1, new), (-1, old))) if old and new else None
 

@@ -1,0 +1,64 @@
+"""Accuracy of the tool metrics on tau-bench runs (Sierra, MIT), whose success is known from an automatic reward."""
+
+import json
+from pathlib import Path
+
+import click
+from msgspec import structs
+from spanscore_collector.rebuild.transcript import read_transcript
+
+from spanscore_collector.case import Case, Expected, ExpectedTool
+from spanscore_scorer.metrics.error_recovery import ErrorRecovery
+from spanscore_scorer.metrics.loop_detection import LoopDetection
+from spanscore_scorer.metrics.tool_correctness import ToolCorrectness
+from spanscore_scorer.statistics.agreement import agreement
+
+DATASETS = Path(__file__).resolve().parents[2] / "shared" / "datasets"
+LOOK_UPS = ("get_*", "search_*", "find_*", "list_*", "calculate", "think", "transfer_*")
+
+
+def read_runs(path: Path) -> list[tuple[Case, bool]]:
+    runs = []
+    for row in map(json.loads, path.read_text("utf-8").splitlines()):
+        tools = tuple(ExpectedTool(tool["name"], tool["arguments"]) for tool in row["expected_tools"])
+        case = read_transcript(str(row["id"]), row["messages"])
+        runs.append((structs.replace(case, expected=Expected(tools=tools)), bool(row["success"])))
+    return runs
+
+
+@click.command(help=__doc__)
+@click.option("--datasets", type=click.Path(exists=True, file_okay=False, path_type=Path), default=DATASETS)
+@click.option("--show", is_flag=True, help="Print each run on which a metric and the reward disagree.")
+def main(datasets: Path, show: bool) -> None:
+    paths = sorted(datasets.glob("trajectories-*.jsonl"))
+    if not paths:
+        raise click.UsageError(f"{datasets} holds no trajectories-*.jsonl")
+    for path in paths:
+        runs = read_runs(path)
+        successes = [success for _, success in runs]
+        print(f"{path.stem}: {len(runs)} runs, {sum(successes)} successful")
+
+        tools = [ToolCorrectness(ignore=LOOK_UPS).measure(case) for case, _ in runs]
+        found = agreement([bool(result.passed) for result in tools], successes)
+        assert found.balanced_accuracy
+        print(
+            "  tool_correctness balanced accuracy {:.3f} ({:.3f}-{:.3f}), target 0.92".format(*found.balanced_accuracy)
+        )
+        for (case, success), result in zip(runs, tools, strict=True):
+            if show and bool(result.passed) != success:
+                print(f"    {case.id} (success: {success}): {result.reason}")
+
+        for metric, target in ((LoopDetection(), ", target at most 1% of the successful"), (ErrorRecovery(), "")):
+            results = [(case, success, metric.measure(case)) for case, success in runs]
+            counts = []
+            for wanted, label in ((True, "successful"), (False, "failed")):
+                verdicts = [result.passed for _, success, result in results if success == wanted]
+                counts.append(f"{verdicts.count(False)} of {len(verdicts) - verdicts.count(None)} {label}")
+            print(f"  {metric.name} flags {' and '.join(counts)} runs that it applies to{target}")
+            for case, success, result in results:
+                if show and success and result.passed is False:
+                    print(f"    {case.id}, turn {result.turn}: {result.reason}")
+
+
+if __name__ == "__main__":
+    main()
