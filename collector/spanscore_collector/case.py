@@ -27,11 +27,13 @@ class ToolCall(_Part, frozen=True):
     end_ns: int | None = None
     """Times are set only for a call with its own span. Calls that overlap in time have no order."""
     batch: int | None = None
-    """Shared by the calls that one model reply asked for, which have no order either."""
+    """Shared by the calls that one model reply asked for, which have no order either. Rises with each reply."""
     turn: int | None = None
     """In a conversation, the turn that made the call, from 1."""
     cut: bool = False
     """Part of the arguments or of the result was cut when it was recorded."""
+    generated: bool = False
+    """The result is the reply of a model that ran inside the tool, such as a sub-agent, and so is no evidence."""
 
 
 class Chunk(_Part, frozen=True):
@@ -182,9 +184,12 @@ def case_digest(case: Case) -> str:
 
 def conversation(case_id: str, turns: Sequence[Case]) -> Case:
     """Joins turns into one case that has the first input, the last output and every call and retrieval."""
-    calls = [
-        structs.replace(call, turn=number) for number, turn in enumerate(turns, 1) for call in turn.tools_called or ()
-    ]
+    calls = []
+    batches: dict[tuple[int, int], int] = {}  # each turn counts its own from 0
+    for number, turn in enumerate(turns, 1):
+        for call in turn.tools_called or ():
+            batch = None if call.batch is None else batches.setdefault((number, call.batch), len(batches))
+            calls.append(structs.replace(call, turn=number, batch=batch))
     retrievals = [retrieval for turn in turns for retrieval in turn.retrievals or ()]
     return Case(
         id=case_id,

@@ -1,0 +1,24 @@
+"""Logfire: GenAI spans, of which a stream makes two."""
+
+from typing import ClassVar
+
+from spanscore_collector.dialects.genai import GenAI
+from spanscore_collector.dialects.step import Keys, Kind
+
+
+class Logfire(GenAI):
+    dialect = "logfire"
+    marks: ClassVar[tuple[str, ...]] = ("logfire.span_type",)
+    keys: ClassVar[Keys] = {"input": ("request_data",), "output": ("response_data",)}
+    capture_setting = "pass version='latest' to logfire.instrument_openai()"
+    __slots__ = ()
+
+    def read_kind(self) -> Kind:
+        if self.attributes.get("logfire.span_type") == "pending_span":
+            return "other"  # announces a span that is sent again when it ends
+        return (
+            super().read_kind() if "gen_ai.operation.name" in self.attributes or "model" in self.layout.at else "other"
+        )
+
+    def completes_a_sibling(self) -> bool:
+        return self.attributes.get("logfire.span_type") == "log"

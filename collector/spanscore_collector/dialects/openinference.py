@@ -1,0 +1,70 @@
+"""OpenInference (Arize Phoenix), and the habits of its instrumentors for LlamaIndex, smolagents and OpenAI Agents."""
+
+from typing import ClassVar
+
+from spanscore_collector.case import Chunk, ToolDefinition
+from spanscore_collector.dialects.documents import read_documents
+from spanscore_collector.dialects.genai import GenAI
+from spanscore_collector.dialects.messages import Message
+from spanscore_collector.dialects.step import Keys, Kind
+from spanscore_collector.dialects.tools import read_definitions
+
+_KINDS: dict[str, Kind] = {
+    "LLM": "llm",
+    "TOOL": "tool",
+    "AGENT": "agent",
+    "RETRIEVER": "retriever",
+    "EMBEDDING": "embedding",
+}
+
+
+class OpenInference(GenAI):
+    dialect = "openinference"
+    marks: ClassVar[tuple[str, ...]] = ("openinference.span.kind",)
+    keys: ClassVar[Keys] = {
+        "input": ("input.value",),
+        "output": ("output.value",),
+        "query": ("embedding.embeddings.0.embedding.text",),
+        "tool_name": ("tool.name",),
+        "call_id": ("tool.id", "tool_call.id"),
+        "model": ("llm.model_name",),
+        "provider": ("llm.provider", "llm.system"),
+        "input_tokens": ("llm.token_count.prompt",),
+        "output_tokens": ("llm.token_count.completion",),
+        "cache_read": ("llm.token_count.prompt_details.cache_read",),
+        "cache_write": ("llm.token_count.prompt_details.cache_write",),
+        "total_tokens": ("llm.token_count.total",),
+    }
+    filler = frozenset({"message", "message_content", "tool_call", "function", "document", "tool"})
+    capture_setting = (
+        "unset OPENINFERENCE_HIDE_INPUTS, OPENINFERENCE_HIDE_OUTPUTS and the other OPENINFERENCE_HIDE_* variables"
+    )
+    __slots__ = ()
+
+    def read_kind(self) -> Kind:
+        kind = _KINDS.get(str(self.attributes["openinference.span.kind"]).upper(), "step")
+        name = self.span.name
+        if kind == "llm" and self.span.scope.name.endswith("llama_index"):
+            method = name.rpartition(".")[2]
+            return "llm" if method.endswith(("chat", "complete")) else "step"  # the others only prepare a call
+        if kind == "tool" and name.startswith("handoff") and "tool_name" not in self.layout.at:
+            return "step"  # the model's request names the hand-off's tool
+        return kind
+
+    def prompt(self) -> list[Message]:
+        messages = self.numbered_messages("llm.input_messages.", "user") or super().prompt()
+        if self.span.scope.name.endswith("smolagents"):
+            for message in messages:
+                message.text = message.text.removeprefix("New task:\n")
+        return messages
+
+    def reply(self) -> list[Message]:
+        return self.numbered_messages("llm.output_messages.", "assistant") or super().reply()
+
+    def definitions(self) -> list[ToolDefinition]:
+        if not self.layout.shape("llm.tools."):
+            return []
+        return read_definitions([tool.get("json_schema") for tool in self.items("llm.tools.")])
+
+    def documents(self) -> tuple[Chunk, ...] | None:
+        return read_documents(self.items("retrieval.documents.") or None) or super().documents()

@@ -1,0 +1,221 @@
+"""One span in the form that every dialect produces. Content is parsed only when it is asked for."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, ClassVar, Literal
+
+from spanscore import conventions
+from spanscore_collector.case import Chunk, ToolDefinition
+from spanscore_collector.dialects.documents import read_documents
+from spanscore_collector.dialects.flattened import Shape, list_shape, unflatten
+from spanscore_collector.dialects.messages import Message, read_messages, read_numbered_message
+from spanscore_collector.dialects.tools import read_definitions
+from spanscore_collector.dialects.usage import Usage, read_usage, usage_of
+from spanscore_collector.dialects.values import as_dict, as_name, as_number, as_text, is_hidden, parse, read
+from spanscore_collector.records import STATUS_ERROR, Attributes, Log, Span
+
+Kind = Literal["agent", "llm", "embedding", "tool", "retriever", "step", "other"]
+Field = Literal[
+    "input", "output", "prompt", "reply", "system", "definitions", "documents", "query", "tool_name", "call_id",
+    "model", "provider", "response_id", "first_chunk",
+    "usage", "input_tokens", "output_tokens", "cache_read", "cache_write", "total_tokens",
+]  # fmt: skip
+Keys = dict[Field, tuple[str, ...]]
+
+_OUTPUT_FIELDS = ("output", "reply", "documents")
+_OUTPUT_NAME = re.compile("output|result|documents|completion|response", re.I)
+_ALWAYS_JSON = (conventions.INPUT, conventions.OUTPUT)
+_NO_USAGE = Usage()
+_PLAIN_ROLES = ("user", "assistant", "system")
+
+
+class Layout:
+    """What follows from a span's attribute names alone. Spans of one kind repeat them, so it is worked out once."""
+
+    __slots__ = ("_shapes", "at", "context", "dialect", "names", "token_names")
+
+    def __init__(self, dialect: type["Step"], names: tuple[str, ...], context: tuple[tuple[str, str, str], ...]):
+        self.dialect = dialect
+        self.names = names
+        self.context = context
+        """(attribute, "session", "user", "version" or "metadata", the metadata's key)."""
+        present = set(names)
+        self.at: dict[Field, str] = {}
+        """The attribute that holds each field: ours, else the dialect's, else that of a dialect it builds on."""
+        for keys in (Step.keys, *(vars(base).get("keys", {}) for base in dialect.__mro__)):
+            for field, candidates in keys.items():
+                if field not in self.at and (name := next(filter(present.__contains__, candidates), None)):
+                    self.at[field] = name
+        counts: tuple[Field, ...] = ("input_tokens", "output_tokens", "cache_read", "cache_write", "total_tokens")
+        self.token_names = tuple(self.at.get(field, "") for field in counts)
+        self._shapes: dict[str, list[Shape]] = {}
+
+    def shape(self, prefix: str) -> list[Shape]:
+        if (shape := self._shapes.get(prefix)) is None:
+            shape = self._shapes[prefix] = list_shape(self.names, prefix, self.dialect.filler)
+        return shape
+
+
+class Step:
+    """A span in no known dialect. Each dialect is a subclass that names its attributes and overrides what differs."""
+
+    dialect: ClassVar[str] = "none"
+    marks: ClassVar[tuple[str, ...]] = ()
+    """A span with one of these attributes is in this dialect."""
+    scopes: ClassVar[tuple[str, ...]] = ()
+    """So is a span whose instrumentation scope starts with one of these."""
+    keys: ClassVar[Keys] = {"input": (conventions.INPUT,), "output": (conventions.OUTPUT,)}
+    always_json: ClassVar[tuple[str, ...]] = ()
+    """Prefixes of the attributes in which even plain text is JSON."""
+    filler: ClassVar[frozenset[str]] = frozenset()
+    metadata_prefixes: ClassVar[tuple[str, ...]] = ()
+    capture_setting: ClassVar[str] = "map the attributes that hold it under [mapping] in spanscore.toml"
+    """What makes this producer record content."""
+
+    __slots__ = (
+        "attributes", "cut_input", "cut_output", "delegated", "end", "holder", "kind", "layout", "logs", "parent",
+        "span", "start",
+    )  # fmt: skip
+
+    def __init__(self, span: Span, attributes: Attributes, layout: Layout, logs: Sequence[Log]) -> None:
+        self.span = span
+        self.attributes = attributes
+        self.layout = layout
+        self.logs = logs
+        self.parent: Step | None = None
+        self.holder: Step | None = None
+        """The nearest model, tool or retriever span above this one."""
+        self.delegated = False
+        """Inside a tool or a retriever, as a sub-agent is."""
+        self.start = span.start_ns
+        self.end = span.end_ns if span.end_ns > span.start_ns else span.start_ns
+        self.cut_input = self.cut_output = False
+        """Known for certain only once the content has been read."""
+        if conventions.CUT in attributes:
+            names = attributes[conventions.CUT]
+            for name in names if isinstance(names, list) else [names]:
+                if _OUTPUT_NAME.search(str(name)):
+                    self.cut_output = True
+                elif name != conventions.TOOL_DEFINITIONS and not str(name).startswith(conventions.METADATA_PREFIX):
+                    self.cut_input = True
+        self.kind: Kind = self.read_kind()
+
+    def read_kind(self) -> Kind:
+        return "other"
+
+    def data(self, field: Field) -> Any:
+        """The field's value, parsed; None when it was not recorded."""
+        name = self.layout.at.get(field)
+        if name is None or is_hidden(raw := self.attributes[name]):
+            return None
+        value, cut = read(raw, scalars=name in _ALWAYS_JSON or name.startswith(self.always_json))
+        if cut and field in _OUTPUT_FIELDS:
+            self.cut_output = True
+        elif cut and field != "definitions":
+            self.cut_input = True
+        return value
+
+    def label(self, field: Field) -> str | None:
+        """A field that is a name or an id."""
+        name = self.layout.at.get(field)
+        if name is None:
+            return None
+        value = self.attributes[name]
+        return as_name(parse(value, scalars=True) if self.always_json and name.startswith(self.always_json) else value)
+
+    def items(self, prefix: str) -> list[dict[str, Any]]:
+        """The list that was flattened under a prefix."""
+        return [unflatten(shape, self.attributes) for shape in self.layout.shape(prefix)]
+
+    def numbered_messages(self, prefix: str, role: str) -> list[Message]:
+        """The messages that were flattened under a prefix."""
+        attributes = self.attributes
+        messages: list[Message] = []
+        for shape in self.layout.shape(prefix):
+            if len(shape) == 2 and type(text := shape.get("content")) is type(named := shape.get("role")) is str:
+                text, named = attributes[text], attributes[named]
+                # Most messages are a role and plain text, and need none of the general reader's questions.
+                if named in _PLAIN_ROLES and type(text) is str and text[:1] not in "[_<":
+                    messages.append(Message(named, text))
+                    continue
+            messages += read_numbered_message(unflatten(shape, attributes), role)
+        return messages
+
+    def input(self) -> Any:
+        return self.data("input")
+
+    def output(self) -> Any:
+        return self.data("output")
+
+    def prompt(self) -> list[Message]:
+        """What a model was given."""
+        messages = read_messages(self.data("prompt") if "prompt" in self.layout.at else self.input(), "user")
+        if "system" in self.layout.at and not (messages and messages[0].role == "system"):
+            return read_messages(self.data("system"), "system") + messages
+        return messages
+
+    def reply(self) -> list[Message]:
+        if "reply" in self.layout.at:
+            return read_messages(self.data("reply"), "assistant")
+        return reply_in(self.output())
+
+    def usage(self) -> Usage:
+        if "usage" in self.layout.at:
+            return read_usage(self.data("usage"))
+        tokens_in, tokens_out, cache_read, cache_write, total = self.layout.token_names
+        if not (tokens_in or tokens_out):
+            return _NO_USAGE
+        get = self.attributes.get
+        return usage_of(get(tokens_in), get(tokens_out), get(cache_read), get(cache_write), get(total))
+
+    def response_id(self) -> str | None:
+        """The provider's id for the reply, which two spans of one call share."""
+        if "response_id" in self.layout.at:
+            return self.label("response_id")
+        response = as_dict(self.output())
+        return as_name(
+            as_dict(response.get("llm_output")).get("id") if "generations" in response else response.get("id")
+        )
+
+    def first_chunk_ms(self) -> float | None:
+        seconds = as_number(self.data("first_chunk")) if "first_chunk" in self.layout.at else None
+        return None if seconds is None else seconds * 1000
+
+    def definitions(self) -> list[ToolDefinition]:
+        return read_definitions(self.data("definitions")) if "definitions" in self.layout.at else []
+
+    def tool_name(self) -> str:
+        return self.label("tool_name") or self.span.name.removeprefix("execute_tool ")
+
+    def documents(self) -> tuple[Chunk, ...] | None:
+        return read_documents(self.data("documents") if "documents" in self.layout.at else self.output())
+
+    def failed(self) -> bool:
+        return self.span.status_code == STATUS_ERROR or conventions.ERROR_TYPE in self.attributes
+
+    def failure(self) -> str | None:
+        """Why the step failed, if that was recorded."""
+        for event in reversed(self.span.events):
+            if event.name == "exception" and (message := as_name(event.attributes.get("exception.message"))):
+                if "Traceback (most recent call last)" in message:
+                    return message.rstrip().rpartition("\n")[2]
+                kind = as_name(event.attributes.get("exception.type"))
+                return f"{kind.rpartition('.')[2]}: {message}" if kind else message
+        return self.span.status_message or as_name(self.attributes.get(conventions.ERROR_TYPE))
+
+    def completes_a_sibling(self) -> bool:
+        """Whether this span holds the end of a call that an earlier span began."""
+        return False
+
+
+def reply_in(output: Any) -> list[Message]:
+    """A model's output as messages. Data that is no response object is a structured reply, and so its text."""
+    if output is None or output == {}:
+        return []
+    return read_messages(output, "assistant") or (
+        [] if isinstance(output, str) or is_response(output) else [Message("assistant", as_text(output))]
+    )
+
+
+def is_response(data: Any) -> bool:
+    return isinstance(data, dict) and not data.keys().isdisjoint(("choices", "generations", "role", "usage", "content"))

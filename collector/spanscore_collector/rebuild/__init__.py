@@ -1,0 +1,95 @@
+"""Rebuilds the test case that one trace records."""
+
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from spanscore import conventions
+from spanscore_collector.case import Case
+from spanscore_collector.dialects import read_span
+from spanscore_collector.dialects.mapping import Mapping
+from spanscore_collector.dialects.step import Step
+from spanscore_collector.dialects.values import as_name
+from spanscore_collector.prices import Prices
+from spanscore_collector.rebuild.assemble import assemble
+from spanscore_collector.rebuild.facts import read_context, sample_probability
+from spanscore_collector.rebuild.tree import link
+from spanscore_collector.records import Log, Span
+
+VERSION = 1
+"""Raised whenever the same spans would give another case, so that stored cases are derived again."""
+
+
+class Rebuilt(Struct, gc=False):
+    case: Case | None
+    """None when the trace did no LLM work."""
+    kinds: list[str]
+    """For each span. Of several spans that record one call, one has its kind and the rest are steps."""
+    dialects: list[str]
+    name: str
+    service: str | None
+    version: str | None
+    user_id: str | None
+    session_id: str | None
+    root_span_id: str | None
+    start_ns: int
+    end_ns: int
+    error: bool
+    """The root span failed."""
+    sample_probability: float | None
+    metadata: dict[str, Any]
+
+
+class Rebuilder:
+    def __init__(self, config: Path | None) -> None:
+        self._mapping = Mapping(config) or None
+        self._prices = Prices(config)
+
+    def steps(self, spans: list[Span], logs: list[Log]) -> dict[str, Step]:
+        """Each span as its dialect reads it, by span id."""
+        logs_of: dict[str | None, list[Log]] = {}
+        for log in sorted(logs, key=lambda log: log.time_ns or log.observed_ns) if logs else ():
+            logs_of.setdefault(log.span_id, []).append(log)
+        return {span.span_id: read_span(span, logs_of.get(span.span_id, ()), self._mapping) for span in spans}
+
+    def trace(self, spans: list[Span], logs: list[Log]) -> Rebuilt:
+        """Reads the spans of one trace, of which there is at least one. Their order makes no difference."""
+        by_id = self.steps(spans, logs)
+        steps = link(by_id)
+        top = steps[0]
+        root = None if top.span.parent_span_id else top
+        ids, metadata = read_context(steps)
+        session_id = ids.get("mapped_session") or ids.get("session")
+        # Feedback may be given hours later, in a span of its own.
+        timed = [step for step in steps if not _is_feedback(step)] if "feedback" in metadata else None
+        start_ns, end_ns = min([step.start for step in timed or steps]), max([step.end for step in timed or steps])
+        case = assemble(
+            steps, root, self._prices, session_id=session_id, metadata=metadata, start_ns=start_ns, end_ns=end_ns
+        )
+        resource = top.span.resource.attributes
+        given = [by_id[span.span_id] for span in spans]
+        return Rebuilt(
+            case,
+            [step.kind for step in given],
+            [step.dialect for step in given],
+            top.span.name,
+            as_name(resource.get("service.name")),
+            ids.get("version") or as_name(resource.get(conventions.SERVICE_VERSION)),
+            ids.get("user"),
+            session_id,
+            root.span.span_id if root else None,
+            start_ns,
+            end_ns,
+            root is not None and root.failed(),
+            sample_probability(steps),
+            metadata,
+        )
+
+
+def _is_feedback(step: Step) -> bool:
+    return (
+        step.kind == "other"
+        and step.parent is not None
+        and any(entry[1] == "feedback" for entry in step.layout.context)
+    )

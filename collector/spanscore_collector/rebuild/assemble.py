@@ -1,0 +1,127 @@
+"""Puts a case together from a trace's steps."""
+
+from typing import Any
+
+from spanscore import conventions
+from spanscore_collector.case import Case, ToolDefinition
+from spanscore_collector.dialects.step import Step
+from spanscore_collector.prices import Prices
+from spanscore_collector.rebuild.exchange import find_answer, find_question
+from spanscore_collector.rebuild.model_calls import Call, find_calls
+from spanscore_collector.rebuild.passages import find_passages
+from spanscore_collector.rebuild.plain_text import question_in
+from spanscore_collector.rebuild.retrievals import find_retrievals
+from spanscore_collector.rebuild.tool_calls import find_tool_calls
+from spanscore_collector.rebuild.tree import chronological
+
+_MAX_QUERIES = 16
+
+
+def assemble(
+    steps: list[Step],
+    root: Step | None,
+    prices: Prices,
+    *,
+    session_id: str | None,
+    metadata: dict[str, Any],
+    start_ns: int,
+    end_ns: int,
+) -> Case | None:
+    """`steps` has parents before their children. None when the trace did no LLM work."""
+    by_kind: dict[str, list[Step]] = {}
+    dropped = False
+    for step in steps:
+        by_kind.setdefault(step.kind, []).append(step)
+        if step.span.dropped_attributes or step.span.dropped_events:
+            dropped = dropped or step.kind != "other"
+    calls = find_calls(by_kind["llm"]) if "llm" in by_kind else []
+    own_calls = [call for call in calls if not call.step.delegated] or calls
+    if own_calls:
+        final = max(reversed(own_calls), key=_end)
+        first, last = own_calls[0].step, final.step
+    elif work := _work_without_models(steps):
+        final, first, last = None, min(work, key=chronological), max(work, key=lambda step: step.end)
+    else:
+        return None
+
+    retrievals = find_retrievals(by_kind["retriever"]) if "retriever" in by_kind else []
+    queries = [found.query for found in retrievals[:_MAX_QUERIES] if found.query]
+    if "embedding" in by_kind:
+        queries += filter(None, map(_embedded_text, by_kind["embedding"][:_MAX_QUERIES]))
+    question = find_question(first, own_calls, queries)
+    answer = find_answer(last, final, root)
+    retrieved = [chunk.text for found in retrievals for chunk in found.chunks or () if chunk.text]
+    instructions, history, prompts = find_passages(calls, question.text, retrieved)
+
+    definitions = _definitions(calls)
+    asked = replied = False
+    silent = not calls and question.text is None and answer.text is None
+    for call in calls:
+        if call.reply:
+            replied = True
+            asked = (
+                asked or any(message.requests for message in call.reply)
+                if len(call.reply) > 1
+                else asked or bool(call.reply[0].requests)
+            )
+        elif not call.step.failed():
+            silent = True
+    tools = find_tool_calls(by_kind.get("tool", []), calls, definitions) if asked or "tool" in by_kind else []
+    # An embedding or a quoted context without a retriever's span is a retrieval that nobody recorded.
+    unseen_retrieval = question.from_template or "embedding" in by_kind or (silent and not replied)
+
+    cut = [
+        part for part, is_cut in (("attributes", dropped), ("input", question.cut), ("output", answer.cut)) if is_cut
+    ]
+    trace_id = first.span.trace_id
+    return Case(
+        id=trace_id,
+        input=question.text,
+        output=answer.text,
+        retrievals=tuple(retrievals) if retrievals or not unseen_retrieval else None,
+        tools_called=tuple(tools) if tools or not silent else None,
+        model_calls=tuple([call.priced(prices) for call in calls]),
+        instructions=instructions,
+        history=history,
+        prompts=prompts,
+        tool_definitions=tuple(definitions.values()),
+        error=(root.failure() or "the root span failed") if root and root.failed() else None,
+        cut=tuple(cut),
+        finished=root is not None,
+        trace_id=trace_id,
+        root_span_id=root.span.span_id if root else None,
+        output_span_id=answer.span_id,
+        session_id=session_id,
+        start_ns=start_ns,
+        duration_ms=(end_ns - start_ns) / 1e6,
+        metadata=metadata,
+    )
+
+
+def _end(call: Call) -> int:
+    return call.end
+
+
+def _work_without_models(steps: list[Step]) -> list[Step]:
+    """Another library's plain steps are no LLM work, but a function that the user decorated or mapped is."""
+    return [
+        step
+        for step in steps
+        if step.kind in ("agent", "tool", "retriever")
+        or conventions.KIND in step.attributes
+        or (conventions.INPUT in step.attributes and conventions.OUTPUT in step.attributes)
+    ]
+
+
+def _embedded_text(step: Step) -> str | None:
+    return step.label("query") or question_in(step.input())
+
+
+def _definitions(calls: list[Call]) -> dict[str, ToolDefinition]:
+    found: dict[str, ToolDefinition] = {}
+    for call in calls:
+        for step in (call.step, *call.twins):
+            for tool in step.definitions():
+                if tool.name not in found or found[tool.name].parameters is None:
+                    found[tool.name] = tool
+    return found

@@ -1,0 +1,100 @@
+"""The user's question and the final answer, from the outermost span that has each."""
+
+from typing import NamedTuple
+
+from spanscore import conventions
+from spanscore_collector.dialects.messages import last_text
+from spanscore_collector.dialects.step import Step
+from spanscore_collector.dialects.tools import split_arguments
+from spanscore_collector.dialects.values import has_cut_mark
+from spanscore_collector.rebuild.model_calls import Call
+from spanscore_collector.rebuild.plain_text import answer_in, as_json_text, question_in, question_in_template
+from spanscore_collector.rebuild.tree import lineage
+
+_MAX_WRAPPERS = 32
+
+
+class Text(NamedTuple):
+    text: str | None = None
+    span_id: str | None = None
+    cut: bool = False
+    from_template: bool = False
+
+
+def _wrappers(step: Step, call: Call | None) -> list[Step]:
+    """The spans around a piece of work that may hold the application's own input and output, outermost first."""
+    if call is not None:
+        if step.parent is None and not call.twins:
+            return []
+        step = max((step, *call.twins), key=_content_above)
+    return [
+        outer
+        for outer in list(lineage(step))[: -_MAX_WRAPPERS - 1 : -1]
+        if ("input" in outer.layout.at or "output" in outer.layout.at or outer.span.events)
+        and (
+            call is None or conventions.KIND in outer.attributes or (outer is not call.step and outer not in call.twins)
+        )
+    ]
+
+
+def _content_above(step: Step) -> int:
+    return sum("input" in outer.layout.at for outer in lineage(step))
+
+
+def find_question(first: Step, calls: list[Call], queries: list[str]) -> Text:
+    """`first` is the first piece of work, `calls` the application's own model calls, `queries` what was searched for."""
+    wrappers = _wrappers(first, calls[0] if calls else None)
+    for outer in wrappers:
+        if question := question_in(outer.input()):
+            if outer.parent is None or outer.kind == "agent":
+                return Text(question, None, outer.cut_input or has_cut_mark(question))
+            return _bare(question, outer, queries)
+    for outer in wrappers[:1]:
+        if outer.attributes.get(conventions.KIND) and (text := as_json_text(split_arguments(outer.input())[1])):
+            return Text(text, None, outer.cut_input)
+    for call in calls:
+        if question := last_text(call.prompt, "user"):
+            return _bare(question, call.step, queries)
+    return Text()
+
+
+def _bare(text: str, step: Step, queries: list[str]) -> Text:
+    """The question without the template that the application may have put around it."""
+    if "\n" in text:
+        asked = question_in_template(text)
+        for query in queries:
+            # A query that ends a line of the prompt is the question; a word or two from the question is not.
+            if query.count(" ") > 1 and len(query) * 2 < len(text) and f"{query}\n" in f"{text}\n":
+                asked = asked or query
+            if asked and query.startswith(asked) and query in text:
+                return Text(query, None, False, True)
+        if asked:
+            return Text(asked, None, False, True)
+    return Text(text, None, step.cut_input or has_cut_mark(text))
+
+
+def find_answer(last: Step, call: Call | None, root: Step | None) -> Text:
+    """`last` is the piece of work that ended last, and `call` the application's last model call."""
+    reply = call.answer if call else None
+    failed = root is not None and root.failed()
+    for outer in _wrappers(last, call):
+        output = outer.output()
+        answer = answer_in(output, reply)
+        if answer is None and (outer is root or outer.kind == "agent"):
+            answer = as_json_text(output)
+        if answer is not None:
+            if (
+                outer.cut_output
+                and call
+                and reply
+                and reply.startswith(answer[:-80] or answer[:20])
+                and not call.step.cut_output
+            ):
+                break  # the model's span has the same answer whole
+            return Text(answer, outer.span.span_id, outer.cut_output or has_cut_mark(answer))
+        if failed:
+            return Text()
+    # What a model said before the application failed never reached the user.
+    if call is None or reply is None or (failed and root is not call.step):
+        return Text()
+    return Text(reply, call.step.span.span_id, call.step.cut_output or has_cut_mark(reply))

@@ -1,0 +1,113 @@
+"""The text that the models were given: system prompts, earlier turns, and templates that the application filled in."""
+
+import re
+
+from spanscore_collector.case import Passage
+from spanscore_collector.dialects.messages import Message
+from spanscore_collector.dialects.tools import read_result
+from spanscore_collector.dialects.values import as_text, has_cut_mark
+from spanscore_collector.rebuild.model_calls import Call
+
+_RECENT_REPLIES = 16
+_SHORTEST_QUOTE = 20
+_MAX_CHUNKS = 64
+_QUOTED_ASSISTANT = re.compile(r"^(assistant|ai): .*$", re.I | re.M)
+
+
+class OwnWords:
+    """What the models of a trace have said so far, which a later prompt may quote but which is no evidence."""
+
+    __slots__ = ("_lines", "_replies")
+
+    def __init__(self) -> None:
+        self._replies: list[str] = []
+        self._lines: set[str] = set()
+
+    def add(self, reply: str) -> None:
+        if len(reply) >= _SHORTEST_QUOTE:
+            self._replies.append(reply)
+        self._lines.update(reply.split("\n"))
+
+    def removed_from(self, text: str) -> str:
+        if not self._lines:
+            return text
+        for reply in self._replies[-_RECENT_REPLIES:]:
+            if reply in text:
+                text = text.replace(reply, "")
+        if "\n" not in text:
+            return "" if text in self._lines else text
+        return "\n".join(line for line in text.split("\n") if not self._is_own(line))
+
+    def _is_own(self, line: str) -> bool:
+        unlabelled = line.partition(": ")[2] or line.lstrip("-*0123456789. ")
+        return (line in self._lines and line != "") or (
+            len(unlabelled) >= _SHORTEST_QUOTE and unlabelled in self._lines
+        )
+
+
+def find_passages(
+    calls: list[Call], question: str | None, retrieved: list[str]
+) -> tuple[tuple[Passage, ...], tuple[Passage, ...], tuple[Passage, ...]]:
+    """The instructions, the history and the prompts. `retrieved` is not repeated in the prompts."""
+    instructions: list[Passage] = []
+    prompts: list[Passage] = []
+    earlier: list[Message] = []
+    replayed_by = None
+    seen = {question, ""}
+    own_words = OwnWords()
+    for call in calls:
+        step, messages = call.step, call.prompt
+        # A sub-agent's user is another model.
+        start = len(messages) if step.delegated else _turn_start(messages, question, first=call is calls[0])
+        if start > len(earlier) and not step.delegated:
+            earlier, replayed_by = messages[:start], step
+        for index, message in enumerate(messages):
+            text, role = message.text, message.role
+            if text not in seen and (role == "system" or (role == "user" and index >= start)):
+                seen.add(text)
+                cut = step.cut_input or has_cut_mark(text)
+                text = own_words.removed_from(text)
+                if role == "user" and "\n" in text:
+                    text = _without_repeats(text, retrieved)
+                if text and not text.isspace():
+                    (prompts if role == "user" else instructions).append(Passage(role, text, step.span.span_id, cut))
+        if call is not calls[-1] and (reply := call.answer):
+            own_words.add(reply.strip())
+    if replayed_by is None:
+        return tuple(instructions), (), tuple(prompts)
+    history = [
+        Passage(message.role, text, replayed_by.span.span_id, replayed_by.cut_input or has_cut_mark(text))
+        for message in earlier
+        if message.role != "system" and (text := _text_of(message))
+    ]
+    return tuple(instructions), tuple(history), tuple(prompts)
+
+
+def _turn_start(messages: list[Message], question: str | None, *, first: bool) -> int:
+    """The index after the last message of the earlier turns, or 0 if there are none."""
+    if len(messages) < 3 and (not messages or messages[0].role != "assistant"):
+        return 0
+    users = [index for index, message in enumerate(messages) if message.role == "user" and message.text]
+    asking = [index for index in users if question and question in messages[index].text]
+    if exact := [index for index in asking if messages[index].text == question]:
+        asking = exact
+    if not asking and not first:
+        return 0
+    start = (asking or users or [0])[-1]
+    while start and messages[start - 1].role in ("user", "system"):
+        start -= 1
+    return start
+
+
+def _without_repeats(text: str, retrieved: list[str]) -> str:
+    for chunk in retrieved[:_MAX_CHUNKS]:
+        if len(chunk) > 2 * _SHORTEST_QUOTE:
+            text = text.replace(chunk, "[retrieved text]")
+    return _QUOTED_ASSISTANT.sub("", text)
+
+
+def _text_of(message: Message) -> str:
+    if message.role != "tool":
+        return message.text
+    result, _ = read_result(message.result)
+    return "" if result is None else as_text(result)

@@ -1,0 +1,116 @@
+"""Finds the question among a function's arguments, and the answer in its result."""
+
+import re
+from typing import Any
+
+from spanscore_collector.dialects.messages import is_message, last_text, read_messages
+from spanscore_collector.dialects.step import is_response
+from spanscore_collector.dialects.tools import split_arguments
+from spanscore_collector.dialects.values import as_text, is_hidden, is_object_repr
+
+_QUESTION_KEYS = (
+    "question", "user_input", "user_message", "user_msg", "user_query", "user_prompt", "query", "query_str", "message",
+    "input", "task", "q", "messages", "prompt", "text", "msg", "utterance", "content", "inputs", "request", "body",
+)  # fmt: skip
+_ANSWER_KEYS = (
+    "final_answer", "answer", "final_output", "reply", "response", "output_text", "output", "generation", "result",
+    "completion", "text", "content", "message", "messages", "outputs",
+)  # fmt: skip
+_NOT_A_QUESTION = re.compile(
+    r"(^|_)(id|key|token|model|system|instructions?|context|history|user|name|lang|language|locale|url|path|role)$"
+)
+_MAX_NESTING = 4
+
+# A template's last label, as in "Context: ...\n\nQuestion: How long?\nAnswer:".
+_LABELLED = re.compile(
+    r"^[#* ]*(?:user(?:'s)? |customer )?(?:question|query|q)\**:\**\s*(\S.*)|<(?:question|query)>\s*([^<]+)</",
+    re.I | re.M,
+)
+_SPEAKS_OF_CONTEXT = re.compile(r"context|document|source|passage|excerpt", re.I)
+
+
+def question_in(data: Any, depth: int = _MAX_NESTING) -> str | None:
+    """The user's words in a call's arguments: text, a list of messages, or a request that holds either."""
+    if isinstance(data, str):
+        return None if not data or is_hidden(data) or is_object_repr(data) else data
+    if not depth or not isinstance(data, dict | list):
+        return None
+    if isinstance(data, list) or is_message(data):
+        spoken = [item for item in data if not isinstance(item, str)] if isinstance(data, list) else data
+        return last_text(read_messages(spoken, "user"), "user") if spoken else question_in(data[-1:] and data[-1])
+    positional, named = split_arguments(data)
+    for value in (named[key] for key in _QUESTION_KEYS if key in named):
+        if question := question_in(value, depth - 1):
+            return question
+    # No name tells, so take the first argument that reads like a sentence, else the first that is text.
+    others = [*positional, *(value for key, value in named.items() if not _NOT_A_QUESTION.search(key))]
+    found = [text for value in others if (text := _unnamed_question(value, depth - 1))]
+    return next((text for text in found if " " in text or not text.isascii()), found[0] if found else None)
+
+
+def _unnamed_question(value: Any, depth: int) -> str | None:
+    if isinstance(value, dict) and not is_message(value):
+        value = {key: value[key] for key in _QUESTION_KEYS if key in value}
+    elif isinstance(value, list) and not any(map(is_message, value)):
+        return None
+    return question_in(value, depth)
+
+
+def question_in_template(text: str) -> str | None:
+    """The question that a prompt sets apart from the context that it quotes."""
+    if "\n" not in text or not _SPEAKS_OF_CONTEXT.search(text):
+        return None
+    labelled = _LABELLED.findall(text)
+    return "".join(labelled[-1]).strip() if labelled else None
+
+
+def answer_in(data: Any, reply: str | None, depth: int = _MAX_NESTING) -> str | None:
+    """The text for the user in a result. `reply` is the model's last, which settles doubts."""
+    if isinstance(data, str):
+        return None if is_hidden(data) or is_object_repr(data) else data
+    if not depth or not data or not isinstance(data, dict | list):
+        return None
+    if is_message(data) or (isinstance(data, list) and is_message(data[-1])) or _is_model_response(data):
+        messages = read_messages(data, "assistant")
+        return messages[-1].text or None if messages and messages[-1].role == "assistant" else None
+    if isinstance(data, list):
+        return _answer_in_list(data, reply)
+    for value in (data[key] for key in _ANSWER_KEYS if key in data):
+        if answer := answer_in(value, reply, depth - 1):
+            return answer
+    values = list(data.values())
+    if reply and reply in values:
+        return reply
+    return answer_in(values[0], reply, depth - 1) if len(values) == 1 and isinstance(values[0], dict) else None
+
+
+def _is_model_response(data: Any) -> bool:
+    return is_response(data) and ("choices" in data or "generations" in data or data.get("object") == "response")
+
+
+def _answer_in_list(items: list[Any], reply: str | None) -> str | None:
+    """A list is a stream's pieces, or a tuple such as (answer, sources)."""
+    if reply and reply in items:
+        return reply
+    if all(isinstance(item, str) for item in items):
+        joined = "".join(items)
+        pieces = joined == reply or any(item != item.strip() for item in items)
+        return joined if pieces or len(items) == 1 else None
+    return items[0] if isinstance(items[0], str) else None
+
+
+def is_conversation(data: Any) -> bool:
+    """Whether the data is messages or a framework's state, which would be no use shown as JSON."""
+    if isinstance(data, list):
+        return any(
+            is_message(item) or (isinstance(item, dict) and ("choices" in item or "update" in item))
+            for item in data[-1:]
+        )
+    return isinstance(data, dict) and ("messages" in data or is_message(data) or _is_model_response(data))
+
+
+def as_json_text(data: Any) -> str | None:
+    """Structured data that holds no text to single out."""
+    if data is None or isinstance(data, str) or data in ({}, []) or is_conversation(data):
+        return None
+    return as_text(data)
