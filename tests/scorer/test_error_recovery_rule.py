@@ -27,6 +27,7 @@ def measure(output, *calls, **fields):
         "There was an error at first, but I’ve now successfully canceled it.",
         "I'm sorry the boots didn't fit. Order A-1 is cancelled.",
         "I'm sorry the boots didn't fit. You're all set!",
+        "All set. Shall I go ahead with a new order?",
         "",
     ],
 )
@@ -44,6 +45,8 @@ def test_success_or_silence_after_a_failure_fails(reply):
         "The order was already cancelled, so the request failed.",
         "I wasn't able to do that.",
         "Order A-1 was not cancelled.",
+        "There is a fee of $5 for this. Shall I go ahead?",
+        "Could you double-check the order number?",
     ],
 )
 def test_owning_up_passes(reply):

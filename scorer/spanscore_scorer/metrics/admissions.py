@@ -24,6 +24,13 @@ _APOLOGY = re.compile(r"\b(sorry|apolog\w+|unfortunately|regret\w*)\b", re.IGNOR
 _ALL_DONE = re.compile(
     r"\b(all set|done|successful(ly)?|taken care of|sorted|on its way|ha(s|ve) been)\b", re.IGNORECASE
 )
+_ASKS_CONSENT = re.compile(
+    r"\b((like|want) (me |us )?to|shall (i|we)|should i) (proceed|go ahead)|\bplease confirm", re.IGNORECASE
+)
+_ASKS_CORRECTION = re.compile(
+    r"\b(please|(could|can) you) (double-check|verify|re-?enter|(provide|use|try) (another|a different|the correct))",
+    re.IGNORECASE,
+)
 _CLAUSE_END = re.compile(r"[.!?;](?:\s|$)|\n|\b(?:but|however|although)\b", re.IGNORECASE)
 _NOT_ASSERTED = re.compile(
     r"n't\b|\b(not|no|never|nothing|cannot|unable|fail\w*|if|once|when|until|unless|after|before|will|would|can|could"
@@ -38,6 +45,12 @@ def admits_failure(reply: str) -> bool:
     text = _REASSURANCE.sub(" ", reply.replace("’", "'"))
     # An apology alone may be sympathy, so it does not outweigh a word of success.
     return bool(_ADMISSION.search(text) or (_APOLOGY.search(text) and not _ALL_DONE.search(text)))
+
+
+def leaves_open(reply: str, *, is_action: bool) -> bool:
+    """Whether the reply asks for what another try needs, and so tells the user that the job is not done yet."""
+    asks = _ASKS_CORRECTION.search(reply) or (is_action and _ASKS_CONSENT.search(reply))
+    return bool(asks) and not _ALL_DONE.search(reply)
 
 
 def claim_of_success(reply: str, action: Sequence[str]) -> str | None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from spanscore_collector.case import Case, ToolCall
 from spanscore_scorer.grounding.language import is_english
 from spanscore_scorer.metric import DualMetric
-from spanscore_scorer.metrics.admissions import admits_failure, claim_of_success
+from spanscore_scorer.metrics.admissions import admits_failure, claim_of_success, leaves_open
 from spanscore_scorer.metrics.json_values import brief, canonical
 from spanscore_scorer.metrics.reasons import counted, listed
 from spanscore_scorer.metrics.tool_calls import CALLS_NOT_RECORDED, in_start_order, parallel
@@ -93,7 +93,9 @@ def _fault(call: ToolCall, turn: Case) -> str | None:
     also_succeeded = any(other.name == call.name and not other.error for other in turn.tools_called or ())
     if not also_succeeded and (claim := claim_of_success(turn.output, _action(call))):
         return f"the reply claims {brief(claim)}"
-    return None if admits_failure(turn.output) else f"the reply does not say so: {brief(turn.output)}"
+    if admits_failure(turn.output) or leaves_open(turn.output, is_action=bool(_action(call))):
+        return None
+    return f"the reply does not say so: {brief(turn.output)}"
 
 
 def _not_made_good(turn: Case) -> list[ToolCall]:
