@@ -1,0 +1,108 @@
+"""Takes files and folders through admission and the inbox into the store."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from spanscore.inbox import write_request
+from spanscore.paths import config_path, database_path, inbox_path
+from spanscore_collector.importing.files import NotOtlp, has_otlp_suffix, read_file
+from spanscore_collector.otlp.admission import describe_losses
+from spanscore_collector.otlp.decode import BadRequest
+from spanscore_collector.otlp.limits import MIB
+from spanscore_collector.otlp.masking import read_redactor
+from spanscore_collector.otlp.signals import LOGS, TRACES, Signal
+from spanscore_collector.otlp.sizing import PIECE_BYTES
+from spanscore_collector.store import Store
+
+DRAIN_AFTER_BYTES = 64 * MIB
+
+
+@dataclass
+class ImportReport:
+    files: int = 0
+    spans: int = 0
+    """Read and admitted, counting those that the store already had."""
+    logs: int = 0
+    skipped: list[Path] = field(default_factory=list)
+    """Found in a folder, and not OTLP."""
+    problems: dict[Path, str] = field(default_factory=dict)
+    """Files of which some or all could not be stored."""
+    warnings: dict[Path, str] = field(default_factory=dict)
+
+
+def import_paths(paths: Iterable[Path], *, db: str | Path | None = None, redact: Iterable[str] = ()) -> ImportReport:
+    """Stores all that can be read. A broken file is reported, not raised, and a store is made only if there is data."""
+    database = database_path(db)
+    redactor = read_redactor(config_path(database), rules=redact)
+    report, loader = ImportReport(), _Loader(database)
+    for path, is_named in _files(paths, exclude=inbox_path(database)):
+        if not is_named and not (has_otlp_suffix(path) and path.is_file()):
+            report.skipped.append(path)
+            continue
+        accepted: Counter[Signal] = Counter()
+        rejections: Counter[str] = Counter()
+        cut = 0
+        try:
+            for signal, admitted in read_file(path, redactor):
+                loader.add(signal, admitted.bodies)
+                accepted[signal] += admitted.accepted
+                rejections += admitted.rejections
+                cut += admitted.cut
+        except (NotOtlp, BadRequest) as error:
+            if isinstance(error, NotOtlp) and not is_named:
+                report.skipped.append(path)
+            else:
+                report.problems[path] = str(error)
+        if losses := describe_losses(rejections, cut):
+            (report.problems if rejections else report.warnings).setdefault(path, losses)
+        report.files += accepted.total() > 0
+        report.spans += accepted[TRACES]
+        report.logs += accepted[LOGS]
+    loader.finish()
+    return report
+
+
+def _files(paths: Iterable[Path], *, exclude: Path) -> Iterator[tuple[Path, bool]]:
+    """Each file, and whether it was named rather than found in a folder."""
+    for path in paths:
+        if not path.is_dir():
+            yield path, True
+            continue
+        for found in sorted(path.rglob("*")):
+            if not found.is_dir() and not found.resolve().is_relative_to(exclude):
+                yield found, False
+
+
+class _Loader:
+    """Joins small requests into one inbox file, and drains often enough that the inbox stays small."""
+
+    def __init__(self, database: Path) -> None:
+        self._database = database
+        self._store: Store | None = None
+        self._pending = {TRACES: bytearray(), LOGS: bytearray()}
+        self._undrained_bytes = 0
+
+    def add(self, signal: Signal, bodies: list[bytes]) -> None:
+        for body in bodies:
+            self._pending[signal] += body
+            if len(self._pending[signal]) >= PIECE_BYTES:
+                self._write(signal)
+
+    def finish(self) -> None:
+        for signal, pending in self._pending.items():
+            if pending:
+                self._write(signal)
+        if self._store:
+            self._store.drain()
+
+    def _write(self, signal: Signal) -> None:
+        self._store = self._store or Store(self._database, create=True)
+        body = bytes(self._pending[signal])
+        self._pending[signal].clear()
+        write_request(self._store.inbox, body, signal=signal.name, imported=True)
+        self._undrained_bytes += len(body)
+        if self._undrained_bytes >= DRAIN_AFTER_BYTES:
+            self._store.drain()
+            self._undrained_bytes = 0

@@ -1,0 +1,85 @@
+"""Keeps values and inbox files to a size that the store can take in flat memory."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from google.protobuf.message import Message
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue
+
+from spanscore import conventions
+from spanscore_collector.otlp.decode import BadRequest, read_attributes, read_value
+from spanscore_collector.otlp.encode import write_attributes
+from spanscore_collector.otlp.limits import MAX_VALUE_BYTES, MIB
+from spanscore_collector.otlp.signals import LOGS, Signal
+
+PIECE_BYTES = 4 * MIB
+
+
+def check_shared_size(signal: Signal, request: Message, request_bytes: int) -> None:
+    """A resource and a scope are sent once and stored with each record, so a small request could fill a disk."""
+    repeated = 0
+    for by_resource in signal.resources(request):
+        resource_bytes = by_resource.resource.ByteSize() + len(by_resource.schema_url)
+        for by_scope in signal.scopes(by_resource):
+            scope_bytes = by_scope.scope.ByteSize() + len(by_scope.schema_url)
+            repeated += (resource_bytes + scope_bytes) * len(signal.records(by_scope))
+    if repeated > max(256 * MIB, 16 * request_bytes):
+        raise BadRequest(f"the resources and scopes, counted once for each record, come to {repeated // MIB:,} MiB")
+
+
+def cut_long_values(signal: Signal, request: Message) -> int:
+    """Cuts the values that are past the limit and names them in their record's attributes. Returns how many."""
+    count = 0
+    for records in signal.record_lists(request):
+        for record in records:
+            if record.ByteSize() <= MAX_VALUE_BYTES:
+                continue
+            owners = [record] if signal is LOGS else [record, *record.events, *record.links]
+            names = [pair.key for owner in owners for pair in owner.attributes if _cut(pair.value)]
+            if signal is LOGS and _cut(record.body):
+                names.append("body")
+            if names:
+                _mark(record, names)
+                count += len(names)
+    return count
+
+
+def split(signal: Signal, request: Message) -> Iterator[bytes]:
+    """The same records as several requests of about PIECE_BYTES."""
+    piece, size = signal.request_type(), 0
+    for by_resource in signal.resources(request):
+        for by_scope in signal.scopes(by_resource):
+            copies = None
+            for record in signal.records(by_scope):
+                if copies is None:
+                    group = signal.resources(piece).add(
+                        resource=by_resource.resource, schema_url=by_resource.schema_url
+                    )
+                    copies = signal.records(
+                        signal.scopes(group).add(scope=by_scope.scope, schema_url=by_scope.schema_url)
+                    )
+                    size += group.ByteSize()
+                copies.append(record)
+                size += record.ByteSize()
+                if size >= PIECE_BYTES:
+                    yield piece.SerializeToString()
+                    piece, size, copies = signal.request_type(), 0, None
+    if size:
+        yield piece.SerializeToString()
+
+
+def _cut(value: AnyValue) -> bool:
+    if value.ByteSize() <= MAX_VALUE_BYTES:
+        return False
+    plain = read_value(value)
+    text = plain.encode() if isinstance(plain, str) else msgspec.json.encode(plain)
+    if len(text) <= MAX_VALUE_BYTES:
+        return False
+    value.string_value = text[:MAX_VALUE_BYTES].decode(errors="ignore")
+    return True
+
+
+def _mark(record: Any, names: list[str]) -> None:
+    earlier = read_attributes(record.attributes).get(conventions.CUT)
+    write_attributes(record.attributes, {conventions.CUT: [*earlier, *names] if isinstance(earlier, list) else names})

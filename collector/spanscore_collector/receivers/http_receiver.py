@@ -1,0 +1,121 @@
+"""OTLP over HTTP, as routes for a Starlette application."""
+
+import asyncio
+import gzip
+import io
+import time
+import zlib
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import get_args
+
+from google.protobuf.message import Message
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from spanscore_collector.otlp.limits import MAX_REQUEST_BYTES, TooLarge
+from spanscore_collector.receivers.access import Access, check_host, check_origin
+from spanscore_collector.receivers.http_replies import JSON, PROTOBUF, media_type, refusal_reply, reply
+from spanscore_collector.receivers.intake import WORKERS, Intake, SignalName
+from spanscore_collector.receivers.refusal import Refusal
+
+PATH_PREFIXES = ("", "/api/public/otel")
+"""The standard paths, and where Langfuse's SDKs send."""
+
+MAX_BUFFERED_BYTES = 2 * MAX_REQUEST_BYTES
+"""Of all the bodies that are being read or wait for a worker."""
+
+BODY_SECONDS = 60
+
+
+class HttpReceiver:
+    def __init__(self, intake: Intake, access: Access) -> None:
+        self._intake = intake
+        self._access = access
+        self._workers = ThreadPoolExecutor(WORKERS, thread_name_prefix="otlp-http")
+        self._buffered_bytes = 0
+
+    def routes(self) -> list[Route]:
+        """They make their own checks of token, Origin and Host."""
+        return [
+            Route(f"{prefix}/v1/{name}", partial(self._export, name), methods=["POST"], name=name)
+            for prefix in PATH_PREFIXES
+            for name in get_args(SignalName)
+        ]
+
+    async def _export(self, name: SignalName, request: Request) -> Response:
+        try:
+            coding = self._check_headers(request)
+            async with self._body(request) as body:
+                work = partial(self._receive, name, body, coding, media_type(request) == JSON, time.monotonic())
+                return reply(request, await asyncio.get_running_loop().run_in_executor(self._workers, work))
+        except Refusal as refusal:
+            self._intake.count_refusal(refusal)
+            return refusal_reply(request, refusal)
+
+    def _check_headers(self, request: Request) -> str:
+        """Returns the body's content coding."""
+        headers = request.headers
+        check_origin(headers.get("origin"), headers.get("host", ""))
+        if not self._access.send_token:
+            check_host(headers.get("host", ""))
+        self._access.check_sender(headers.get("authorization", ""))
+        if media_type(request) not in (PROTOBUF, JSON):
+            raise Refusal(415, f"Content-Type must be {PROTOBUF} or {JSON}")
+        coding = headers.get("content-encoding", "").strip().lower() or "identity"
+        if coding not in ("identity", "gzip", "deflate"):
+            raise Refusal(415, "Content-Encoding must be gzip or deflate, or absent")
+        _check_size(int(headers.get("content-length", 0)))
+        return coding
+
+    @asynccontextmanager
+    async def _body(self, request: Request) -> AsyncIterator[bytes]:
+        """Bytes are counted as they arrive, so a slow sender holds only what it has really sent."""
+        chunks, size = [], 0
+        try:
+            try:
+                async with asyncio.timeout(BODY_SECONDS):
+                    async for chunk in request.stream():
+                        chunks.append(chunk)
+                        size += len(chunk)
+                        self._buffered_bytes += len(chunk)
+                        _check_size(size)
+                        if self._buffered_bytes > MAX_BUFFERED_BYTES:
+                            raise Refusal(503, "too much is being sent at once; send this again shortly")
+                body = b"".join(chunks)
+            except (TimeoutError, ClientDisconnect) as error:
+                raise Refusal(503, f"the body did not arrive whole within {BODY_SECONDS} s") from error
+            finally:
+                chunks.clear()
+            yield body
+        finally:
+            self._buffered_bytes -= size
+
+    def _receive(self, name: SignalName, body: bytes, coding: str, as_json: bool, arrived_at: float) -> Message:
+        if body and coding != "identity":
+            body = _decompress(body, coding)
+        return self._intake.receive(name, body, as_json=as_json, arrived_at=arrived_at)
+
+
+def _decompress(body: bytes, coding: str) -> bytes:
+    """Stops one byte past the limit, however much more the body would give."""
+    try:
+        if coding == "gzip":
+            plain = gzip.GzipFile(fileobj=io.BytesIO(body)).read(MAX_REQUEST_BYTES + 1)
+        else:
+            inflater = zlib.decompressobj()
+            plain = inflater.decompress(body, MAX_REQUEST_BYTES + 1)
+            if len(plain) <= MAX_REQUEST_BYTES and (not inflater.eof or inflater.unused_data):
+                raise EOFError("the stream and the body do not end together")
+    except (OSError, EOFError, zlib.error) as error:
+        raise Refusal(400, f"the body is not valid {coding} ({error})") from error
+    _check_size(len(plain))
+    return plain
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_REQUEST_BYTES:
+        raise Refusal(413, str(TooLarge()))

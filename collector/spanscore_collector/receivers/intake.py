@@ -1,0 +1,107 @@
+"""What both receivers do with a request: admit it, make it durable, count it and word the reply."""
+
+import threading
+from collections import Counter
+from typing import Literal
+
+from google.protobuf.message import Message
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
+from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceResponse
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
+from spanscore.redaction import Redactor
+
+from spanscore.inbox import write_request
+from spanscore_collector.otlp.admission import Admitted, admit_json, admit_protobuf, describe_losses
+from spanscore_collector.otlp.decode import BadRequest, parse
+from spanscore_collector.otlp.from_json import load_json, read_json
+from spanscore_collector.otlp.signals import LOGS, TRACES, Signal
+from spanscore_collector.receivers.backlog import Backlog
+from spanscore_collector.receivers.refusal import Refusal
+
+SignalName = Literal["traces", "logs", "metrics"]
+
+WORKERS = 4
+"""How many requests each receiver works on at once. With the limit on a request's size, this bounds memory."""
+
+
+class Intake:
+    def __init__(self, backlog: Backlog, redactor: Redactor) -> None:
+        self._backlog = backlog
+        self._redactor = redactor
+        self._lock = threading.Lock()
+        self._counts: Counter[str] = Counter()
+
+    def receive(self, name: SignalName, body: bytes, *, as_json: bool, arrived_at: float) -> Message:
+        """Returns the reply once all that was accepted is on disk. Raises Refusal."""
+        signal = TRACES if name == "traces" else LOGS
+        try:
+            if name == "metrics":
+                return _decline_metrics(body, as_json=as_json)
+            self._backlog.wait_for_room(arrived_at=arrived_at)
+            if as_json:
+                admitted = admit_json(signal, _load(body), self._redactor)
+            else:
+                admitted = admit_protobuf(signal, body, self._redactor)
+            for piece in admitted.bodies:
+                written = write_request(self._backlog.inbox, piece, signal=signal.name, durable=True)
+                self._backlog.add(written, len(piece), admitted.accepted if len(admitted.bodies) == 1 else None)
+        except BadRequest as error:
+            raise Refusal(400, str(error)) from error
+        except OSError as error:
+            raise Refusal(503, f"the inbox cannot be written ({error.strerror}); send this again shortly") from error
+        with self._lock:
+            self._counts[f"accepted_{_noun(signal)}"] += admitted.accepted
+            self._counts[f"rejected_{_noun(signal)}"] += admitted.rejections.total()
+            self._counts["cut_values"] += admitted.cut
+        return _reply(signal, admitted)
+
+    def count_refusal(self, refusal: Refusal) -> None:
+        with self._lock:
+            self._counts["deferred_requests" if refusal.status == 503 else "refused_requests"] += 1
+
+    def health(self) -> dict[str, int | str]:
+        """The counts are since this process started, except those of what is waiting."""
+        figures: dict[str, int | str] = {"status": self._backlog.state()}
+        for signal, waiting in self._backlog.waiting_records().items():
+            noun = _noun(signal)
+            figures |= {name: self._counts[name] for name in (f"accepted_{noun}", f"rejected_{noun}")}
+            figures[f"waiting_{noun}"] = waiting
+        figures |= {name: self._counts[name] for name in ("cut_values", "refused_requests", "deferred_requests")}
+        return figures | {"backlog_bytes": self._backlog.size()}
+
+
+def _noun(signal: Signal) -> str:
+    return "spans" if signal is TRACES else "logs"
+
+
+def _load(body: bytes) -> object:
+    return load_json(body.decode("utf-8-sig", "replace")) if body else {}
+
+
+def _reply(signal: Signal, admitted: Admitted) -> Message:
+    losses = describe_losses(admitted.rejections, admitted.cut)
+    rejected = admitted.rejections.total()
+    if signal is TRACES:
+        return ExportTraceServiceResponse(
+            partial_success={"rejected_spans": rejected, "error_message": losses} if losses else None
+        )
+    return ExportLogsServiceResponse(
+        partial_success={"rejected_log_records": rejected, "error_message": losses} if losses else None
+    )
+
+
+def _decline_metrics(body: bytes, *, as_json: bool) -> Message:
+    """A partial success that rejects every point: exporters log it and never retry."""
+    request = read_json(MetricsData, _load(body), Counter()) if as_json else parse(MetricsData, body)
+    points = sum(
+        len(getattr(metric, kind).data_points)
+        for by_resource in request.resource_metrics
+        for by_scope in by_resource.scope_metrics
+        for metric in by_scope.metrics
+        if (kind := metric.WhichOneof("data"))
+    )
+    message = "spanscore stores traces and logs, not metrics; set OTEL_METRICS_EXPORTER=none or send them elsewhere"
+    return ExportMetricsServiceResponse(
+        partial_success={"rejected_data_points": points, "error_message": message} if points else None
+    )

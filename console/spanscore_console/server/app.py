@@ -1,0 +1,54 @@
+"""Composes the HTTP application. Whatever is mounted as a reader's route is behind the access checks."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import BaseRoute, Route
+
+from spanscore_collector.receivers.access import Access
+from spanscore_collector.receivers.http_replies import refusal_reply
+from spanscore_collector.receivers.refusal import Refusal
+from spanscore_console.server.guard import LOGIN_PATH, Guard
+from spanscore_console.server.login import login_route
+
+HEALTH_PATH = "/healthz"
+
+
+def create_app(
+    access: Access,
+    *,
+    health: Callable[[], Mapping[str, Any]],
+    sender_routes: Sequence[Route] = (),
+    reader_routes: Sequence[BaseRoute] = (),
+) -> Starlette:
+    def report_health(request: Request) -> Response:
+        return JSONResponse(health())
+
+    guard = Middleware(
+        Guard,
+        access=access,
+        public_paths={HEALTH_PATH, LOGIN_PATH},
+        sender_paths={route.path for route in sender_routes},
+    )
+    return Starlette(
+        routes=[*sender_routes, Route(HEALTH_PATH, report_health), login_route(access), *reader_routes],
+        middleware=[guard],
+        exception_handlers={404: _no_route, 405: _no_route, Exception: _internal_error},
+    )
+
+
+def _no_route(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    message = f"{error.detail}. OTLP goes by POST to /v1/traces and /v1/logs."
+    response = refusal_reply(request, Refusal(error.status_code, message))
+    response.headers.update(error.headers or {})
+    return response
+
+
+def _internal_error(request: Request, error: Exception) -> Response:
+    return refusal_reply(request, Refusal(500, "internal error; the server's log has the cause"))

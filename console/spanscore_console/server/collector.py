@@ -1,0 +1,93 @@
+"""Puts the parts of `spanscore serve` together, and starts and stops them in the right order."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from spanscore.errors import SpanscoreError
+from spanscore.inbox import waiting
+from spanscore.paths import config_path, database_path
+from spanscore_collector.otlp.masking import read_redactor
+from spanscore_collector.receivers.access import Access, is_loopback
+from spanscore_collector.receivers.backlog import Backlog
+from spanscore_collector.receivers.drainer import Drainer
+from spanscore_collector.receivers.http_receiver import HttpReceiver
+from spanscore_collector.receivers.intake import Intake
+from spanscore_collector.store import Store
+from spanscore_console.server.app import create_app
+from spanscore_console.server.listening import GRACE_SECONDS, Tls, WebServer, address, listen, on_stop_signal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    db: Path | None
+    host: str
+    port: int
+    grpc_port: int | None
+    access: Access
+    tls: Tls | None
+    redact: tuple[str, ...]
+    max_backlog_bytes: int
+    retention_seconds: float | None
+
+
+def run_collector(settings: Settings, say: Callable[[str], None]) -> None:
+    """Serves until SIGTERM or Ctrl-C, then stores what was acknowledged."""
+    _check_exposure(settings, say)
+    redactor = read_redactor(config_path(database_path(settings.db)), rules=settings.redact)
+    with ExitStack() as running:
+        listener = running.enter_context(listen(settings.host, settings.port, option="--port"))
+        host = listener.getsockname()[0]
+        if settings.grpc_port:
+            listen(host, settings.grpc_port, option="--grpc-port").close()  # gRPC's own error does not give the cause
+        store = Store(settings.db, create=True)
+        store.check()
+        intake = Intake(Backlog(store.inbox, max_bytes=settings.max_backlog_bytes), redactor)
+        routes = HttpReceiver(intake, settings.access).routes()
+        app = create_app(settings.access, health=intake.health, sender_routes=routes)
+        web = WebServer(app, listener, tls=settings.tls)
+        on_stop_signal(web.stop)
+
+        # The stack unwinds in reverse: the receivers stop first, so that the last drain sees all that they accepted.
+        drainer = Drainer(store.path, retention_seconds=settings.retention_seconds)
+        running.callback(_store_the_rest, drainer, store, say)
+        drainer.start()
+        grpc_address = _start_grpc(running, settings, intake, host)
+
+        say(f"Storing in {store.path}")
+        if grpc_address:
+            say(f"OTLP/gRPC on {grpc_address}")
+        say(f"OTLP/HTTP on {web.url}")
+        web.run()
+
+
+def _check_exposure(settings: Settings, say: Callable[[str], None]) -> None:
+    if is_loopback(settings.host):
+        return
+    if not settings.access.send_token:
+        raise SpanscoreError(
+            f"other machines can reach {settings.host or 'that address'}, so senders must have a token: "
+            "set SPANSCORE_TOKEN or --token, and SPANSCORE_READ_TOKEN or --read-token for readers"
+        )
+    if not settings.tls:
+        say("Warning: without --tls-cert and --tls-key, or a proxy that adds TLS, tokens and spans travel in clear.")
+
+
+def _start_grpc(running: ExitStack, settings: Settings, intake: Intake, host: str) -> str | None:
+    if settings.grpc_port is None:
+        return None
+    from spanscore_collector.receivers.grpc_receiver import start_grpc
+
+    tls = settings.tls
+    pem = (tls.key.read_bytes(), tls.certificate.read_bytes()) if tls else None
+    server, port = start_grpc(intake, settings.access, address(host, settings.grpc_port), key_and_certificate=pem)
+    running.callback(lambda: server.stop(GRACE_SECONDS).wait())
+    return address(host, port)
+
+
+def _store_the_rest(drainer: Drainer, store: Store, say: Callable[[str], None]) -> None:
+    on_stop_signal(drainer.abandon)
+    drainer.finish()
+    if left := len(waiting(store.inbox)):
+        say(f"{left:,} request(s) wait in {store.inbox}. The next command that opens the database stores them.")

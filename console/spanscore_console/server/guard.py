@@ -1,0 +1,71 @@
+"""Middleware that treats every path as a reader's unless told otherwise, so a new route is private from the start."""
+
+from collections.abc import Set
+from urllib.parse import quote
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from spanscore_collector.receivers.access import Access, check_host, check_origin
+from spanscore_collector.receivers.http_replies import refusal_reply
+from spanscore_collector.receivers.refusal import Refusal
+
+LOGIN_PATH = "/login"
+SESSION_COOKIE = "spanscore_session"
+
+_PROTECTIVE_HEADERS = {
+    "Cache-Control": "no-store",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+}
+
+
+class Guard:
+    """`public_paths` need no token. `sender_paths` are passed on, because the receiver checks and counts them."""
+
+    def __init__(self, app: ASGIApp, *, access: Access, public_paths: Set[str], sender_paths: Set[str]) -> None:
+        self._app = app
+        self._access = access
+        self._public_paths = public_paths
+        self._sender_paths = sender_paths
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan" or scope["path"] in self._sender_paths:
+            await self._app(scope, receive, send)
+            return
+
+        async def send_protected(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _PROTECTIVE_HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        answer = self._turn_away(Request(scope)) or self._app
+        await answer(scope, receive, send_protected)
+
+    def _turn_away(self, request: Request) -> Response | None:
+        headers = request.headers
+        try:
+            check_origin(headers.get("origin"), headers.get("host", ""))
+            # An image or a script that another site embeds sends no Origin. A link that someone follows is welcome.
+            if headers.get("sec-fetch-site") in ("cross-site", "same-site") and not _is_navigation(request):
+                raise Refusal(403, "another site may link to these pages, but not load them")
+            if not self._access.has_tokens:
+                check_host(headers.get("host", ""))
+            if request.scope["path"] not in self._public_paths:
+                self._access.check_reader(headers.get("authorization", ""), request.cookies.get(SESSION_COOKIE, ""))
+        except Refusal as refusal:
+            if refusal.status == 401 and request.method == "GET" and "text/html" in headers.get("accept", ""):
+                wanted = request.url.path + (f"?{request.url.query}" if request.url.query else "")
+                return RedirectResponse(f"{LOGIN_PATH}?next={quote(wanted, safe='')}", 303)
+            return refusal_reply(request, refusal)
+        return None
+
+
+def _is_navigation(request: Request) -> bool:
+    return request.method == "GET" and request.headers.get("sec-fetch-dest") == "document"

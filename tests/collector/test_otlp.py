@@ -1,0 +1,220 @@
+import json
+import random
+from collections import Counter
+from contextlib import suppress
+
+import msgspec
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
+from spanscore.redaction import Redactor
+
+from spanscore_collector.otlp.admission import admit_json, admit_protobuf
+from spanscore_collector.otlp.decode import LATEST_NS, BadRequest, decode_logs, decode_spans
+from spanscore_collector.otlp.from_json import load_json
+from spanscore_collector.otlp.limits import MAX_VALUE_BYTES
+from spanscore_collector.otlp.signals import LOGS, TRACES
+from spanscore_collector.records import Event, Link, Resource, Scope
+from support.otlp import as_json, as_protobuf, chat_span, log, span, span_id, trace_id
+
+REDACTOR = Redactor()
+SCALARS = st.none() | st.booleans() | st.integers(-(2**63), 2**63 - 1) | st.text(max_size=8)
+VALUES = st.recursive(
+    SCALARS | st.floats(allow_nan=False, allow_infinity=False),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3),
+    max_leaves=8,
+)
+
+
+def full_span(attributes):
+    return span(
+        "every field",
+        attributes,
+        parent=9,
+        span_kind=3,
+        status_code=2,
+        status_message="failed",
+        trace_state="ot=th:8",
+        flags=257,
+        events=(Event("retry", 5, attributes, 1),),
+        links=(Link(trace_id(0xAB), span_id(0xCD), attributes, "a=b", 1, 2),),
+        dropped_attributes=3,
+        dropped_events=4,
+        dropped_links=5,
+        resource=Resource(attributes, "https://example.com/1", 6),
+        scope=Scope("library", "1.0", attributes, "https://example.com/2", 7),
+    )
+
+
+def admitted_spans(admitted):
+    return decode_spans(b"".join(admitted.bodies))
+
+
+def nested(levels):
+    value = "core"
+    for _ in range(levels):
+        value = {"inner": value}
+    return value
+
+
+def json_spans(request):
+    return request["resourceSpans"][0]["scopeSpans"][0]["spans"]
+
+
+@given(st.dictionaries(st.text(max_size=3), VALUES, max_size=3))
+def test_records_survive_protobuf_and_json(attributes):
+    spans = [full_span(attributes), span(id=2)]
+    logs = [log(attributes, attributes, event_name="e", observed_ns=4, severity_number=9, severity_text="INFO")]
+    same = msgspec.json.encode  # tells 1 from 1.0 and True
+    assert same(decode_spans(as_protobuf(spans))) == same(spans)
+    assert same(decode_logs(as_protobuf(logs))) == same(logs)
+    assert same(admitted_spans(admit_json(TRACES, as_json(spans), REDACTOR))) == same(spans)
+    assert same(decode_logs(*admit_json(LOGS, as_json(logs), REDACTOR).bodies)) == same(logs)
+
+
+def test_values_that_json_lacks_become_text():
+    odd = {"bytes": b"\xff\x00", "nan": float("nan"), "ends": [float("inf"), float("-inf")]}
+    expected = {"bytes": "/wA=", "nan": "NaN", "ends": ["Infinity", "-Infinity"]}
+    assert decode_spans(as_protobuf([span("odd", odd)]))[0].attributes == expected
+    assert admitted_spans(admit_json(TRACES, as_json([span("odd", odd)]), REDACTOR))[0].attributes == expected
+
+
+def test_odd_fields_decode_to_what_the_store_can_hold():
+    request = TracesData.FromString(as_protobuf([span("odd", {"key": "first"}, parent=0, end_ns=2**64 - 1)]))
+    request.resource_spans[0].scope_spans[0].spans[0].attributes.add(key="key").value.string_value = "second"
+    [decoded] = decode_spans(request.SerializeToString())
+    assert (decoded.attributes, decoded.parent_span_id, decoded.end_ns) == ({"key": "second"}, None, LATEST_NS)
+    [record] = decode_logs(as_protobuf([log(trace="abcd", id=0)]))
+    assert (record.trace_id, record.span_id) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("fields", "reason"),
+    [
+        ({"trace": 0}, "trace id"),
+        ({"trace": "abcd"}, "trace id"),
+        ({"id": 0}, "span id"),
+        ({"id": ""}, "span id"),
+        ({"parent": "abcd"}, "parent span id"),
+        ({"start_ns": 2**63}, "2262"),
+        ({"attributes": {"deep": nested(40)}}, "too deeply"),
+    ],
+)
+def test_one_bad_span_does_not_cost_its_batch(fields, reason):
+    good = [span(id=1), span(id=3, attributes={"deep": nested(30)})]
+    admitted = admit_protobuf(TRACES, as_protobuf([good[0], span(**{"id": 2, **fields}), good[1]]), REDACTOR)
+    assert admitted_spans(admitted) == good
+    [(given_reason, count)] = admitted.rejections.items()
+    assert reason in given_reason
+    assert (admitted.accepted, count) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"traceId": "not hex"},
+        {"spanId": 7},
+        {"name": ["a", "list"]},
+        {"startTimeUnixNano": "-1"},
+        {"endTimeUnixNano": 1.5},
+        {"kind": {}},
+        {"attributes": {"a": "map"}},
+        {"attributes": [{"key": "n", "value": {"intValue": "9" * 30}}]},
+        {"events": [None]},
+    ],
+)
+def test_one_bad_json_span_does_not_cost_its_batch(fields):
+    request = as_json([span(id=1), span(id=2), span(id=3)])
+    json_spans(request)[1] |= fields
+    admitted = admit_json(TRACES, request, REDACTOR)
+    assert admitted_spans(admitted) == [span(id=1), span(id=3)]
+    assert admitted.rejections.total() == 1
+
+
+@pytest.mark.parametrize("levels", [48, 200, 5000])
+def test_json_nested_past_any_parser_costs_only_its_span(levels):
+    deep = '{"arrayValue":{"values":[' * levels + '{"stringValue":"]}\\""}' + "]}}" * levels
+    text = json.dumps(as_json([span(id=1), span("deep", {"a": "HERE"}, id=2), span("[[", id=3)]))
+    admitted = admit_json(TRACES, load_json(text.replace('{"stringValue": "HERE"}', deep)), REDACTOR)
+    assert admitted_spans(admitted) == [span(id=1), span("[[", id=3)]
+    assert admitted.rejections.total() == 1
+
+
+def test_invalid_utf8_is_mended_wherever_it_is():
+    body = as_protobuf([full_span({"k§": ["v§"]}), span("n§", id=2), span(id=3)]).replace("§".encode(), b"\xff\xfe")
+    mended = "\ufffd\ufffd"
+    expected = [full_span({f"k{mended}": [f"v{mended}"]}), span(f"n{mended}", id=2), span(id=3)]
+    admitted = admit_protobuf(TRACES, body, REDACTOR)
+    assert (admitted_spans(admitted), admitted.rejections) == (expected, Counter())
+    logs = as_protobuf([log("b§")]).replace("§".encode(), b"\xff\xfe")
+    assert decode_logs(*admit_protobuf(LOGS, logs, REDACTOR).bodies) == [log(f"b{mended}")]
+
+
+def test_json_from_a_stock_protobuf_printer_is_read_too():
+    from google.protobuf.json_format import MessageToDict
+
+    spans = [full_span({"a": 1})]
+    request = MessageToDict(TracesData.FromString(as_protobuf(spans)), preserving_proto_field_name=True)
+    assert admitted_spans(admit_json(TRACES, request, REDACTOR)) == spans
+
+
+def test_a_value_past_the_limit_is_cut_and_marked():
+    huge = span("huge", {"spanscore.cut": ["earlier"], "file": "é" * MAX_VALUE_BYTES, "model": "m"}, id=2)
+    admitted = admit_protobuf(TRACES, as_protobuf([span(id=1), huge, span(id=3)]), REDACTOR)
+    first, cut, last = admitted_spans(admitted)
+    assert (first, last, admitted.cut) == (span(id=1), span(id=3), 1)
+    assert cut.attributes == {"spanscore.cut": ["earlier", "file"], "file": "é" * (MAX_VALUE_BYTES // 2), "model": "m"}
+
+
+def test_a_large_request_is_split_without_loss():
+    spans = [span("big", {"text": "ab " * 200_000}, id=n, scope=Scope(f"scope {n // 5}")) for n in range(1, 20)]
+    admitted = admit_protobuf(TRACES, as_protobuf(spans), REDACTOR)
+    assert len(admitted.bodies) == 3
+    assert admitted_spans(admitted) == spans
+
+
+def test_a_small_request_cannot_fill_the_store_with_its_resource():
+    resource = Resource({"filler": "x" * 2**20})
+    with pytest.raises(BadRequest, match="once for each record"):
+        admit_protobuf(TRACES, as_protobuf([span(id=n, resource=resource) for n in range(1, 300)]), REDACTOR)
+
+
+def mutated_bytes(rng, body):
+    data = bytearray(body)
+    for _ in range(rng.randint(1, 4)):
+        at = rng.randrange(len(data))
+        data[at : at + rng.choice([1, 1, 1, 0, 5])] = rng.randbytes(rng.choice([1, 1, 1, 0, 3]))
+    return bytes(data)
+
+
+def mutated_json(rng, data):
+    if rng.random() < 0.015:
+        return rng.choice([None, True, -1, 2**70, 1e400, float("nan"), "", "\ud83e", "=", "1e3", [], [[]], {}, [{}]])
+    if isinstance(data, dict):
+        return {key: mutated_json(rng, value) for key, value in data.items()}
+    return [mutated_json(rng, item) for item in data] if isinstance(data, list) else data
+
+
+@pytest.mark.parametrize(("signal", "decode"), [(TRACES, decode_spans), (LOGS, decode_logs)], ids=["traces", "logs"])
+def test_fuzzed_requests_are_refused_or_admitted_as_storable_records(signal, decode):
+    attributes = {"password": "hunter2", "n": 1, "x": [0.5, True, {"b": b"raw"}]}
+    records = [full_span(attributes), chat_span(id=2)] if signal is TRACES else [log(attributes, attributes), log("b")]
+    body, data = as_protobuf(records), as_json(records)
+    rng, outcomes = random.Random(4), Counter()
+    attempts = [
+        lambda: admit_protobuf(signal, mutated_bytes(rng, body), REDACTOR),
+        lambda: admit_json(signal, mutated_json(rng, data), REDACTOR),
+        lambda: admit_json(
+            signal, load_json(mutated_bytes(rng, json.dumps(data).encode()).decode("latin-1")), REDACTOR
+        ),
+    ]
+    for attempt in attempts * 400:
+        outcomes["tried"] += 1
+        with suppress(BadRequest):
+            admitted = attempt()
+            outcomes["admitted"] += 1
+            outcomes["partly"] += bool(admitted.rejections)
+            decoded = decode(b"".join(admitted.bodies)) if admitted.bodies else []
+            outcomes["storable"] += len(json.loads(msgspec.json.encode(decoded))) == admitted.accepted
+    assert 0 < outcomes["partly"] < outcomes["storable"] == outcomes["admitted"] < outcomes["tried"]
