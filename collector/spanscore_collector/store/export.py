@@ -21,6 +21,9 @@ T = TypeVar("T")
 
 REQUEST_BYTES = 4 * 2**20  # what a gRPC receiver takes by default
 
+# An internal table is exported under the name that people query, with the columns of this view.
+_VIEWS = {"trace_rows": ("traces", "traces_with_cases"), "score_rows": ("scores", "scores")}
+
 
 def export_parquet(store: Store, folder: Path, selection: Selection = EVERYTHING) -> dict[str, int]:
     """Writes FOLDER/TABLE/day=YYYY-MM-DD/*.parquet from one moment of the store. Returns each table's row count."""
@@ -32,7 +35,7 @@ def export_parquet(store: Store, folder: Path, selection: Selection = EVERYTHING
         con.execute(f"CREATE TEMP TABLE chosen AS SELECT trace_id, session_id FROM traces WHERE {condition}", params)
         for table, columns in schema.table_columns(con).items():
             rows = "true" if selection == EVERYTHING else _of_chosen(columns)
-            name, source = ("traces", "traces_with_cases") if table == "trace_rows" else (table, table)
+            name, source = _VIEWS.get(table, (table, table))
             if rows and table != "spanscore_migrations":
                 written[name] = _write_parquet(con, source, columns, rows, staged / name.replace("/", "_"))
     return written

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from duckdb import DuckDBPyConnection
 
 from spanscore.errors import SpanscoreError
+from spanscore.inbox import written_ns
 from spanscore.paths import verdict_cache_path
 from spanscore_collector.store import copies, database, schema
 from spanscore_collector.store.store import Store
@@ -107,13 +108,13 @@ def _remove_verdicts(path: Path) -> None:
 
 def _remove_unstored(con: DuckDBPyConnection, inbox: Path, before: datetime | None, names: Sequence[str]) -> None:
     """Rejected requests cannot be read, so they go whole if they are old or hold one of the ids anywhere."""
-    rejected = list(inbox.glob(f"{database.REJECTED}/*.pb"))
+    rejected = list(inbox.glob(f"{database.REJECTED}/[0-9]*.pb"))
     marks = [name.encode() for name in names]
     if rejected and marks:
         marks += [bytes.fromhex(trace_id) for (trace_id,) in con.execute("SELECT trace_id FROM erased").fetchall()]
     for file in rejected:
         content = file.read_bytes() if marks else b""
-        if (before and file.stat().st_mtime < before.timestamp()) or any(mark in content for mark in marks):
+        if (before and written_ns(file) < before.timestamp() * 1e9) or any(mark in content for mark in marks):
             file.unlink()
     # Killed processes leave half-written requests, and rows that a query spilled to disk.
     for left in [*inbox.glob("*.part"), *inbox.glob(f"{database.SCRATCH_PREFIX}*/spill")]:

@@ -1,5 +1,6 @@
 """`spanscore sql`"""
 
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -52,7 +53,7 @@ def _query_text(query: str | None, file: BinaryIO | None) -> str:
     try:
         if query not in (None, "-"):
             return str(query).encode().decode()
-        source = file or click.get_binary_stream("stdin")
+        source = file or sys.stdin.buffer
         if source.isatty() and query is None:
             raise click.UsageError('give a query, such as: spanscore sql "from traces limit 10"')
         return source.read().decode("utf-8-sig")
