@@ -27,7 +27,7 @@ ATTEMPTS_WHEN_RATE_LIMITED = 10
 LONGEST_WAIT = 300.0
 HEAD_START = 2.0
 """Seconds for which the first request runs alone, so that a bad key or a refused parameter costs one call."""
-BACKOFF = tenacity.wait_exponential_jitter(0.5, max=30, jitter=0.5)
+BACKOFF = tenacity.wait_exponential(0.5, max=30) + tenacity.wait_random(0, 0.5)
 
 _TOO_LONG = re.compile(
     r"context.?(length|window|size|limit)|(prompt|input|request) (is )?too (long|large)|too many (input )?tokens"

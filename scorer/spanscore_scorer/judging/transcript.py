@@ -8,6 +8,7 @@ from msgspec import json
 from spanscore_collector.case import Case, Retrieval, ToolCall
 from spanscore_scorer.grounding.sentences import split_sentences
 from spanscore_scorer.judging.prompts import Block
+from spanscore_scorer.result import Stage
 
 _EARLIER_TAGS = {"user": "earlier_user", "assistant": "earlier_reply", "tool": "earlier_tool_result"}
 
@@ -102,7 +103,7 @@ def _actions(turn: Case, number: int | None) -> Iterator[Block]:
                 "retrieval", f"query: {action.query or ''}\nfound: {found}", marks, number, action.span_id, "retrieval"
             )
         else:
-            stage = "tool_execution" if action.error else "tool_choice"
+            stage: Stage = "tool_execution" if action.error else "tool_choice"
             yield Block("tool_call", _call_text(action), marks, number, action.span_id, stage)
 
 

@@ -43,7 +43,8 @@ def _wanted(callback: Callable[..., Any]) -> tuple[list[str], list[str]]:
         raise SpanscoreError(f"{label} is not a function whose parameters can be read; {_RULE}") from None
     if inspect.isgeneratorfunction(callback) or inspect.isasyncgenfunction(callback):
         raise SpanscoreError(f"{label} yields its reply; join the pieces and return a string or a Turn")
-    positional, named = [], []
+    positional: list[str] = []
+    named: list[str] = []
     for parameter in parameters:
         if parameter.kind is parameter.VAR_KEYWORD:
             named = [name for name in _PARAMETERS if name not in positional]
@@ -60,6 +61,7 @@ def _wanted(callback: Callable[..., Any]) -> tuple[list[str], list[str]]:
 
 def _as_turn(answer: object) -> Turn:
     """Also takes a chat message, whether a dict or another library's object."""
+    content: object
     if isinstance(answer, str):
         role, content = "assistant", answer
     elif isinstance(answer, dict):
