@@ -11,8 +11,10 @@ from spanscore_collector.dialects.langfuse import Langfuse
 from spanscore_collector.dialects.langsmith import LangSmith
 from spanscore_collector.dialects.logfire import Logfire
 from spanscore_collector.dialects.mapping import Mapping
+from spanscore_collector.dialects.microsoft import Microsoft
 from spanscore_collector.dialects.mlflow import MLflow
 from spanscore_collector.dialects.openinference import OpenInference
+from spanscore_collector.dialects.openlit import OpenLIT
 from spanscore_collector.dialects.openllmetry import OpenLLMetry
 from spanscore_collector.dialects.own import Own
 from spanscore_collector.dialects.pydantic_ai import PydanticAI
@@ -32,12 +34,15 @@ DIALECTS: tuple[type[Step], ...] = (
     PydanticAI,
     Strands,
     GoogleADK,
+    Microsoft,
+    OpenLIT,
     OpenLLMetry,
     Logfire,
     GenAI,
 )
 
 _METADATA_PREFIXES = tuple(prefix for dialect in DIALECTS for prefix in dialect.metadata_prefixes)
+_CONTENT_EVENTS = (DETAILS_EVENT, "gen_ai.content.prompt", "gen_ai.content.completion")
 _MAX_CACHED_NAMES = 400
 
 
@@ -64,8 +69,10 @@ def _with_details(span: Span, logs: Sequence[Log]) -> Attributes:
     if not details:
         return span.attributes
     attributes = dict(span.attributes)
+    operation = attributes.get(conventions.OPERATION)
     for fields in reversed(details):
-        if fields.get(conventions.OPERATION, operation := attributes.get(conventions.OPERATION)) == operation:
+        if fields.get(conventions.OPERATION, operation) == operation:
+            # The span's own values stand, but for definitions: ADK leaves their parameters out of the span.
             attributes |= {
                 name: value
                 for name, value in fields.items()
@@ -74,21 +81,10 @@ def _with_details(span: Span, logs: Sequence[Log]) -> Attributes:
     return attributes
 
 
-_CONTENT_EVENTS = (DETAILS_EVENT, "gen_ai.content.prompt", "gen_ai.content.completion")
-
-
 def _layout(names: tuple[str, ...], scope: str) -> Layout:
     present = set(names)
     dialect = next((d for d in DIALECTS if not present.isdisjoint(d.marks) or scope.startswith(d.scopes)), Step)
-    if dialect is Step and not present.isdisjoint(_MAPPED):
-        dialect = GenAI
     return Layout(dialect, names, context_attributes(names, _METADATA_PREFIXES))
 
 
-_MAPPED = (
-    conventions.RESPONSE_MODEL,
-    conventions.RETRIEVAL_DOCUMENTS,
-    conventions.INPUT_TOKENS,
-    conventions.OUTPUT_TOKENS,
-)
 _cached_layout = lru_cache(maxsize=1024)(_layout)

@@ -1,7 +1,4 @@
-"""OpenTelemetry's GenAI conventions, with content in attributes, span events or log records.
-
-OpenLIT, Microsoft Agent Framework and Vercel AI SDK 7 write nothing else that a case needs.
-"""
+"""OpenTelemetry's GenAI conventions, with content in attributes, span events or log records."""
 
 from collections.abc import Iterator
 from typing import Any, ClassVar
@@ -26,7 +23,10 @@ _MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user",
 
 class GenAI(Step):
     dialect = "genai"
-    marks: ClassVar[tuple[str, ...]] = (names.OPERATION, names.REQUEST_MODEL, names.INPUT_MESSAGES, names.TOOL_NAME)
+    marks: ClassVar[tuple[str, ...]] = (
+        names.OPERATION, names.REQUEST_MODEL, names.RESPONSE_MODEL, names.INPUT_MESSAGES, names.INPUT_TOKENS,
+        names.TOOL_NAME, names.RETRIEVAL_DOCUMENTS,
+    )  # fmt: skip
     keys: ClassVar[Keys] = {
         "input": (names.TOOL_ARGUMENTS, names.RETRIEVAL_QUERY, names.INPUT_MESSAGES, "gen_ai.prompt"),
         "output": (names.TOOL_RESULT, names.OUTPUT_MESSAGES, "gen_ai.completion"),
@@ -64,8 +64,10 @@ class GenAI(Step):
         if isinstance(operation, str):
             return _KINDS.get(operation.lower(), "step")
         at = self.layout.at
-        if "model" in at and ("output_tokens" in at or "prompt" in at or "reply" in at):
+        if "model" in at and not at.keys().isdisjoint(("output_tokens", "prompt", "reply", "output")):
             return "llm"
+        if "documents" in at:
+            return "retriever"
         return "tool" if "tool_name" in at else "step"
 
     def events(self) -> Iterator[tuple[str, dict[str, Any]]]:

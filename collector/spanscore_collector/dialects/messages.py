@@ -15,9 +15,16 @@ _ROLES = {
     **dict.fromkeys(("tool", "function", "tool-response", "toolmessage", "ipython"), "tool"),
 }
 _TEXT_PARTS = frozenset({"text", "input_text", "output_text", "refusal", ""})
-_CALL_PARTS = frozenset({"tool_call", "tool-call", "tool_use", "function_call", "custom_tool_call"})
+_CALL_PARTS = frozenset({"tool_call", "tool-call", "tool_use", "function_call", "custom_tool_call", "server_tool_call"})
 _RESULT_PARTS = frozenset(
-    {"tool_call_response", "tool-result", "tool_result", "function_call_output", "custom_tool_call_output"}
+    {
+        "tool_call_response",
+        "tool-result",
+        "tool_result",
+        "function_call_output",
+        "custom_tool_call_output",
+        "server_tool_call_response",
+    }
 )
 # Gemini and Bedrock give a part no type, but one key that holds it.
 _CALL_KEYS = ("function_call", "functionCall", "toolUse")
@@ -197,13 +204,13 @@ def read_request(call: Any) -> Request | None:
     name = as_name(function.get("name") or function.get("toolName"))
     if name is None:
         return None
-    arguments = first_of(function, "arguments", "args", "input")
+    arguments = first_of(function, "arguments", "args", "input", "server_tool_call")
     return Request(name, None if is_hidden(arguments) else arguments, as_name(first_of(call, *_CALL_ID_KEYS)))
 
 
 def _result_of(part: Any) -> Message | None:
     if not (part := _inner_part(part, _RESULT_PARTS, _RESULT_KEYS)):
         return None
-    result = first_of(part, "response", "result", "output", "content")
+    result = first_of(part, "response", "result", "output", "content", "server_tool_call_response")
     failed = part.get("is_error") is True or part.get("isError") is True or part.get("status") == "error"
     return Message("tool", "", (), as_name(first_of(part, *_CALL_ID_KEYS)), result, failed)

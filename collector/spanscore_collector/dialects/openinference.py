@@ -59,7 +59,12 @@ class OpenInference(GenAI):
         return messages
 
     def reply(self) -> list[Message]:
-        return self.numbered_messages("llm.output_messages.", "assistant") or super().reply()
+        messages = self.numbered_messages("llm.output_messages.", "assistant")
+        if messages and messages[0].requests:
+            for request in messages[0].requests:
+                # Empty arguments are left out; hidden ones are marked as such.
+                request.arguments = {} if request.arguments is None and self.output() else request.arguments
+        return messages or super().reply()
 
     def definitions(self) -> list[ToolDefinition]:
         if not self.layout.shape("llm.tools."):

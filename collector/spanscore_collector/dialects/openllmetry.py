@@ -1,4 +1,4 @@
-"""OpenLLMetry (Traceloop): decorators, LangChain's envelopes, and the numbered messages of versions before 0.55."""
+"""OpenLLMetry (Traceloop): decorators, LangChain's envelopes, and the numbered messages of older versions."""
 
 import re
 from typing import Any, ClassVar

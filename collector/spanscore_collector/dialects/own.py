@@ -4,9 +4,12 @@ from typing import Any, ClassVar, cast, get_args
 
 from spanscore import conventions
 from spanscore_collector.dialects.genai import GenAI
+from spanscore_collector.dialects.messages import Message
 from spanscore_collector.dialects.step import Kind
+from spanscore_collector.dialects.values import as_dict
 
 _KINDS = get_args(conventions.Kind)
+_INCOMPLETE = "spanscore.incomplete"  # a stream that was left before its end
 
 
 class Own(GenAI):
@@ -22,6 +25,17 @@ class Own(GenAI):
         if kind in _KINDS:
             return cast(Kind, kind)
         return super().read_kind() if conventions.OPERATION in self.attributes else "other"
+
+    def prompt(self) -> list[Message]:
+        """A decorated model function has arguments of any name, and all its text reaches the model."""
+        if messages := super().prompt():
+            return messages
+        texts = {name: text for name, text in as_dict(self.input()).items() if isinstance(text, str) and " " in text}
+        return [Message("system" if name.startswith("system") else "user", text) for name, text in texts.items()]
+
+    def reply(self) -> list[Message]:
+        self.cut_output = self.cut_output or self.attributes.get(_INCOMPLETE) is True
+        return super().reply()
 
     def output(self) -> Any:
         output = super().output()

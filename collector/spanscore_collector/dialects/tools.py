@@ -10,6 +10,7 @@ from spanscore_collector.dialects.values import as_dict, as_list, as_name, as_te
 _CALL_ENVELOPE = frozenset({"args", "kwargs", "sanitize_inputs_outputs"})
 _RECEIVERS = ("self", "cls")
 _TYPED_VALUES = ("text", "json", "content", "error-text", "error-json")
+_GEMINI_TYPES = ("OBJECT", "STRING", "NUMBER", "INTEGER", "BOOLEAN", "ARRAY")
 _ERROR_TEXT = re.compile(
     r"\s*(Error\b(?! (rate|code|log|count)s?\b)|ERROR\b|error:|[\w.]*(Error|Exception)[:(]|Traceback \(most recent"
     r"|An error occurred|Tool (execution |call )?(failed|error))"
@@ -102,6 +103,3 @@ def _json_schema(schema: Any, depth: int = 64) -> Any:
         key: value.lower() if key == "type" and value in _GEMINI_TYPES else _json_schema(value, depth - 1)
         for key, value in (schema.items() if depth else ())
     }
-
-
-_GEMINI_TYPES = ("OBJECT", "STRING", "NUMBER", "INTEGER", "BOOLEAN", "ARRAY")

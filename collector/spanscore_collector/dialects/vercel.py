@@ -19,6 +19,7 @@ _KINDS: dict[str, Kind] = {
 class Vercel(GenAI):
     dialect = "vercel"
     marks: ClassVar[tuple[str, ...]] = ("ai.operationId",)
+    scopes = ("gen_ai",)
     keys: ClassVar[Keys] = {
         "input": ("ai.toolCall.args", "ai.toolCall.input", "ai.prompt"),
         "output": ("ai.toolCall.result", "ai.toolCall.output", "ai.response.text", "ai.response.object"),

@@ -15,6 +15,7 @@ from spanscore_collector.rebuild.tool_calls import find_tool_calls
 from spanscore_collector.rebuild.tree import chronological
 
 _MAX_QUERIES = 16
+_PREVIOUS_RESPONSE = "gen_ai.request.previous_response.id"
 
 
 def assemble(
@@ -53,33 +54,34 @@ def assemble(
     retrieved = [chunk.text for found in retrievals for chunk in found.chunks or () if chunk.text]
     instructions, history, prompts = find_passages(calls, question.text, retrieved)
 
-    definitions = _definitions(calls)
-    asked = replied = False
-    silent = not calls and question.text is None and answer.text is None
-    for call in calls:
-        if call.reply:
-            replied = True
-            asked = (
-                asked or any(message.requests for message in call.reply)
-                if len(call.reply) > 1
-                else asked or bool(call.reply[0].requests)
-            )
-        elif not call.step.failed():
-            silent = True
-    tools = find_tool_calls(by_kind.get("tool", []), calls, definitions) if asked or "tool" in by_kind else []
-    # An embedding or a quoted context without a retriever's span is a retrieval that nobody recorded.
-    unseen_retrieval = question.from_template or "embedding" in by_kind or (silent and not replied)
+    definitions = _definitions(calls, by_kind.get("agent", []))
+    tools = []
+    if "tool" in by_kind or [True for call in calls for message in call.reply if message.requests]:
+        tools = find_tool_calls(by_kind.get("tool", []), calls, definitions)
+    # With content capture off, the absence of a request for a tool or of a quoted document proves nothing.
+    if calls:
+        silent = bool([True for call in calls if not call.reply and not call.prompt and not call.step.failed()])
+        unheard = silent or bool([True for call in calls if not call.reply and call.usage.output])
+    else:
+        silent = unheard = question.text is None and answer.text is None
+    unseen_retrieval = silent or question.from_template or "embedding" in by_kind
 
-    cut = [
-        part for part, is_cut in (("attributes", dropped), ("input", question.cut), ("output", answer.cut)) if is_cut
-    ]
+    cut = []
+    for part, is_cut in (
+        ("attributes", dropped),
+        ("history", _lacks_history(calls)),
+        ("input", question.cut),
+        ("output", answer.cut),
+    ):
+        if is_cut:
+            cut.append(part)
     trace_id = first.span.trace_id
     return Case(
         id=trace_id,
         input=question.text,
         output=answer.text,
         retrievals=tuple(retrievals) if retrievals or not unseen_retrieval else None,
-        tools_called=tuple(tools) if tools or not silent else None,
+        tools_called=tuple(tools) if tools or not unheard else None,
         model_calls=tuple([call.priced(prices) for call in calls]),
         instructions=instructions,
         history=history,
@@ -117,11 +119,15 @@ def _embedded_text(step: Step) -> str | None:
     return step.label("query") or question_in(step.input())
 
 
-def _definitions(calls: list[Call]) -> dict[str, ToolDefinition]:
+def _definitions(calls: list[Call], agents: list[Step]) -> dict[str, ToolDefinition]:
     found: dict[str, ToolDefinition] = {}
-    for call in calls:
-        for step in (call.step, *call.twins):
-            for tool in step.definitions():
-                if tool.name not in found or found[tool.name].parameters is None:
-                    found[tool.name] = tool
+    for step in [call.step for call in calls] + [twin for call in calls for twin in call.twins] + agents:
+        for tool in step.definitions():
+            if tool.name not in found or found[tool.name].parameters is None:
+                found[tool.name] = tool
     return found
+
+
+def _lacks_history(calls: list[Call]) -> bool:
+    """Whether the first call continues a response that the provider holds, so that its earlier turns are not here."""
+    return bool(calls) and _PREVIOUS_RESPONSE in calls[0].step.attributes

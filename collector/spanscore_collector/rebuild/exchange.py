@@ -24,9 +24,10 @@ class Text(NamedTuple):
 def _wrappers(step: Step, call: Call | None) -> list[Step]:
     """The spans around a piece of work that may hold the application's own input and output, outermost first."""
     if call is not None:
-        if step.parent is None and not call.twins:
+        if step.parent is None and not call.twins and conventions.KIND not in step.attributes:
             return []
-        step = max((step, *call.twins), key=_content_above)
+        if call.twins:
+            step = max((step, *call.twins), key=_content_above)
     return [
         outer
         for outer in list(lineage(step))[: -_MAX_WRAPPERS - 1 : -1]
@@ -42,7 +43,7 @@ def _content_above(step: Step) -> int:
 
 
 def find_question(first: Step, calls: list[Call], queries: list[str]) -> Text:
-    """`first` is the first piece of work, `calls` the application's own model calls, `queries` what was searched for."""
+    """`first` is the first piece of work, `calls` the application's own model calls, `queries` its searches."""
     wrappers = _wrappers(first, calls[0] if calls else None)
     for outer in wrappers:
         if question := question_in(outer.input()):

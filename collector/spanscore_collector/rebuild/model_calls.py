@@ -1,6 +1,9 @@
 """The calls made to models, each once however many spans recorded it."""
 
+from collections import deque
 from collections.abc import Hashable, Iterator
+from functools import lru_cache
+from itertools import pairwise
 
 from spanscore import conventions
 from spanscore_collector.case import ModelCall
@@ -12,7 +15,7 @@ from spanscore_collector.rebuild.tree import chronological
 from spanscore_collector.rebuild.twins import without_twins
 
 _FRAMEWORKS = ("langchain", "langgraph", "strands-agents", "gcp.vertex.agent", "microsoft.agent_framework")
-_MAX_OPEN_STREAMS = 64
+_MAX_COMPARED = 64
 
 
 class Call:
@@ -25,7 +28,7 @@ class Call:
         self.twins: tuple[Step, ...] = ()
         self.end = step.end
         self.model = step.label("model")
-        self.provider = step.label("provider")
+        self.provider = _provider(step.label("provider"))
         self.usage = step.usage()
         self.prompt = step.prompt()
         self.reply = step.reply()
@@ -44,42 +47,41 @@ class Call:
         return bool(self.usage.input or self.usage.output)
 
     def agrees_with(self, other: "Call") -> bool:
-        ids = self.step.response_id(), other.step.response_id()
+        """Whether nothing that the two recorded tells them apart."""
+        mine, theirs = self.step.response_id(), other.step.response_id()
+        if mine and theirs and mine[:3] == theirs[:3]:  # else one is a framework's own id
+            return mine == theirs and self._asks_the_same(other)
         if self.metered and other.metered and not _same_usage(self.usage, other.usage):
-            return False
-        if ids[0] and ids[0] == ids[1]:
-            return True
-        if ids[0] and ids[1] and ids[0][:4] == ids[1][:4]:  # else one is a framework's own id
             return False
         models = sorted((model.rpartition("/")[2] for model in (self.model, other.model) if model), key=len)
         if len(models) == 2 and not models[1].startswith(models[0]):
             return False
-        pairs = (
-            (_gist(self.reply), _gist(other.reply)),
-            (last_text(self.prompt, "user"), last_text(other.prompt, "user")),
-        )
-        return self.step.cut_input or other.step.cut_input or all(a == b or not a or not b for a, b in pairs)
+        gists = _gist(self.reply), _gist(other.reply)
+        same_reply = gists[0] == gists[1] or not all(gists) or self.step.cut_output or other.step.cut_output
+        return same_reply and self._asks_the_same(other)
+
+    def _asks_the_same(self, other: "Call") -> bool:
+        mine, theirs = last_text(self.prompt, "user"), last_text(other.prompt, "user")
+        # Instrumentors join a message's parts, and cut long ones, each in its own way.
+        return not mine or not theirs or mine[:20] in theirs or theirs[:20] in mine
 
     def absorb(self, other: "Call") -> None:
         """Keeps the span that has the messages, and takes from the other what that one lacks."""
-        best, rest = (other, self) if other.reply and not self.reply and not self.prompt else (self, other)
-        self.twins = (*self.twins, *other.twins, rest.step)
+        best, rest = (other, self) if other.reply and not (self.reply or self.prompt) else (self, other)
+        if other.step.completes_a_sibling():
+            self.end = max(self.end, other.end)
         rest.step.kind = "step"
+        self.twins += (*other.twins, rest.step)[: _MAX_COMPARED - len(self.twins)]
         self.step = best.step
-        self.end = max(self.end, other.end) if not self.reply else self.end
-        self.model = (
-            max(best.model or "", rest.model or "", key=len)
-            if _is_dated(rest.model, best.model)
-            else best.model or rest.model
-        )
-        self.provider = best.provider if best.provider not in (None, *_FRAMEWORKS) else rest.provider
+        dated = rest.model and rest.model.startswith(best.model or "")
+        self.model = rest.model if dated else best.model
+        self.provider = best.provider or rest.provider
         self.usage = max(best.usage, rest.usage, key=_detail)
         self.prompt = best.prompt or rest.prompt
         self.reply = best.reply or rest.reply
 
     def priced(self, prices: Prices) -> ModelCall:
-        step, usage = self.step, self.usage
-        provider = None if self.provider is None or self.provider in _FRAMEWORKS else self.provider.lower()
+        step, usage, provider = self.step, self.usage, self.provider
         cost = prices.cost(
             self.model, provider, usage.input, usage.output, usage.cache_read, usage.cache_write, step.start
         )
@@ -92,8 +94,12 @@ class Call:
         )  # fmt: skip
 
 
-def _is_dated(model: str | None, base: str | None) -> bool:
-    return bool(model and base and model.startswith(base))
+@lru_cache(maxsize=256)
+def _provider(name: str | None) -> str | None:
+    """Some producers give their own name, or add the API's to the provider's."""
+    if name is None or name in _FRAMEWORKS:
+        return None
+    return name.lower().removesuffix(".chat").removesuffix(".responses").removesuffix(".messages")
 
 
 def _detail(usage: Usage) -> tuple[int, int, int]:
@@ -112,91 +118,101 @@ def _gist(reply: list[Message]) -> Hashable:
     return names or (last_text(reply, "assistant") or "").strip()
 
 
+class _Inside:
+    """The calls directly inside a model span: their total usage, and enough of them to compare it with."""
+
+    __slots__ = ("calls", "input", "output")
+
+    def __init__(self) -> None:
+        self.calls: list[Call] = []
+        self.input = self.output = 0
+
+    def add(self, calls: list[Call], tokens_in: int | None, tokens_out: int | None) -> None:
+        if len(self.calls) < _MAX_COMPARED:
+            self.calls += calls
+        self.input += tokens_in or 0
+        self.output += tokens_out or 0
+
+
 def find_calls(steps: list[Step]) -> list[Call]:
-    """The calls in order of start. `steps` are the model spans, parents first; those that repeat a call become steps."""
+    """The calls in order of start. `steps` are the model spans, parents first."""
     calls: list[Call] = []
-    inside: dict[Step | None, list[Call]] = {}
+    inside: dict[Step, _Inside] = {}
     for step in reversed(steps):
         call = Call(step)
-        below = inside.pop(step, None)
-        found = _without_wrapper(call, below) if below else [call]
-        holder = step.holder
-        if holder is not None and holder.kind == "llm":
-            _extend(inside, holder, found)
+        inner = inside.get(step)
+        if inner is None or _is_own_call(call, inner):
+            calls.append(call)
+            found, tokens_in, tokens_out = [call], call.usage.input, call.usage.output
         else:
-            calls += found
-    if len(calls) > 1:
-        calls = _joined(calls)
-    return calls
+            _dissolve(call, inner)
+            found, tokens_in, tokens_out = (
+                inner.calls,
+                inner.input or call.usage.input,
+                inner.output or call.usage.output,
+            )
+        if (holder := step.holder) and holder.kind == "llm":
+            (inside.get(holder) or inside.setdefault(holder, _Inside())).add(found, tokens_in, tokens_out)
+    return _joined(calls) if len(calls) > 1 else calls
 
 
-def _extend(inside: dict[Step | None, list[Call]], holder: Step, found: list[Call]) -> None:
-    """Adds the shorter list to the longer, which keeps a deep chain of model spans linear."""
-    known = inside.get(holder)
-    if known is None or len(known) < len(found):
-        inside[holder], known, found = found, found, known or []
-    known += found
+def _is_own_call(outer: Call, inner: _Inside) -> bool:
+    """A model span around others is a call only if it reports usage that they do not account for."""
+    if not outer.metered or conventions.KIND in outer.step.attributes:
+        return False
+    if not inner.input and not inner.output:
+        return not outer.step.failed() and all(call.step.failed() for call in inner.calls)
+    if _same_usage(outer.usage, Usage(inner.input, inner.output)):
+        return False
+    if len(inner.calls) == 1:
+        [only] = inner.calls
+        response_id = outer.step.response_id()
+        if (response_id and response_id == only.step.response_id()) or (
+            outer.reply and outer.reply == only.reply and outer.prompt == only.prompt
+        ):
+            return False
+    return not any(_same_usage(call.usage, outer.usage) and call.metered for call in inner.calls)
+
+
+def _dissolve(outer: Call, inner: _Inside) -> None:
+    """Hands what a wrapping span knows to the call that it wraps."""
+    answered = [call for call in inner.calls if not call.step.failed()] or inner.calls
+    if len(answered) == 1 or (outer.metered and not inner.input and not inner.output):
+        answered[0].absorb(outer)
+    else:
+        outer.step.kind = "step"
 
 
 def _joined(calls: list[Call]) -> list[Call]:
     calls.sort(key=lambda call: chronological(call.step))
-    first = calls[0].step.span
-    if any(call.step.span.name != first.name or call.step.span.scope.name != first.scope.name for call in calls):
+    if len({(call.step.span.name, call.step.span.scope.name) for call in calls}) > 1:
         calls = _join_streams(calls)
-        if any(a.end >= b.step.start for a, b in zip(calls, calls[1:], strict=False)):
+        if any(earlier.step.end >= later.step.start for earlier, later in pairwise(calls)):
             calls = without_twins(calls, _signs)
             calls = without_twins(calls, _response_ids, lambda step: step.span.name)
     return calls
 
 
 def _signs(call: Call) -> Iterator[Hashable]:
+    """What a twin may share, surest first. One that recorded nothing shares only its time."""
     yield from _response_ids(call)
-    if call.metered:
-        yield call.usage.input, call.usage.output
-    if gist := _gist(call.reply):
-        yield "reply", gist, last_text(call.prompt, "user")
-    if call.step.failed():
-        yield "failed"
+    yield call.usage.input, call.usage.output
+    yield "content", _gist(call.reply), last_text(call.prompt, "user")
+    yield "time"
 
 
 def _response_ids(call: Call) -> Iterator[Hashable]:
     if response_id := call.step.response_id():
-        yield response_id
-
-
-def _without_wrapper(outer: Call, inner: list[Call]) -> list[Call]:
-    """Decides whether a model span around other model spans is a call of its own, and returns all the calls."""
-    if outer.metered and conventions.KIND not in outer.step.attributes:
-        if len(inner) > _MAX_OPEN_STREAMS * 16 and inner[-1].step.holder is not outer.step:
-            return _with(inner, outer)
-        same = [call for call in inner if call.metered and _same_usage(call.usage, outer.usage)]
-        total = sum(call.usage.input or 0 for call in inner), sum(call.usage.output or 0 for call in inner)
-        if not same and total != (0, 0) and total != _detail(outer.usage)[:2]:
-            return _with(inner, outer)
-    if len(inner) > 1:
-        inner = _joined(inner) if len(inner) <= _MAX_OPEN_STREAMS else inner
-        answered = [call for call in inner if not call.step.failed()]
-    else:
-        answered = inner
-    if len(answered) == 1:
-        answered[0].absorb(outer)
-    else:
-        outer.step.kind = "step"
-    return inner
-
-
-def _with(calls: list[Call], call: Call) -> list[Call]:
-    calls.append(call)
-    return calls
+        yield "id", response_id
 
 
 def _join_streams(calls: list[Call]) -> list[Call]:
     """Joins a span that holds only a stream's request with the later one that holds its reply."""
     kept: list[Call] = []
-    begun: list[Call] = []
+    begun: deque[Call] = deque(maxlen=_MAX_COMPARED)
     for call in calls:
         if call.step.completes_a_sibling():
-            starts = (start for start in begun[-_MAX_OPEN_STREAMS:] if start.prompt == call.prompt or not call.prompt)
+            starts = (start for start in begun if start.prompt == call.prompt or not call.prompt)
             if start := next(starts, None):
                 begun.remove(start)
                 start.absorb(call)

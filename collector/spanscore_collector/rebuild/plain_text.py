@@ -113,4 +113,5 @@ def as_json_text(data: Any) -> str | None:
     """Structured data that holds no text to single out."""
     if data is None or isinstance(data, str) or data in ({}, []) or is_conversation(data):
         return None
-    return as_text(data)
+    values = data.values() if isinstance(data, dict) else ()
+    return None if any(isinstance(value, str) and is_object_repr(value) for value in values) else as_text(data)

@@ -1,0 +1,13 @@
+"""Microsoft Agent Framework: GenAI attributes, repeated in log records that are therefore not needed."""
+
+from typing import ClassVar
+
+from spanscore_collector.dialects.genai import GenAI
+
+
+class Microsoft(GenAI):
+    dialect = "ms-agent-framework"
+    marks: ClassVar[tuple[str, ...]] = ()
+    scopes = ("agent_framework", "Experimental.Microsoft.")
+    capture_setting = "set ENABLE_SENSITIVE_DATA=true, or call configure_otel_providers(enable_sensitive_data=True)"
+    __slots__ = ()
