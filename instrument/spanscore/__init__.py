@@ -1,1 +1,42 @@
-"""Trace an LLM application with OpenTelemetry."""
+"""Trace an LLM application with OpenTelemetry. Importing this changes nothing; `init()` starts the tracing."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from spanscore.annotations import annotate, feedback, session, trace_id, trace_reference
+    from spanscore.blocks import span
+    from spanscore.decorators import agent, llm, retriever, step, tool
+    from spanscore.lifecycle import flush, init, shutdown, stats
+
+__all__ = [
+    "agent",
+    "annotate",
+    "feedback",
+    "flush",
+    "init",
+    "llm",
+    "retriever",
+    "session",
+    "shutdown",
+    "span",
+    "stats",
+    "step",
+    "tool",
+    "trace_id",
+    "trace_reference",
+]
+
+if not TYPE_CHECKING:  # hidden from type checkers, which would otherwise accept any misspelt name
+
+    def __getattr__(name):
+        """Loads the SDK on first use, so that the command line can import `spanscore.errors` without it."""
+        if name in __all__:
+            for module in ("decorators", "annotations", "blocks", "lifecycle"):
+                if value := getattr(import_module(f"spanscore.{module}"), name, None):
+                    globals()[name] = value
+                    return value
+        raise AttributeError(f"module 'spanscore' has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

@@ -35,9 +35,9 @@ def write_request(
         unfinished.unlink(missing_ok=True)
         raise
     if durable:
-        _sync_folder(inbox)
+        sync_folder(inbox)
         if is_new:
-            _sync_folder(inbox.parent)
+            sync_folder(inbox.parent)
     return request
 
 
@@ -68,7 +68,8 @@ def _requests(inbox: Path) -> list[os.DirEntry[str]]:
         return []
 
 
-def _sync_folder(folder: Path) -> None:
+def sync_folder(folder: Path) -> None:
+    """Makes a rename in the folder survive a power cut."""
     if os.name == "nt":  # Windows cannot open a folder
         return
     descriptor = os.open(folder, os.O_RDONLY)

@@ -1,0 +1,29 @@
+"""What travels in the OpenTelemetry context beside the current span."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from opentelemetry.context import Context, attach, create_key, get_current
+
+ATTRIBUTES = create_key("spanscore-attributes")
+"""Attributes for every span that starts in the context: the session, the user and metadata."""
+RECORDING = create_key("spanscore-recording")
+"""The `Recording` that gathers the traces which start in the context."""
+
+
+def attributes_in(context: Context) -> Mapping[str, Any]:
+    attributes: Any = context.get(ATTRIBUTES, {})
+    return attributes  # type: ignore[no-any-return]
+
+
+@contextmanager
+def entered(context: Context) -> Iterator[None]:
+    """Makes a context current. Unlike `detach`, this may end in another task or thread, as a generator's block can."""
+    previous = get_current()
+    attach(context)
+    try:
+        yield
+    finally:
+        if get_current() is context:
+            attach(previous)

@@ -1,0 +1,123 @@
+"""Follows a generator to its end. Its span is current during each step, and never while the consumer runs."""
+
+from collections.abc import AsyncGenerator, Generator, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from opentelemetry.context import attach, get_current
+
+from spanscore import capture, guard
+from spanscore.documents import read_documents
+from spanscore.kinds import LAYOUTS, Layout
+from spanscore.spans import Span
+
+
+class Progress:
+    """What one generator has yielded, up to the limits of capture, and the context that it left off in."""
+
+    def __init__(self, span: Span | None, layout: Layout) -> None:
+        self._span = span
+        self._layout = layout
+        self._context = span.context if span else get_current()
+        self._items: list[Any] = []
+        self._snapshot = capture.Snapshot()
+        self._chars = 0
+
+    def __del__(self) -> None:
+        self.finish()  # a generator that is dropped before its first step runs no `finally`
+
+    @contextmanager
+    def step(self) -> Iterator[None]:
+        outside = get_current()
+        attach(self._context)
+        try:
+            yield
+        finally:
+            self._context = get_current()  # the generator may have yielded inside a block of its own
+            attach(outside)
+
+    @guard.guarded
+    def add(self, item: object) -> None:
+        if not (self._span and self._span.captures_content):
+            return
+        snapshot = self._snapshot
+        if self._chars > capture.MAX_CHARS or snapshot.items_left <= 0:
+            snapshot.cut = True
+        elif type(item) is str and self._layout is not LAYOUTS["retriever"]:
+            self._items.append(item)
+            self._chars += len(item) or 1
+        else:
+            documents = read_documents(item) if self._layout is LAYOUTS["retriever"] else None
+            self._items += [snapshot.take(part) for part in ([item] if documents is None else documents)]
+            self._chars += sum(snapshot.lengths)
+            snapshot.lengths.clear()
+
+    def fail(self, error: BaseException) -> None:
+        if self._span:
+            self._span.fail(error)
+
+    def finish(self) -> None:
+        span, self._span = self._span, None
+        if span is None:
+            return
+        with guard.Guard("capturing a generator's output"):
+            # A model streams one text in pieces; a tool yields separate values.
+            is_text = self._items and self._layout is not LAYOUTS["tool"] and set(map(type, self._items)) == {str}
+            self._layout.write_output(span, "".join(self._items) if is_text else self._items)
+            for name in self._layout.output_attributes if self._snapshot.cut else ():
+                span.mark_cut(name)
+        span.end()
+
+
+def follow(generator: Generator[Any, Any, Any], progress: Progress) -> Generator[Any, Any, Any]:
+    resume: Any = generator.send
+    value = None
+    try:
+        while True:
+            try:
+                with progress.step():
+                    item = resume(value)
+            except StopIteration as stop:
+                return stop.value
+            progress.add(item)
+            try:
+                value = yield item
+                resume = generator.send
+            except GeneratorExit:
+                with progress.step():
+                    generator.close()
+                raise
+            except BaseException as thrown:
+                resume, value = generator.throw, thrown
+    except BaseException as error:
+        progress.fail(error)
+        raise
+    finally:
+        progress.finish()
+
+
+async def follow_async(generator: AsyncGenerator[Any, Any], progress: Progress) -> AsyncGenerator[Any, Any]:
+    resume: Any = generator.asend
+    value = None
+    try:
+        while True:
+            try:
+                with progress.step():
+                    item = await resume(value)
+            except StopAsyncIteration:
+                return
+            progress.add(item)
+            try:
+                value = yield item
+                resume = generator.asend
+            except GeneratorExit:
+                with progress.step():
+                    await generator.aclose()
+                raise
+            except BaseException as thrown:
+                resume, value = generator.athrow, thrown
+    except BaseException as error:
+        progress.fail(error)
+        raise
+    finally:
+        progress.finish()

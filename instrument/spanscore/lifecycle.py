@@ -1,0 +1,165 @@
+"""Starting and stopping the tracer, and what it does when the process forks or ends."""
+
+import atexit
+import os
+import threading
+from collections.abc import Callable, Container, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import Literal
+
+from spanscore import conventions, guard, propagation, providers, runtime, settings
+from spanscore.errors import SpanscoreError
+from spanscore.export.embedded import InboxDestination
+from spanscore.export.otlp import GrpcDestination, HttpDestination
+from spanscore.export.outbox import Destination, Outbox, Stats
+from spanscore.hooks import wrap
+from spanscore.redaction import RedactionRule, Redactor
+from spanscore.sampling import ConsistentSampler
+
+EXIT_WAIT_SECONDS = 5
+
+_lock = threading.RLock()
+_undo = ExitStack()
+_borrowers = 0
+_borrowed: runtime.Runtime | None = None
+
+
+def init(
+    *,
+    db: str | os.PathLike[str] | None = None,
+    endpoint: str | None = None,
+    protocol: Literal["http/protobuf", "grpc"] | None = None,
+    service_name: str | None = None,
+    version: str | None = None,
+    sample_rate: float | None = None,
+    sample_by: Literal["trace", "session"] = "trace",
+    capture_content: bool | None = None,
+    redact: RedactionRule | Iterable[RedactionRule] = (),
+    inbox_cap: int = settings.INBOX_CAP,
+) -> None:
+    """Starts tracing. A second call sends what is queued and replaces the first one's settings.
+
+    Args:
+        db: The database. Default: $SPANSCORE_DB, else spanscore.duckdb here.
+        endpoint: An OTLP collector to send to instead. Default: $OTEL_EXPORTER_OTLP_ENDPOINT.
+        protocol: Default: $OTEL_EXPORTER_OTLP_PROTOCOL, else gRPC for port 4317 and HTTP for any other.
+        service_name: Default: $OTEL_SERVICE_NAME.
+        version: The application's version, for comparing releases.
+        sample_rate: The share of traces to keep. Default: as $OTEL_TRACES_SAMPLER says, else all.
+        sample_by: "session" keeps or drops all the traces of a session together.
+        capture_content: False records no prompts, arguments, results or error messages.
+        redact: What to mask besides secrets: "email", "phone", "card", patterns, or functions of the text.
+        inbox_cap: The most bytes that may wait beside the database.
+    """
+    settings.check_choice("sample_by", sample_by, ("trace", "session"))
+    if not isinstance(inbox_cap, int) or inbox_cap <= 0:
+        raise SpanscoreError(f"inbox_cap must be a positive number of bytes, not {inbox_cap!r}.")
+    redactor = Redactor(redact or ())
+    target = settings.destination(db, endpoint, protocol)
+    service = {"service.name": service_name, conventions.SERVICE_VERSION: version}
+    started = runtime.Runtime(
+        outbox=Outbox(_connector(target, inbox_cap), redactor) if target else None,
+        sampler=ConsistentSampler(settings.sample_rate(sample_rate), by_session=sample_by == "session"),
+        redactor=redactor,
+        capture_content=settings.capture_content(capture_content),
+        service={name: str(value) for name, value in service.items() if value},
+    )
+    with _lock:
+        shutdown()
+        if not settings.is_disabled():
+            _activate(started)
+
+
+def flush(timeout: float = 30) -> bool:
+    """Sends the finished spans. False if the time ran out, or if any was dropped since the last flush."""
+    end_left_streams()
+    current = runtime.active
+    return current.outbox.flush(timeout) if current and current.outbox else True
+
+
+def stats() -> Stats:
+    """How many spans were exported, are queued and were dropped since `init()`."""
+    current = runtime.active
+    return current.outbox.stats() if current and current.outbox else Stats()
+
+
+def shutdown(timeout: float = EXIT_WAIT_SECONDS) -> bool:
+    """Flushes, stops tracing and removes every patch. It also happens at exit."""
+    with _lock:
+        current = runtime.active
+        with guard.Guard("removing the patches"):
+            _undo.close()
+        runtime.active = None
+        return current.outbox.close(timeout) if current and current.outbox else True
+
+
+@guard.guarded
+def end_left_streams(trace_ids: Container[int] | None = None) -> None:
+    """Ends the spans of model streams that the application stopped reading but still holds."""
+    if runtime.active:
+        import_module("spanscore.integrations").end_left_streams(trace_ids)
+
+
+@contextmanager
+def borrowed() -> Iterator[None]:
+    """Tracing for the length of a block. Without `init()`, it runs with no destination until the last block ends."""
+    global _borrowers, _borrowed
+    with _lock:
+        if runtime.active is None:
+            _borrowed = runtime.Runtime(
+                outbox=None,
+                sampler=ConsistentSampler(0),
+                redactor=Redactor(),
+                capture_content=settings.capture_content(None),
+                service={},
+            )
+            _activate(_borrowed)
+        _borrowers += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _borrowers -= 1
+            if not _borrowers and runtime.active is _borrowed:
+                shutdown()
+
+
+def _connector(target: Path | settings.Endpoint, inbox_cap: int) -> Callable[[], Destination]:
+    if isinstance(target, Path):
+        return partial(InboxDestination, target, inbox_cap)
+    return partial(GrpcDestination if target.protocol == "grpc" else HttpDestination, target.url)
+
+
+def _activate(started: runtime.Runtime) -> None:
+    runtime.active = started
+    providers.join(_undo)
+    propagation.install(_undo)
+    wrap(_undo, os, "_exit", _flush_and_exit)
+    with guard.Guard("patching libraries"):
+        integrations = import_module("spanscore.integrations")
+        _undo.callback(integrations.uninstall)
+        integrations.install()
+
+
+def _flush_and_exit(exit_now: Callable[[int], None], status: int) -> None:
+    """Forked workers, multiprocessing's among them, end by os._exit, which skips atexit."""
+    try:
+        flush(EXIT_WAIT_SECONDS)
+    finally:
+        exit_now(status)
+
+
+def _after_fork() -> None:
+    global _lock
+    _lock = threading.RLock()
+    runtime.recorded.clear()
+    if runtime.active and runtime.active.outbox:
+        runtime.active.outbox.reset()
+
+
+atexit.register(shutdown)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

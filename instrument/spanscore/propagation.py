@@ -1,0 +1,73 @@
+"""Carries the current span and session into pools and threads, which Python does only for asyncio tasks."""
+
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import ExitStack
+from multiprocessing.pool import Pool
+from typing import Any
+
+from opentelemetry.context import Context, attach, detach, get_current
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+from spanscore import ambient
+from spanscore.hooks import wrap
+
+_POOL_METHODS = ("apply_async", "map", "map_async", "starmap", "starmap_async", "imap", "imap_unordered")
+
+
+class _Job:
+    """Runs a function in the context of whoever submitted it, not of whoever happened to start the worker."""
+
+    def __init__(self, function: Callable[..., Any], context: Context) -> None:
+        self.__wrapped__ = function
+        self._context = context
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        token = attach(self._context)
+        try:
+            return self.__wrapped__(*args, **kwargs)
+        finally:
+            detach(token)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        headers: dict[str, str] = {}
+        TraceContextTextMapPropagator().inject(headers, self._context)
+        return _job_in_other_process, (self.__wrapped__, headers, ambient.attributes_in(self._context))
+
+
+def _job_in_other_process(function: Callable[..., Any], headers: dict[str, str], attributes: Mapping[str, Any]) -> _Job:
+    return _Job(function, TraceContextTextMapPropagator().extract(headers, Context({ambient.ATTRIBUTES: attributes})))
+
+
+def install(undo: ExitStack) -> None:
+    wrap(undo, ThreadPoolExecutor, "submit", _submit)
+    wrap(undo, ProcessPoolExecutor, "submit", _submit)
+    for method in _POOL_METHODS:  # ThreadPool inherits them
+        wrap(undo, Pool, method, _submit)
+    wrap(undo, threading.Thread, "start", _start_thread)
+
+
+def _submit(submit: Callable[..., Any], pool: object, /, *args: Any, **kwargs: Any) -> Any:
+    if args:
+        args = (_Job(args[0], get_current()), *args[1:])
+    elif "func" in kwargs:
+        kwargs["func"] = _Job(kwargs["func"], get_current())
+    token = attach(Context())  # a worker started by this call outlives the caller's span
+    try:
+        return submit(pool, *args, **kwargs)
+    finally:
+        detach(token)
+
+
+def _start_thread(start: Callable[..., None], thread: threading.Thread) -> None:
+    # A daemon thread usually serves many requests, and must not file them all under the one that started it.
+    if not thread.daemon and (context := get_current()):
+        job = _Job(thread.run, context)
+
+        def run() -> None:
+            vars(thread).pop("run", None)  # breaks the cycle that would keep the thread and the span alive
+            job()
+
+        vars(thread)["run"] = run
+    start(thread)

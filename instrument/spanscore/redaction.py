@@ -1,0 +1,157 @@
+"""Masks secrets, and on request personal data, with placeholders that are the same for the same value."""
+
+import hmac
+import json
+import os
+import re
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+import re2
+
+from spanscore import guard
+from spanscore.errors import SpanscoreError
+from spanscore.sensitive import PERSONAL, SECRETS, Rule, is_secret_name
+
+RedactionRule = str | re.Pattern[str] | Callable[[str], str]
+
+KEY_VARIABLE = "SPANSCORE_REDACTION_KEY"
+WITHHELD = "[withheld:00]"
+"""Stands for text that could not be checked."""
+
+_PLACEHOLDER = re.compile(r"(\[(?:secret|email|phone|card|redacted|withheld):[0-9a-f]{2,12}\])")
+_JSON_START = re.compile(r'\s*[\[{"]')
+_LONG_SECRET = 20
+_MAX_DEPTH = 100
+
+
+class Redactor:
+    """Always masks secrets. Each rule adds "email", "phone", "card", a regular expression or a function of the text."""
+
+    def __init__(self, rules: RedactionRule | Iterable[RedactionRule] = ()) -> None:
+        given = list(rules) if isinstance(rules, Iterable) and not isinstance(rules, str) else [rules]
+        names = {rule for rule in given if isinstance(rule, str)}
+        built_in = [*SECRETS, *(rule for name, rule in PERSONAL.items() if name in names)]
+        self._built_in = [(_compile_hint(str(rule.hint)), rule) for rule in built_in]
+        self._any_hint = _compile_hint("|".join(dict.fromkeys(str(rule.hint) for rule in built_in)))
+        self._patterns = [_own_rule(rule) for rule in given if not callable(rule) and rule not in list(PERSONAL)]
+        self._functions = [rule for rule in given if callable(rule)]
+        self._key = os.fsencode(os.environ.get(KEY_VARIABLE, ""))
+
+    def might_match(self, data: bytes) -> bool:
+        """False only if nothing in this UTF-8 text, JSON or OTLP protobuf needs masking."""
+        return bool(self._patterns or self._functions or self._any_hint.Match(data))
+
+    def text(self, text: str) -> str:
+        """Masks a text. If it is JSON, it stays JSON, and values under secret names are masked too."""
+        return self._string(text, 0)
+
+    def value(self, data: Any) -> Any:
+        """Masks JSON data, without changing the original."""
+        return self._walk(data, 0, secret=False)
+
+    def _walk(self, data: Any, depth: int, *, secret: bool) -> Any:
+        if data is None or isinstance(data, bool):
+            return data
+        if isinstance(data, str):
+            return self._whole_secret(data) if secret else self._string(data, depth)
+        if depth > _MAX_DEPTH:
+            return WITHHELD
+        if isinstance(data, dict):
+            # A schema names a parameter without holding its value.
+            secret = secret and not (data.get("type") in ("string", "integer") and "value" not in data)
+            return {
+                self._by_patterns(key) if isinstance(key, str) else key: self._walk(
+                    item, depth + 1, secret=secret or (isinstance(key, str) and is_secret_name(key))
+                )
+                for key, item in data.items()
+            }
+        if isinstance(data, list | tuple):
+            return [self._walk(item, depth + 1, secret=secret) for item in data]
+        return self._whole_secret(str(data)) if secret else data
+
+    def _string(self, text: str, depth: int) -> str:
+        if not self.might_match(_utf8(text)):
+            return text
+        if _JSON_START.match(text):
+            try:
+                data = json.loads(text)
+            except (ValueError, RecursionError):
+                pass
+            else:
+                masked = self._walk(data, depth + 1, secret=False)
+                return text if masked == data else json.dumps(masked, ensure_ascii=False, separators=(",", ":"))
+        return self._by_functions(self._by_patterns(text))
+
+    def _by_patterns(self, text: str) -> str:
+        data = _utf8(text)
+        if self._any_hint.Match(data):
+            for hint, rule in self._built_in:
+                if hint.Match(data):
+                    text = self._apply(rule, text)
+        for rule in self._patterns:
+            text = self._apply(rule, text)
+        return text
+
+    def _by_functions(self, text: str) -> str:
+        for function in self._functions:
+            try:
+                text = "".join([function(text)])  # refuses a result that is not text
+            except Exception as error:
+                guard.report("a redaction function", error)
+                return WITHHELD
+        return text
+
+    def _apply(self, rule: Rule, text: str) -> str:
+        # Rules never see placeholders, so masking twice changes nothing.
+        pieces = _PLACEHOLDER.split(text)
+        pieces[::2] = [rule.pattern.sub(partial(self._replace, rule), piece) for piece in pieces[::2]]
+        return "".join(pieces)
+
+    def _replace(self, rule: Rule, match: re.Match[str]) -> str:
+        group = "value" if "value" in rule.pattern.groupindex else 0
+        value = rule.identify(match) if rule.identify else match[group]
+        if not value:
+            return match[0]
+        before, after = match.string[match.start() : match.start(group)], match.string[match.end(group) : match.end()]
+        return before + self._placeholder(rule.label, value) + after
+
+    def _whole_secret(self, value: str) -> str:
+        return value if not value or _PLACEHOLDER.fullmatch(value) else self._placeholder("secret", value)
+
+    def _placeholder(self, label: str, value: str) -> str:
+        # Without a key anyone can hash guesses, so a guessable value gets a tag that many other values share.
+        if self._key or label == "email":
+            digits = 12
+        elif label == "secret":
+            digits = 8 if len(value) >= _LONG_SECRET else 2
+        else:
+            digits = 4
+        return f"[{label}:{hmac.digest(self._key, _utf8(value), 'sha256').hex()[:digits]}]"
+
+
+def _utf8(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass")
+
+
+def _compile_hint(pattern: str) -> Any:
+    options = re2.Options()
+    options.encoding = re2.Options.Encoding.LATIN1  # protobuf is not valid UTF-8
+    hint = re2.Set.SearchSet(options)  # a set only answers yes or no, which is RE2's cheapest search
+    hint.Add(pattern.encode())
+    hint.Compile()
+    return hint
+
+
+def _own_rule(pattern: Any) -> Rule:
+    if isinstance(pattern, str) and pattern.lower().replace("-", "").removesuffix("s") in PERSONAL:
+        raise SpanscoreError(f"Unknown redaction rule {pattern!r}: the names are {', '.join(PERSONAL)}.")
+    try:
+        compiled = re.compile(pattern)
+        compiled.search("")  # refuses a pattern of bytes
+    except (re.error, TypeError) as error:
+        raise SpanscoreError(
+            f"The redaction rule {pattern!r} is not one of {', '.join(PERSONAL)}, a pattern or a function: {error}."
+        ) from error
+    return Rule("redacted", compiled)

@@ -1,0 +1,157 @@
+"""The state that `init()` creates: whose provider makes the spans, and where each finished span goes."""
+
+import multiprocessing
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from opentelemetry.context import Context, get_current
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanLimits, SpanProcessor, TracerProvider
+from opentelemetry.sdk.trace.sampling import ALWAYS_ON, DEFAULT_ON
+from opentelemetry.trace import TraceState
+
+from spanscore import ambient, capture, conventions, guard
+from spanscore.errors import SpanscoreError
+from spanscore.export import scrubbing
+from spanscore.export.encoding import Encoded, encode_origin, encode_span
+from spanscore.export.outbox import Outbox
+from spanscore.redaction import Redactor
+from spanscore.sampling import ConsistentSampler, UnseededIds
+
+# Instrumentors that flatten a history into attributes pass the SDK's 128 long before they set the output and usage.
+MAX_ATTRIBUTES = 8192
+_POOL_WORKER_WAIT_SECONDS = 2
+
+active: "Runtime | None" = None
+recorded: dict[int, Any] = {}
+"""The `Recording` that gathers each trace, by trace id."""
+
+
+class Runtime:
+    def __init__(
+        self,
+        *,
+        outbox: Outbox | None,
+        sampler: ConsistentSampler,
+        redactor: Redactor,
+        capture_content: bool,
+        service: Mapping[str, str],
+    ) -> None:
+        self.outbox = outbox
+        self.sampler = sampler
+        self.redactor = redactor
+        self.capture_content = capture_content
+        self._service = service
+        self._origins: dict[tuple[int, int], tuple[bytes, object, object]] = {}
+        self._last_state: tuple[TraceState | None, str] = (None, "")
+
+        limits = _span_limits()
+        self.max_chars = min(capture.MAX_CHARS, limits.max_span_attribute_length or capture.MAX_CHARS)
+        self.own_provider = TracerProvider(
+            sampler=sampler,
+            resource=Resource.create(service),
+            shutdown_on_exit=False,
+            id_generator=UnseededIds(),
+            span_limits=limits,
+        )
+        self.own_provider.add_span_processor(Processor(is_own=True))
+        self.provider = self.own_provider
+        self.tracer = self.own_tracer = self.own_provider.get_tracer(conventions.SCOPE)
+        self.is_shared = False
+        """Whether processors other than ours see our spans. If so, content is masked before it is set."""
+
+    def adopt(self, provider: TracerProvider) -> None:
+        """From now on the application's provider makes our spans, so that its exporters get them too."""
+        self.is_shared = True
+        self.provider = provider
+        self.tracer = provider.get_tracer(conventions.SCOPE)
+        self.max_chars = min(self.max_chars, provider._span_limits.max_span_attribute_length or self.max_chars)
+
+    def finish(self, span: ReadableSpan, *, is_own: bool) -> None:
+        context = span.context
+        recording = recorded.get(context.trace_id)
+        state = context.trace_state
+        if recording is not None:
+            recording.add(self._encode(span, state), self.redactor)
+            return
+        if self.outbox is None or not context.trace_flags.sampled:
+            return
+        if not is_own:
+            state = self.sampler.thin(context, all_kept_so_far=self.provider.sampler in (ALWAYS_ON, DEFAULT_ON))
+            if state is None:
+                return
+        self.outbox.put(self._encode(span, state))
+        # Leaving `with Pool()` kills the workers, so there a job is not done until its spans are sent.
+        is_outermost = span.parent is None or span.parent.is_remote
+        if is_outermost and "PoolWorker" in multiprocessing.current_process().name and not self.outbox.is_failing:
+            self.outbox.wait(_POOL_WORKER_WAIT_SECONDS)
+
+    def _encode(self, span: ReadableSpan, state: TraceState) -> Encoded:
+        last_state, header = self._last_state
+        if state is not last_state:
+            header = state.to_header()
+            self._last_state = (state, header)
+        # Copying reaches the dict inside, which is several times quicker to read than the SDK's view of it.
+        holder = encode_span(span, span.attributes.copy(), header)  # type: ignore[attr-defined]
+        if not self.capture_content:
+            scrubbing.remove_content(holder.spans[0])
+        encoded = holder.SerializeToString()
+        if len(encoded) > scrubbing.MAX_SPAN_BYTES:
+            scrubbing.shrink(holder.spans[0], self.redactor)
+            encoded = holder.SerializeToString()
+        return Encoded(self._origin(span), encoded)
+
+    def _origin(self, span: ReadableSpan) -> bytes:
+        resource, scope = span.resource, span.instrumentation_scope
+        key = (id(resource), id(scope))  # hashing a resource would serialise it
+        known = self._origins.get(key)
+        if known is None:
+            origin = encode_origin(resource, scope, self._service)
+            scrubbing.mask_attributes(origin.resource.attributes, self.redactor)
+            scrubbing.mask_attributes(origin.scope_spans[0].scope.attributes, self.redactor)
+            if len(self._origins) > 1000:
+                self._origins.clear()
+            known = self._origins[key] = (origin.SerializeToString(), resource, scope)  # held, so the ids stay theirs
+        return known[0]
+
+
+class Processor(SpanProcessor):
+    """Hands spans to whichever runtime is active, since a provider cannot give a processor back."""
+
+    def __init__(self, *, is_own: bool) -> None:
+        self._is_own = is_own
+
+    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        if active is None:
+            return
+        context = get_current() if parent_context is None else parent_context
+        if ambient.ATTRIBUTES in context:
+            span.set_attributes(ambient.attributes_in(context))
+        if ambient.RECORDING in context:
+            recording: Any = context[ambient.RECORDING]
+            recording.claim(span.context.trace_id)
+        if not self._is_own:
+            active.sampler.note_start(span.context.trace_id, context)
+
+    def on_end(self, span: ReadableSpan) -> None:
+        runtime = active
+        if runtime is None:
+            return
+        try:
+            runtime.finish(span, is_own=self._is_own)
+        except Exception as error:
+            guard.report("encoding a span", error)
+            if runtime.outbox:
+                runtime.outbox.drop(1, "one could not be encoded")
+
+    def force_flush(self, timeout_millis: int = 30000) -> bool:
+        return active.outbox.flush(timeout_millis / 1000) if active and active.outbox else True
+
+
+def _span_limits() -> SpanLimits:
+    is_set = {"OTEL_ATTRIBUTE_COUNT_LIMIT", "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT"} & os.environ.keys()
+    try:
+        return SpanLimits(max_span_attributes=None if is_set else MAX_ATTRIBUTES)
+    except ValueError as error:
+        raise SpanscoreError(str(error)) from error

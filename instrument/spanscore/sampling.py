@@ -1,0 +1,113 @@
+"""Consistent probability sampling, as OpenTelemetry specifies it: keep a trace when its randomness R >= threshold T."""
+
+import hashlib
+import os
+import random
+import re
+from collections import OrderedDict
+from collections.abc import Sequence
+
+from opentelemetry.context import Context, get_current
+from opentelemetry.sdk.trace.id_generator import IdGenerator
+from opentelemetry.sdk.trace.sampling import Decision, Sampler, SamplingResult
+from opentelemetry.trace import Link, SpanContext, SpanKind, TraceState, get_current_span
+from opentelemetry.util.types import Attributes
+
+from spanscore import ambient, conventions
+
+_RANGE = 1 << 56
+_REMEMBERED_TRACES = 50_000
+_THRESHOLD = re.compile(r"(?:^|;)th:([0-9a-f]{1,14})(?=;|$)")
+_RANDOMNESS = re.compile(r"(?:^|;)rv:([0-9a-f]{14})(?=;|$)")
+_DROP = SamplingResult(Decision.DROP)
+
+# Not the global generator: an application that seeds that one would repeat its trace ids on every run.
+_random = random.Random()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_random.seed)
+
+
+class UnseededIds(IdGenerator):
+    def generate_span_id(self) -> int:
+        return _random.getrandbits(64) or 1
+
+    def generate_trace_id(self) -> int:
+        return _random.getrandbits(128) or 1
+
+    def is_trace_id_random(self) -> bool:
+        return True
+
+
+class ConsistentSampler(Sampler):
+    """Decides at a trace's root; every other span follows its parent."""
+
+    def __init__(self, rate: float, *, by_session: bool = False) -> None:
+        self.threshold = _RANGE - round(rate * _RANGE)
+        self._by_session = by_session and 0 < self.threshold < _RANGE
+        self._keep = _keeping(_entry(self.threshold))
+        self._keep_recorded = _keeping(_entry(0))
+        self._last_inherited = self._keep
+        self._session_randomness: OrderedDict[int, int | None] = OrderedDict()
+
+    def should_sample(
+        self,
+        parent_context: Context | None,
+        trace_id: int,
+        name: str,
+        kind: SpanKind | None = None,
+        attributes: Attributes = None,
+        links: Sequence[Link] | None = None,
+        trace_state: TraceState | None = None,
+    ) -> SamplingResult:
+        context = get_current() if parent_context is None else parent_context
+        parent = get_current_span(context).get_span_context()
+        if parent.is_valid:
+            if not (parent.trace_flags.sampled or ambient.RECORDING in context):
+                return SamplingResult(Decision.DROP, None, parent.trace_state)
+            result = self._last_inherited  # nearly always the same, and building one is a tenth of a span's cost
+            if result.trace_state is not parent.trace_state:
+                result = self._last_inherited = SamplingResult(Decision.RECORD_AND_SAMPLE, None, parent.trace_state)
+            return result
+        if ambient.RECORDING in context:
+            return self._keep_recorded
+        randomness = self._randomness_of_session(context)
+        if randomness is None:
+            return self._keep if trace_id % _RANGE >= self.threshold else _DROP
+        return _keeping(_entry(self.threshold, randomness)) if randomness >= self.threshold else _DROP
+
+    def get_description(self) -> str:
+        return f"ConsistentSampler{{{1 - self.threshold / _RANGE:g}}}"
+
+    def note_start(self, trace_id: int, context: Context) -> None:
+        """Remembers the session in which another provider's trace began, so that `thin` keeps it whole."""
+        if self._by_session and trace_id not in self._session_randomness:
+            self._session_randomness[trace_id] = self._randomness_of_session(context)
+            if len(self._session_randomness) > _REMEMBERED_TRACES:
+                self._session_randomness.popitem(last=False)
+
+    def thin(self, span: SpanContext, *, all_kept_so_far: bool) -> TraceState | None:
+        """A second stage, after another provider's sampler: the span's new trace state, or None to leave it out."""
+        entry = span.trace_state.get("ot", "")
+        given, earlier = _RANDOMNESS.search(entry), _THRESHOLD.search(entry)
+        session = None if given or earlier else self._session_randomness.get(span.trace_id)
+        randomness = int(given[1], 16) if given else span.trace_id % _RANGE if session is None else session
+        if randomness < self.threshold:
+            return None
+        if not earlier and not all_kept_so_far:
+            return span.trace_state  # an unknown probability stays unknown
+        threshold = max(self.threshold, int(earlier[1].ljust(14, "0"), 16) if earlier else 0)
+        others = [part for part in entry.split(";") if part and not part.startswith("th:")]
+        return span.trace_state.update("ot", ";".join([_entry(threshold, session), *others]))
+
+    def _randomness_of_session(self, context: Context) -> int | None:
+        session = self._by_session and ambient.attributes_in(context).get(conventions.CONVERSATION_ID)
+        return int.from_bytes(hashlib.sha256(session.encode()).digest()[:7]) if session else None
+
+
+def _entry(threshold: int, randomness: int | None = None) -> str:
+    digits = f"{threshold:014x}".rstrip("0") or "0"
+    return f"th:{digits}" if randomness is None else f"th:{digits};rv:{randomness:014x}"
+
+
+def _keeping(entry: str) -> SamplingResult:
+    return SamplingResult(Decision.RECORD_AND_SAMPLE, None, TraceState([("ot", entry)]))

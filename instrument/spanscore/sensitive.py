@@ -1,0 +1,168 @@
+"""What secrets and personal data look like.
+
+Every pattern starts at a literal or at the start of a run and never backtracks far, so a scan takes linear time.
+"""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+
+class Rule(NamedTuple):
+    label: str
+    pattern: re.Pattern[str]
+    """Masks its group `value` if it has one, else the whole match."""
+    hint: str | None = None
+    """An RE2 pattern that finds at least as much in serialized data. None means that anything may match."""
+    identify: Callable[[re.Match[str]], str | None] | None = None
+    """The value in its canonical spelling, or None for a false alarm."""
+
+
+# The start of a word, which in escaped text may follow \n, \t or a percent code.
+_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
+
+# A key's prefix, the characters after it, and the least number of those.
+_KEY_FORMATS = [
+    ("sk-", r"[\w-]", 16),  # OpenAI, Anthropic and their many imitators
+    ("[sr]k_(?:live|test)_|whsec_", r"\w", 12),  # Stripe
+    ("gh[pousr]_|github_pat_|gsk_", r"\w", 20),  # GitHub, Groq
+    ("hf_|npm_|r8_|xai-|pplx-", "[A-Za-z0-9]", 30),
+    ("glpat-|tvly-|lsv2_|pcsk_|nvapi-|xox[abeprs]-|xapp-", r"[\w-]", 16),
+    (r"AIza|ya29\.|pypi-AgE", r"[\w-]", 30),  # Google, PyPI
+    ("AKIA|ASIA", "[A-Z0-9]", 16),  # AWS
+    (r"SG\.", r"[\w.-]", 60),  # SendGrid
+]
+
+# A name is secret if it ends in one of these. So `max_tokens`, `token_count` and `password_policy` are not.
+_SECRET_WORDS = (
+    "pass(?:word|wd|phrase|code)s?|pwd|secrets?|credentials?|authorization|cookies?|cv[vc]|token"
+    "|(?:api|access|secret|private|signing|encryption|master|account|subscription|license)[ _.-]?keys?"
+    "|password[_-]?(?:hash|confirm|confirmation|[12])"
+)
+# Tokens that page through results or belong to a tokenizer are data, and metrics need them.
+_PLAIN_TOKEN = re.compile(
+    r"(?:page|next|prev|previous|continuation|pagination|cursor|sync|idempotency|first|last|per|max|num|total"
+    r"|input|output|prompt|completion|stop|eos|bos|pad|unk|sep|mask|cls)[ _.-]?token$|prior[ _.-]?authorization$"
+)
+_SECRET_NAME = re.compile(rf"(?:{_SECRET_WORDS})$|^(?:auth|pin|pass)$")
+_NAME_TAIL = 40
+_EVERYDAY_WORDS = {"secret", "secrets", "token", "cookie", "cookies", "credential", "credentials", "authorization"}
+_NOT_VALUES = {"none", "null", "true", "false", "str", "string", "bearer", "basic"}
+
+
+def is_secret_name(name: str) -> bool:
+    return _ends_like_secret(name[-_NAME_TAIL:])
+
+
+@lru_cache(maxsize=4096)
+def _ends_like_secret(name: str) -> bool:
+    name = name.lower()
+    return bool(_SECRET_NAME.search(name)) and not _PLAIN_TOKEN.search(name)
+
+
+def _looks_random(text: str) -> bool:
+    """Tells a key from a word or a slug, such as `sk-learn-compatible-estimators`."""
+    return len(text) >= 32 or any(char.isdigit() for char in text) or any(char.isupper() for char in text[1:])
+
+
+def _random_value(match: re.Match[str]) -> str | None:
+    return match["value"] if _looks_random(match["value"]) else None
+
+
+def _assigned_secret(match: re.Match[str]) -> str | None:
+    """`password=x` and `"token": "x"` are assignments; `the secret: patience` and `per token: 0.002` are prose."""
+    value = match["value"]
+    name = match.string[max(0, match.start() - _NAME_TAIL) : match.end("word")]
+    if not is_secret_name(name) or value.lower() in _NOT_VALUES:
+        return None
+    if match["quote"] or match["sign"] == "=":
+        return value
+    is_everyday = re.split(r"[^\w-]", name)[-1].lower() in _EVERYDAY_WORDS
+    return None if is_everyday and not (len(value) >= 12 and _looks_random(value)) else value
+
+
+def _card_digits(match: re.Match[str]) -> str | None:
+    digits = re.sub(r"\D", "", match[0])
+    doubled = (int(digit) * (1 + place % 2) for place, digit in enumerate(reversed(digits)))
+    passes_luhn = sum(number // 10 + number % 10 for number in doubled) % 10 == 0
+    return digits if passes_luhn else None
+
+
+def _phone_digits(match: re.Match[str]) -> str | None:
+    digits = re.sub(r"\D", "", match[0])
+    # The last nine digits are the same with and without a country or trunk code.
+    return digits[-9:] if 9 <= len(digits) <= 15 else None
+
+
+def _ascii(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.ASCII)
+
+
+_KEYS = "|".join(f"(?:{prefix}){chars}{{{least},}}" for prefix, chars, least in _KEY_FORMATS)
+_KEY_HINTS = "|".join(f"(?:{prefix}){chars}{{8}}" for prefix, chars, _ in _KEY_FORMATS)
+
+_NAME_HINT = rf"""(?i:{_SECRET_WORDS})(?:\\*["'])?(?:\s*[:=]|\x12)|["\x03\x04](?i:auth|pin|pass)[\\"\x12]"""
+"""A secret name as a JSON key, in an assignment, or as a protobuf key, which the byte 0x12 follows."""
+
+SECRETS = (
+    Rule(
+        "secret",
+        _ascii(
+            r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----(?:[\w\s+/=\\:,]|-(?!-))*+(?:-----END [A-Z ]+-----)?"
+        ),
+        "PRIVATE KEY",
+    ),
+    Rule("secret", _ascii(rf"{_START}(?P<value>{_KEYS})"), _KEY_HINTS, _random_value),
+    Rule("secret", _ascii(rf"{_START}(?<![_-])eyJ[\w-]{{8,}}+\.[\w-]{{4,}}+\.[\w-]*"), r"eyJ[\w-]{8}"),
+    Rule(
+        "secret",
+        _ascii(rf"{_START}(?i:bearer) +(?P<value>[\w.~+/-]{{5,}}[\w~+/]=*)"),
+        r"(?i:bearer) +[\w.~+/-]{6}",
+        _random_value,
+    ),
+    Rule(
+        "secret",
+        _ascii(r"""(?i:authorization)[\\"']{0,4}[:=][ \\"']{0,5}(?i:basic|bearer|token) (?P<value>[\w.~+/=-]+)"""),
+        _NAME_HINT,
+    ),
+    Rule("secret", _ascii(r"""://[^\s:/@"']{0,128}:(?P<value>[^\s/"]{1,256})@"""), r"://[^\s:/@]*:[^\s/]+@"),
+    Rule(
+        "secret",
+        _ascii(
+            rf"""(?P<word>(?i:{_SECRET_WORDS}))(?:\\{{0,7}}["'])?[ \t]{{0,8}}(?P<sign>[:=])(?!=)[ \t]{{0,8}}"""
+            r"""(?:b?(?P<quote>\\{0,7}["']))?"""
+            r"""(?P<value>(?(quote)(?:(?!(?P=quote)).){1,4096}|[^\s"'\\,;&<>(){}\[\]]{1,4096}))"""
+        ),
+        _NAME_HINT,
+        _assigned_secret,
+    ),
+)
+
+PERSONAL = {
+    "email": Rule(
+        "email",
+        re.compile(r"(?:(?<![\w.%+\\-])|(?<=\\[nrt]))[\w.%+-]++@(?:[\w-]{1,63}+\.){1,8}[^\W\d_]{2,24}"),
+        r"@[^\s.@]+\.",
+        lambda match: match[0].lower(),
+    ),
+    "card": Rule(
+        "card",
+        _ascii(
+            r"(?<![\w-])(?<!\d\.)[2-6]\d{3}(?:\d{9,15}|([ -])\d{4}\1\d{4}\1\d{4}|([ -])\d{6}\2\d{4,5})(?!\w|[.-]\d)"
+        ),
+        r"\d{4}[ -]?\d{4}[ -]?\d\d",
+        _card_digits,
+    ),
+    # A bare run of digits is more often an order number, so a phone number needs a plus sign or its usual grouping.
+    "phone": Rule(
+        "phone",
+        _ascii(
+            r"(?<![\w+-])(?<!\d\.)(?:\+\d(?:[ .()-]{0,2}\d){8,14}"
+            r"|(?:1[ .-])?(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4}"
+            r"|\(?0[1-9]\d{0,3}\)?(?:[ .-]\d{3,4}[ .-]?\d{3,4}|(?:[ .]\d\d){4}))(?!\w|[.-]\d)"
+        ),
+        r"\d(?:[ .()-]{0,2}\d){8}",
+        _phone_digits,
+    ),
+}

@@ -1,0 +1,154 @@
+"""Starting, filling and ending a span, for the decorators and the integrations. Nothing here raises."""
+
+import traceback
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from typing import Any
+
+from opentelemetry import trace
+from opentelemetry.context import _SUPPRESS_INSTRUMENTATION_KEY, Context, get_current
+from opentelemetry.trace import SpanKind, StatusCode
+
+from spanscore import ambient, capture, conventions, guard, runtime
+
+
+class Span:
+    """An SDK span, and the attributes that it gets when it ends."""
+
+    __slots__ = ("_attributes", "_cut", "_runtime", "captures_content", "context", "is_recording", "otel")
+
+    def __init__(self, otel: trace.Span, parent: Context, owner: runtime.Runtime, attributes: dict[str, Any]) -> None:
+        self.otel = otel
+        self.context = trace.set_span_in_context(otel, parent)
+        """The context in which this span is current."""
+        self.is_recording = otel.is_recording()
+        """False for the root of a trace that is sampled out, and after `end()`."""
+        self.captures_content = self.is_recording and owner.capture_content
+        """If False, `set_json` and `set_text` do nothing, so their arguments need not be built."""
+        self._runtime = owner
+        self._attributes = attributes
+        self._cut: list[str] = []
+
+    def current(self) -> AbstractContextManager[None]:
+        """A block in which this span is the parent of new ones. It does not end the span."""
+        return ambient.entered(self.context)
+
+    def set(self, name: str, value: Any) -> None:
+        """An attribute that is not content, such as a model's name or a count. None is skipped."""
+        if value is not None:
+            self._attributes[name] = capture.well_formed(value) if type(value) is str else value
+
+    def set_json(self, name: str, value: object) -> None:
+        """Content of any type, as bounded and masked JSON text. The value is read now."""
+        if self.captures_content:
+            owner = self._runtime
+            try:
+                self._set_content(name, *capture.to_json(value, owner.max_chars, owner.redactor.text))
+            except Exception as error:
+                guard.report("capturing a value", error)
+                self.mark_cut(name)
+
+    def set_text(self, name: str, text: str) -> None:
+        """Content as bounded and masked plain text."""
+        if self.captures_content:
+            with guard.Guard("capturing a text"):
+                self._set_content(name, *capture.to_text(text, self._runtime.max_chars, self._runtime.redactor.text))
+
+    def mark_cut(self, name: str) -> None:
+        """Says that an attribute holds only part of its value."""
+        if name not in self._cut:
+            self._cut.append(name)
+
+    def fail(self, error: BaseException | str, message: str = "") -> None:
+        """Records an exception, or an error's type and message. Closing a generator and a clean exit are no errors."""
+        is_clean = isinstance(error, GeneratorExit) or (isinstance(error, SystemExit) and not error.code)
+        if is_clean or not self.is_recording:
+            return
+        with guard.Guard("recording an error"):
+            kind = self._attributes[conventions.ERROR_TYPE] = error if isinstance(error, str) else _type_name(error)
+            if not self.captures_content:
+                message = ""
+            elif isinstance(error, BaseException):
+                message = _message(error)
+            message = self._safe(message)
+            self.otel.set_status(StatusCode.ERROR, f"{kind}: {message}" if message else kind)
+            if isinstance(error, BaseException):
+                event = {"exception.type": kind}
+                if self.captures_content:
+                    stack = "".join(traceback.format_exception(error))
+                    event |= {"exception.message": message, "exception.stacktrace": self._safe(stack)}
+                self.otel.add_event("exception", event)
+
+    def end(self, end_time: int | None = None) -> None:
+        """Only the first call counts."""
+        if not self.is_recording:
+            return
+        self.is_recording = self.captures_content = False
+        if self._cut:
+            self._attributes[conventions.CUT] = self._cut
+        if not self._runtime.capture_content:
+            self._attributes[conventions.CONTENT] = False
+        try:
+            self.otel.set_attributes(self._attributes)
+            self.otel.end(end_time)
+        except Exception as error:
+            guard.report("ending a span", error)
+
+    def _set_content(self, name: str, text: str, is_cut: bool) -> None:
+        # Our own export masks every span, a batch at a time. Other exporters must be handed masked text.
+        self._attributes[name] = self._runtime.redactor.text(text) if self._runtime.is_shared else text
+        if is_cut:
+            self.mark_cut(name)
+
+    def _safe(self, text: str) -> str:
+        mask = self._runtime.redactor.text
+        text = capture.to_text(text, self._runtime.max_chars, mask)[0]
+        return mask(text) if self._runtime.is_shared else text
+
+
+def start_span(
+    name: str,
+    attributes: Mapping[str, Any] | None = None,
+    *,
+    kind: SpanKind = SpanKind.INTERNAL,
+    parent: Context | None = None,
+    start_time: int | None = None,
+) -> Span | None:
+    """A started span that is not yet current, or None when tracing is off or the parent is sampled out.
+
+    The root of a trace that is sampled out is a Span that records nothing. Make it current all the same, so that
+    its children are left out with it.
+    """
+    owner = runtime.active
+    if owner is None:
+        return None
+    try:
+        context = get_current() if parent is None else parent
+        if context.get(_SUPPRESS_INSTRUMENTATION_KEY):
+            return None
+        if owner.tracer is owner.own_tracer:
+            above = trace.get_current_span(context).get_span_context()
+            if above.is_valid and not above.trace_flags.sampled and ambient.RECORDING not in context:
+                return None
+        # Another provider's sampler and processors may look at the attributes. Ours do not, and one call is cheaper.
+        otel = owner.tracer.start_span(name, context, kind, attributes if owner.is_shared else None, None, start_time)
+        if ambient.RECORDING in context and not otel.is_recording():
+            otel = owner.own_tracer.start_span(name, context, kind, None, None, start_time)
+        return Span(otel, context, owner, dict(attributes or ()))
+    except Exception as error:
+        guard.report("starting a span", error)
+        return None
+
+
+def _type_name(error: BaseException) -> str:
+    kind = type(error)
+    return (
+        kind.__qualname__ if kind.__module__ in ("builtins", "__main__") else f"{kind.__module__}.{kind.__qualname__}"
+    )
+
+
+def _message(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:
+        return ""
