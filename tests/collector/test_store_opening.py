@@ -204,7 +204,7 @@ def test_a_reader_leaves_a_backlog_to_the_collector_only_while_spans_arrive(
         with store.exclusive() as collector:
             files = deque(send(store, agent_trace(trace)) for trace in range(1, 5))
             counting = pool.submit(rows, store, "SELECT count(*) FROM spans")
-            wait_until(lambda: any(name > files[-1].name for name in os.listdir(store.inbox / "turns")))
+            wait_until(lambda: any(path.name > files[-1].name for path in store.inbox.glob("turns/*")))
             drain.drain_batch(collector, store.config, files)
             if still_arriving:
                 send(store, agent_trace(5))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from spanscore.inbox import _sync_folder as sync_folder
+from spanscore.inbox import sync_folder
 
 
 @contextmanager
