@@ -101,8 +101,8 @@ class ToolCorrectness(LocalMetric):
         first_tries = {call.name: call for call in reversed(failed)}
         right_tries = first_fits(matching.missing, failed, self.arguments)
         for index, tool in enumerate(matching.missing):
-            if call := right_tries.get(index):
-                yield _Fault("tool_execution", f"the expected call of {shown(tool)} failed", call)
+            if right := right_tries.get(index):
+                yield _Fault("tool_execution", f"the expected call of {shown(tool)} failed", right)
             elif tool.name in first_tries:
                 yield self._wrong_arguments(tool, first_tries[tool.name])
             else:
