@@ -77,6 +77,10 @@ class Engine:
         """Judged models of the judge's own family, which it may favour."""
         self.on_progress: Callable[[int], None] = lambda scores: None
 
+    @property
+    def dry_run(self) -> bool:
+        return self.client is not None and self.client.judge.dry_run
+
     async def score(
         self,
         cases: Sequence[Case],

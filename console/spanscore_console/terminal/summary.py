@@ -1,0 +1,45 @@
+"""Pass rates with their intervals, and where the failures start."""
+
+import sys
+from typing import TextIO
+
+import click
+
+from spanscore_console.rows import write_rows
+from spanscore_scorer.result import Stage
+from spanscore_scorer.summary import Outcome, Summary, Tally
+
+OUTCOME_STYLES: dict[Outcome, tuple[str, str | None]] = {
+    "passed": ("pass", "green"),
+    "failed": ("FAIL", "red"),
+    "error": ("ERROR", "yellow"),
+    "not_applicable": ("n/a", None),
+}
+COLUMNS = ["metric", "method", "pass rate", "95% interval", "passed", "failed", "errors", "not applicable"]
+
+
+def stage_name(stage: Stage | None) -> str:
+    return stage.replace("_", " ") if stage else "no one stage"
+
+
+def print_summary(summary: Summary, out: TextIO | None = None) -> None:
+    out = out or sys.stdout
+    rows = [[metric, method, *_cells(tally)] for (metric, method), tally in summary.metrics.items()]
+    write_rows(COLUMNS, [*rows, ["cases (all metrics)", "", *_cells(summary.cases)]], "table", out)
+    if failures := summary.first_stages.total():
+        click.echo("\nWhere the failures start:", out)
+        for stage, count in summary.first_stages.most_common():
+            click.echo(f"  {count / failures:>4.0%}  {stage_name(stage)} ({count:,})", out)
+    lacking = {name: tally.evidence_missing for (name, _), tally in summary.metrics.items() if tally.evidence_missing}
+    if lacking:
+        counts = ", ".join(f"{name} in {count:,}" for name, count in lacking.items())
+        click.echo(f"\nEvidence was missing for {counts}. For traces, `spanscore doctor` says how to record it.", out)
+
+
+def _cells(tally: Tally) -> list[object]:
+    rate, interval = tally.pass_rate, tally.interval
+    return [
+        "-" if rate is None else f"{rate:.1%}",
+        "-" if interval is None else f"{interval[0]:.1%} to {interval[1]:.1%}",
+        *(tally.counts[outcome] for outcome in OUTCOME_STYLES),
+    ]

@@ -1,0 +1,97 @@
+"""Gives recorded cases the expectations of their goldens."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from msgspec import convert, json, structs, to_builtins
+
+from spanscore.errors import SpanscoreError
+from spanscore.redaction import Redactor
+from spanscore.sensitive import PERSONAL
+from spanscore_collector.case import Case, Expected
+from spanscore_collector.config import read_section
+from spanscore_collector.otlp.masking import RedactSection
+from spanscore_scorer.goldens import AnyGolden, Golden
+
+_PLACEHOLDER_LABEL = re.compile(rb"\[([a-z]+):[0-9a-f]{2,12}\]")
+
+
+class Masker:
+    """Masks a golden as a trace was masked. The trace's placeholders show which rules the application had on."""
+
+    def __init__(self, config: Path | None = None) -> None:
+        self._patterns = read_section(config, "redact", RedactSection).patterns if config else []
+        self._redactor = cache(self._make_redactor)
+
+    def _make_redactor(self, labels: frozenset[str]) -> Redactor:
+        return Redactor([*(labels & PERSONAL.keys()), *(self._patterns if "redacted" in labels else ())])
+
+    def fully(self, text: str) -> str:
+        """The same for a text and for any masked form of it."""
+        return self._redactor(frozenset([*PERSONAL, "redacted"])).text(text)
+
+    def expecting(self, case: Case, expected: Expected) -> Case:
+        if labels := frozenset(label.decode() for label in _PLACEHOLDER_LABEL.findall(json.encode(case))):
+            expected = convert(self._redactor(labels).value(to_builtins(expected)), Expected)
+        return structs.replace(case, expected=expected)
+
+
+class GoldenIndex:
+    """Finds a case's golden by id (of the trace, the session or the row), else by input. Spacing is ignored."""
+
+    def __init__(self, goldens: Sequence[AnyGolden], config: Path | None = None) -> None:
+        self._masker = Masker(config)
+        self._expected = [golden.expected for golden in goldens]
+        self._unmatched = set(range(len(goldens)))
+        self._by_id: dict[str, list[int]] = {}
+        self._by_input: dict[str, list[int]] = {}
+        self._by_masked_input: dict[str, list[int]] = {}
+        for number, golden in enumerate(goldens):
+            described, opening = _subject(golden)
+            if case_id := described or golden.id:
+                self._by_id.setdefault(case_id, []).append(number)
+            if opening and not described:
+                self._by_input.setdefault(_spaced(opening), []).append(number)
+                self._by_masked_input.setdefault(_spaced(self._masker.fully(opening)), []).append(number)
+
+    def apply(self, case: Case) -> Case:
+        found = self._by_id.get(case.id) or self._with_input(case.input or "")
+        if not found:
+            return case
+        self._unmatched.difference_update(found)
+        first = self._expected[found[0]]
+        if other := next((number for number in found if self._expected[number] != first), None):
+            raise SpanscoreError(
+                f"goldens {found[0] + 1} and {other + 1} both match case {case.id} but expect different things; "
+                "remove one, or give each a trace_id"
+            )
+        return self._masker.expecting(case, first)
+
+    def _with_input(self, text: str) -> list[int] | None:
+        found = self._by_input.get(_spaced(text))
+        if not found and _PLACEHOLDER_LABEL.search(text.encode()):
+            return self._by_masked_input.get(_spaced(self._masker.fully(text)))
+        return found
+
+    def report(self) -> str:
+        """Empty if every golden was used."""
+        if not self._unmatched:
+            return ""
+        first = min(self._unmatched) + 1
+        return (
+            f"{len(self._unmatched):,} of {len(self._expected):,} goldens matched no case; the first is number {first}."
+        )
+
+
+def _subject(golden: AnyGolden) -> tuple[str | None, str | None]:
+    """The stored trace or session that it names, and the user's first message."""
+    if isinstance(golden, Golden):
+        return golden.trace_id and golden.trace_id.lower(), golden.input
+    said = [turn.content for turn in golden.turns if turn.role == "user"] + (golden.user_turns or [])
+    return golden.session_id, said[0] if said else None
+
+
+def _spaced(text: str) -> str:
+    return " ".join(text.split())

@@ -1,0 +1,135 @@
+import asyncio
+from pathlib import Path
+
+import pytest
+
+import spanscore_scorer
+from spanscore.errors import SpanscoreError
+from spanscore_collector.case import Case
+from spanscore_scorer import AnswerRelevancy, Faithfulness, LoopDetection, custom_metric, score_cases
+from spanscore_scorer.metric import Metric
+from spanscore_scorer.registry import BUILT_IN, choose_metrics, metric_class
+from spanscore_scorer.summary import Summary, case_outcome, first_fault
+
+CASE = Case(id="a", input="Hi", output="Hello", output_span_id="0" * 15 + "1")
+
+
+def returning(value, name="own", **settings):
+    return custom_metric(name=name, **settings)(lambda case: value)
+
+
+@pytest.mark.parametrize(
+    ("value", "status", "score", "passed"),
+    [
+        (True, "scored", 1, True),
+        (False, "scored", 0, False),
+        (0.7, "scored", 0.7, True),
+        ((0.69, "close"), "scored", 0.69, False),
+        (None, "not_applicable", None, None),
+        (float("nan"), "error", None, None),
+        (1.5, "error", None, None),
+        ("no", "error", None, None),
+        ([], "error", None, None),
+        ((True, "half an emoji \ud83e"), "error", None, None),
+    ],
+)
+def test_what_a_function_returns_never_passes_by_accident(value, status, score, passed):
+    [result] = score_cases([CASE], [returning(value, threshold=0.7)])
+    assert (result.status, result.score, result.passed) == (status, score, passed)
+
+
+def test_an_exception_is_that_results_error_alone():
+    @custom_metric
+    def short(case):
+        return len(case.output) < 10
+
+    first, second = score_cases([Case(id="silent"), CASE], [short])
+    assert (first.status, first.reason.split(":")[0]) == ("error", "TypeError")
+    assert (second.metric, second.passed, second.span_ids) == ("short", True, (CASE.output_span_id,))
+
+
+def test_scoring_works_inside_a_running_loop_and_with_an_async_function():
+    @custom_metric
+    async def polite(case):
+        await asyncio.sleep(0)
+        return case.output == "Hello"
+
+    async def notebook():
+        return score_cases([CASE], [polite])
+
+    assert asyncio.run(notebook())[0].passed
+
+
+@pytest.mark.parametrize(
+    ("metrics", "message"),
+    [
+        ([], "no metrics"),
+        ([Faithfulness], "is not a metric"),
+        ([LoopDetection(), LoopDetection()], "two metrics are named loop_detection"),
+        ([AnswerRelevancy()], "needs a judge"),
+        ([Faithfulness(method="judge")], "needs a judge"),
+    ],
+)
+def test_what_cannot_be_scored_as_asked_is_refused_even_with_a_key_at_hand(metrics, message, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "not-consent")
+    with pytest.raises(SpanscoreError, match=message):
+        score_cases([CASE], metrics)
+
+
+@pytest.mark.parametrize(
+    ("values", "verdict"),
+    [
+        ([True, None], "passed"),
+        ([True, False], "failed"),
+        ([True, "broken"], "error"),
+        ([False, "broken"], "failed"),
+        ([None, None], "not_applicable"),
+    ],
+)
+def test_a_case_passes_only_if_all_that_applied_passed(values, verdict):
+    metrics = [returning(value, f"m{index}") for index, value in enumerate(values)]
+    assert case_outcome(score_cases([CASE], metrics)) == verdict
+
+
+def test_failures_are_blamed_on_the_earliest_stage_and_errors_stay_in_the_rate():
+    metrics = [
+        custom_metric(name="words")(lambda case: {"a": False, "b": True, "c": "broken"}[case.id]),
+        custom_metric(name="search", stage="retrieval")(lambda case: case.id != "a"),
+    ]
+    scores = score_cases([Case(id=name) for name in "abc"], metrics)
+    summary = Summary()
+    summary.add(scores)
+    assert first_fault(scores).metric == "search"
+    assert summary.first_stages == {"retrieval": 1}
+    assert summary.cases.pass_rate == summary.metrics["words", "local"].pass_rate == pytest.approx(1 / 3)
+
+
+def test_every_exported_metric_has_its_name():
+    exported = [getattr(spanscore_scorer, name) for name in spanscore_scorer.__all__]
+    classes = {cls for cls in exported if isinstance(cls, type) and issubclass(cls, Metric)}
+    named = {cls.model_fields["name"].default: cls for cls in classes if not cls.__abstractmethods__}
+    assert named == {name: metric_class(name) for name in BUILT_IN}
+
+
+CONFIG = """
+[collections.support.tool_correctness]
+ignore = ["get_*"]
+[collections.support.strict]
+metric = "faithfulness"
+threshold = 0.9
+[collections.typo.faithfulness]
+treshold = 0.9
+[collections.bare.tool_correctness]
+ignore = "get_*"
+"""
+
+
+def test_a_collection_gives_metrics_their_settings():
+    config = Path("spanscore.toml")
+    config.write_text(CONFIG, "utf-8-sig")
+    tools, strict = choose_metrics(collection="support", config=config)
+    assert (tools.ignore, strict.name, strict.threshold, type(strict)) == (("get_*",), "strict", 0.9, Faithfulness)
+    assert choose_metrics(["tool_correctness"], collection="support", config=config) == [tools]
+    for collection, message in [("typo", "treshold: there is no such"), ("bare", "ignore"), ("x", "it has support")]:
+        with pytest.raises(SpanscoreError, match=message):
+            choose_metrics(collection=collection, config=config)
