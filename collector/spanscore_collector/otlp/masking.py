@@ -10,6 +10,7 @@ from google.protobuf.message import Message
 from msgspec import Struct
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from spanscore.redaction import Redactor
+from spanscore.sensitive import PERSONAL
 
 from spanscore.errors import SpanscoreError
 from spanscore_collector.config import read_section
@@ -26,6 +27,11 @@ class RedactSection(Struct, forbid_unknown_fields=True):
 def read_redactor(config: Path, *, rules: Iterable[str] = ()) -> Redactor:
     """Secrets, what [redact] in `config` names, and `rules`."""
     section = read_section(config, "redact", RedactSection)
+    if unknown := set(section.rules) - PERSONAL.keys():
+        raise SpanscoreError(
+            f"{config}: in [redact]: unknown rule {min(unknown)!r}; the rules are {', '.join(PERSONAL)}, "
+            "and a regular expression goes in `patterns`"
+        )
     try:
         patterns = [re.compile(pattern) for pattern in section.patterns]
     except re.error as error:

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from spanscore.errors import SpanscoreError
+from spanscore.sensitive import PERSONAL
 from spanscore_collector.importing.importer import import_paths
 from spanscore_console.escaping import for_terminal
 from spanscore_console.options import db_option
@@ -12,7 +13,7 @@ from spanscore_console.options import db_option
 redact_option = click.option(
     "--redact",
     multiple=True,
-    type=click.Choice(["email", "phone", "card"]),
+    type=click.Choice(list(PERSONAL)),
     help="Also mask this kind of data, besides secrets and what [redact] in spanscore.toml names. Repeatable.",
 )
 
