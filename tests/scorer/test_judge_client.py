@@ -149,7 +149,7 @@ def test_a_wait_of_hours_ends_the_run(headers):
 
 
 def test_rate_limits_get_more_attempts_than_server_errors():
-    with in_turn(*[Failure(429, headers={"Retry-After": "soon"})] * 6, VALID) as model:
+    with in_turn(*[Failure(429, "Too many tokens, please wait", headers={"Retry-After": "soon"})] * 6, VALID) as model:
         assert score(model)[0].passed
     with ScriptedModel(lambda request: Failure(500, "disk on fire")) as model:
         assert "HTTP 500: disk on fire" in score(model)[0].reason
@@ -178,6 +178,16 @@ def test_refused_parameters_are_learned_once():
     formats = [request.get("response_format", {}).get("type") for request in model.requests]
     assert formats == ["json_schema", "json_schema", "json_object"] + [None] * 12
     assert "max_tokens" in model.requests[-1]
+
+
+def test_a_reply_limit_that_is_too_high_for_the_model_is_lowered():
+    too_high = Failure(400, "max_tokens is too large: this model supports at most 4096 completion tokens")
+    case = rag("Refunds take five days. " * 9)
+    with ScriptedModel(
+        lambda request: too_high if request["max_completion_tokens"] > 4096 else honest(request)
+    ) as model:
+        assert score_cases([case], [Faithfulness()], judge=judge_of(model, "gpt-4o-mini", max_cost=1))[0].passed
+    assert len(model.requests) == 2
 
 
 def test_a_refusal_that_names_nothing_is_met_with_a_bare_request():

@@ -107,6 +107,7 @@ def test_an_expected_statement_counts_only_with_a_real_quote(name, label):
     score, _ = judged(metric(name), case, lambda block, _: {"verdict": label, "quote": block.text})
     assert (score.score, score.passed) == (0.5, False)
     assert "Shipping is free." in score.reason
+    assert judged(metric(name), case, always("no_claim"))[0].evidence_missing
     no_golden, _ = judged(metric(name), rag(), always(label))
     assert (no_golden.status, no_golden.evidence_missing) == ("not_applicable", False)
 

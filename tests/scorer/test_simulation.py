@@ -94,7 +94,9 @@ def test_the_agent_receives_only_the_message():
     assert (texts(conversation), conversation.stop_reason) == (["One", "re: One", "Two", "re: Two"], "gave_up")
 
 
-@pytest.mark.parametrize("empty", ["", {"content": None}, user_says(" "), Failure(400, "context length exceeded")])
+@pytest.mark.parametrize(
+    "empty", ["", {"content": None}, user_says(" "), user_says("..."), Failure(400, "context length exceeded")]
+)
 def test_a_simulator_with_nothing_to_say_is_at_fault_and_the_agent_is_not(empty):
     conversation, _ = play(golden(), [user_says("One"), empty])
     assert (texts(conversation), conversation.stop_reason) == (["One", "re: One"], "simulator_fault")

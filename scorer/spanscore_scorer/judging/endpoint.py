@@ -160,7 +160,8 @@ class Endpoint:
             return JudgeStopped(f"{self._judge.address} does not serve {model} ({said}); check the model and the URL")
         if status == 402 or _NO_CREDIT.search(said):
             return JudgeStopped(f"the judge's account has no credit left ({said})")
-        if status == 413 or _TOO_LONG.search(said):
+        # A rate limit may speak of too many tokens too. Only a request that alone is over it will never fit.
+        if status == 413 or ("too large" in said if status == 429 else _TOO_LONG.search(said)):
             return TooLong(f"the question is too long for {model} ({said})")
         if status in (408, 409, 429) or status >= 500:
             wait = _retry_after(error.response.headers)

@@ -14,12 +14,17 @@ Points = Mapping[str, float | None]
 _QUOTED_CHARS = 240
 
 
-def tally(findings: Sequence[Finding], points: Points, *, threshold: float, noun: str) -> Result:
-    """The score is the mean of the points. `noun` names what was judged, in the plural."""
+def tally(
+    findings: Sequence[Finding], points: Points, *, threshold: float, noun: str, required: bool = False
+) -> Result:
+    """The score is the mean of the points. `noun` names what was judged, in the plural.
+
+    With `required`, a judge that finds nothing to score does not let the case through a gate.
+    """
     earned = [worth for finding in findings if (worth := points[finding.verdict]) is not None]
     if not earned:
         why = findings[0].why if findings else "there were none"
-        return not_applicable(f"no {noun} to score: {why}", details=_details(findings))
+        return not_applicable(f"no {noun} to score: {why}", evidence_missing=required, details=_details(findings))
     return conclude(findings, points, fmean(earned), threshold=threshold, noun=noun)
 
 

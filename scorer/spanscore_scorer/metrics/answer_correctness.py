@@ -38,5 +38,6 @@ class AnswerCorrectness(JudgedMetric):
             extra="quote",
             verify=partial(Quotable([answer]).verify, claimed="conveyed", otherwise="missing"),
         )
-        result = tally(await decide(judge, question), _POINTS, threshold=self.threshold, noun="expected statements")
+        findings = await decide(judge, question)
+        result = tally(findings, _POINTS, threshold=self.threshold, noun="expected statements", required=True)
         return unless_gap(result, transcript_gap(case), passed=False)

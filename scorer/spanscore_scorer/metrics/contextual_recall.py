@@ -41,7 +41,8 @@ class ContextualRecall(JudgedMetric):
             extra="quote",
             verify=partial(Quotable(documents).verify, claimed="found", otherwise="missing"),
         )
-        result = tally(await decide(judge, question), _POINTS, threshold=self.threshold, noun="expected statements")
+        findings = await decide(judge, question)
+        result = tally(findings, _POINTS, threshold=self.threshold, noun="expected statements", required=True)
         if result.status == "scored":  # any of the retrievals could have found what is missing
             spans = dict.fromkeys(filter(None, [*result.span_ids, *(document.span_id for document in documents)]))
             result = structs.replace(result, span_ids=tuple(spans))

@@ -60,6 +60,8 @@ def _read(reply: Any, *, may_stop: bool) -> UserTurn:
     turn = msgspec.convert(reply, UserTurn)
     status = turn.status if may_stop else "continue"
     message = _OWN_LABEL.sub("", turn.message or "").strip()
+    if not message.strip(".…"):  # small models copy the prompt's placeholder
+        message = ""
     if not message and status == "continue":
         raise BadReply("the user's message was empty")
     if _OUT_OF_PART.search(message):
