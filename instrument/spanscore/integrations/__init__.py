@@ -1,0 +1,34 @@
+"""Auto-instrumentation of model clients, vector stores and tool frameworks. It imports none of them."""
+
+from spanscore.integrations import bodies
+from spanscore.integrations.bodies import end_left_streams
+from spanscore.integrations.patching import Patcher
+
+__all__ = ["end_left_streams", "install", "uninstall"]
+
+_patcher = Patcher(
+    {
+        "openai._base_client": "spanscore.integrations.model_clients",
+        "anthropic._base_client": "spanscore.integrations.model_clients",
+        **dict.fromkeys(bodies.WRAPPERS, bodies.__name__),
+        "chromadb.api.models.Collection": "spanscore.integrations.chroma",
+        "chromadb.api.models.AsyncCollection": "spanscore.integrations.chroma",
+        "qdrant_client.qdrant_client": "spanscore.integrations.qdrant",
+        "qdrant_client.async_qdrant_client": "spanscore.integrations.qdrant",
+        "langchain_core.retrievers": "spanscore.integrations.langchain",
+        "langchain_core.tools.base": "spanscore.integrations.langchain",
+        "mcp.client.session": "spanscore.integrations.mcp",
+        "mcp.client.client": "spanscore.integrations.mcp",
+    }
+)
+
+
+def install() -> None:
+    """Patches each library that is imported, and each of the others when it is. A second call changes nothing."""
+    _patcher.install()
+
+
+def uninstall() -> None:
+    """Removes the patches, and ends the spans of streams that are still open with what they have so far."""
+    _patcher.uninstall()
+    bodies.end_open_streams()

@@ -1,0 +1,47 @@
+"""Chroma's collections."""
+
+from itertools import zip_longest
+from typing import Any
+
+from spanscore.integrations.operations import Operation, Running, record_documents, start_retrieval
+from spanscore.spans import Span
+
+
+def _begin_query(
+    collection: Any,
+    query_embeddings: object = None,
+    query_texts: object = None,
+    query_images: object = None,
+    query_uris: object = None,
+    ids: object = None,
+    n_results: object = 10,
+    *_: object,
+    **__: object,
+) -> Span | None:
+    query = "\n".join(map(str, query_texts)) if isinstance(query_texts, list) else query_texts
+    return start_retrieval(collection.name, query=query, top_k=n_results)
+
+
+def _begin_search(collection: Any, *_: object, **__: object) -> Span | None:
+    return start_retrieval(collection.name, query=None, top_k=None)
+
+
+def _finish(current: Running, result: Any) -> None:
+    """A result has a column for each field, with a list for each query; what was not asked for is None."""
+    columns = result["ids"], result.get("distances") or result.get("scores") or (), result.get("documents") or ()
+    documents = [
+        {name: value for name, value in zip(("id", "score", "content"), row, strict=True) if value is not None}
+        for lists in zip_longest(*columns)
+        for row in zip_longest(*(values or () for values in lists))
+    ]
+    record_documents(current, documents)
+
+
+_QUERY, _SEARCH = Operation(_begin_query, _finish), Operation(_begin_search, _finish)
+WRAPPERS = {
+    "chromadb.api.models.Collection": {"Collection.query": _QUERY.call, "Collection.search": _SEARCH.call},
+    "chromadb.api.models.AsyncCollection": {
+        "AsyncCollection.query": _QUERY.call_async,
+        "AsyncCollection.search": _SEARCH.call_async,
+    },
+}

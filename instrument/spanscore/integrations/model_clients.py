@@ -1,0 +1,163 @@
+"""The OpenAI and Anthropic clients, which are generated from one template and so are patched alike.
+
+Every resource, helper and raw-response form ends in the base client's `request`. Patching there, and not the resources,
+also reaches clients and bound methods that were made before `init()`.
+"""
+
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache
+from time import time_ns
+from typing import Any
+
+from opentelemetry import context, trace
+
+from spanscore import conventions
+from spanscore.guard import guarded
+from spanscore.integrations import bodies
+from spanscore.integrations.apis.anthropic_messages import MESSAGES
+from spanscore.integrations.apis.openai_chat import CHAT, TEXT_COMPLETION
+from spanscore.integrations.apis.openai_embeddings import EMBEDDINGS
+from spanscore.integrations.apis.openai_responses import RESPONSES
+from spanscore.integrations.model_call import ModelCall
+from spanscore.spans import start_span
+
+_APIS = {
+    "/chat/completions": CHAT,
+    "/completions": TEXT_COMPLETION,
+    "/responses": RESPONSES,
+    "/embeddings": EMBEDDINGS,
+    "/v1/messages": MESSAGES,
+}
+
+
+@dataclass(slots=True)
+class _Exchange:
+    """A call while the SDK is making it, with the HTTP request and response of its latest attempt."""
+
+    call: ModelCall
+    is_stream: bool
+    request: Any = None
+    response: Any = None
+    result: Any = None
+    _tokens: Any = None
+
+    def __enter__(self) -> None:
+        self._tokens = _exchange.set(self), context.attach(self.call.span.context)
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if not isinstance(error, GeneratorExit):  # a coroutine that is collected unfinished has lost its context
+            _exchange.reset(self._tokens[0])
+            context.detach(self._tokens[1])
+        if self.call.span.is_recording and not self._hand_over(error):
+            self.call.end(error)
+
+    @guarded
+    def _hand_over(self, error: BaseException | None) -> bool:
+        """Records what is known by now. True if the app has yet to read the body, which will then end the span."""
+        if self.request is not None:
+            self.call.record_request(self.request.content)
+        if self.is_stream and error is None:
+            # Middleware may have put a response of its own in place of the one that the server sent.
+            bodies.watch(getattr(self.result, "http_response", None) or self.result.response, self.call)
+            return True
+        if self.response is None or self.is_stream:
+            return False
+        if self.response.is_closed:
+            self.call.record_body(self.response.content)
+        elif error is None:
+            bodies.watch(self.response, self.call)
+            return True
+        return False
+
+
+_exchange: ContextVar[_Exchange | None] = ContextVar("spanscore-exchange", default=None)
+
+
+@cache
+def _provider(client_class: type) -> str:
+    if any(base.__name__ == "BaseAzureClient" for base in client_class.__mro__):
+        return "azure.ai.openai"
+    is_anthropic = any(base.__module__.startswith("anthropic.") for base in client_class.__mro__)
+    return getattr(client_class, "_gen_ai_provider_name", "anthropic" if is_anthropic else "openai")
+
+
+@guarded
+def _begin(client: Any, cast_to: object, options: Any, *, stream: bool = False, **_: object) -> _Exchange | None:
+    api = _APIS.get(options.url.partition("?")[0])
+    if api is None or options.method.lower() != "post":
+        return None
+    model = options.json_data.get("model") if isinstance(options.json_data, Mapping) else None
+    attributes = {conventions.OPERATION: api.operation, conventions.PROVIDER: _provider(type(client))}
+    name = api.operation
+    if isinstance(model, str):
+        attributes[conventions.REQUEST_MODEL] = model
+        name = f"{name} {model}"
+    start_time = time_ns()
+    span = start_span(name, attributes, kind=trace.SpanKind.CLIENT, start_time=start_time)
+    if span is None:
+        return None
+    url = client.base_url
+    span.set("server.address", url.host)
+    span.set("server.port", url.port or (443 if url.scheme == "https" else 80))
+    if api is MESSAGES:
+        span.set(conventions.CONVERSATION_ID, getattr(client, "_open_telemetry", {}).get("conversation_id"))
+    return _Exchange(ModelCall(span, api, stream=stream, start_time=start_time), stream)
+
+
+def _request(wrapped: Callable[..., Any], client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    exchange = _begin(client, *args, **kwargs)
+    if exchange is None:
+        return wrapped(*args, **kwargs)
+    with exchange:
+        exchange.result = wrapped(*args, **kwargs)
+    return exchange.result
+
+
+async def _request_async(
+    wrapped: Callable[..., Any], client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    exchange = _begin(client, *args, **kwargs)
+    if exchange is None:
+        return await wrapped(*args, **kwargs)
+    with exchange:
+        exchange.result = await wrapped(*args, **kwargs)
+    return exchange.result
+
+
+def _build_request(wrapped: Callable[..., Any], client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    request = wrapped(*args, **kwargs)
+    if exchange := _exchange.get():
+        exchange.request = request
+    return request
+
+
+def _process_response(wrapped: Callable[..., Any], client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if exchange := _exchange.get():
+        exchange.response = kwargs.get("response")
+    return wrapped(*args, **kwargs)
+
+
+def _start_sdk_span(wrapped: Callable[..., Any], _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Anthropic's SDK takes any tracer provider as a request for its own span and for a traceparent header.
+
+    A proxy tracer while the global provider is still a proxy means that the app has set up neither.
+    """
+    tracer = args[0] if args else None
+    if isinstance(tracer, trace.ProxyTracer) and isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
+        return None
+    return wrapped(*args, **kwargs)
+
+
+_CLIENT = {
+    "SyncAPIClient.request": _request,
+    "AsyncAPIClient.request": _request_async,
+    "BaseClient._build_request": _build_request,
+    "SyncAPIClient._process_response": _process_response,
+    "AsyncAPIClient._process_response": _process_response,
+}
+WRAPPERS = {
+    "openai._base_client": _CLIENT,
+    "anthropic._base_client": {**_CLIENT, "start_api_call_span": _start_sdk_span},
+}

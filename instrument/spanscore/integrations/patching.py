@@ -1,0 +1,82 @@
+"""Wraps a library's functions whenever it is imported, and takes the wrappers off again."""
+
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+import wrapt
+
+from spanscore.guard import guarded
+
+Wrapper = Callable[[Callable[..., Any], Any, tuple[Any, ...], dict[str, Any]], Any]
+"""wrapt's signature: the wrapped function, its instance, and the call's arguments."""
+
+
+@dataclass
+class _Patch:
+    module: ModuleType
+    name: str
+    wrapper: Wrapper
+    handle: Any = None
+    live: bool = True
+
+    def apply(self) -> None:
+        # A wrapper that cannot be taken off, or that someone holds on to, must still fall silent.
+        self.handle = wrapt.wrap_object(
+            self.module, self.name, wrapt.FunctionWrapper, (self.wrapper, lambda: self.live)
+        )
+
+    def remove(self) -> None:
+        self.live = False
+        with suppress(wrapt.WrapperNotOutermostError):
+            wrapt.unwrap_object(self.module, self.name, self.handle, missing_ok=True)
+
+
+class Patcher:
+    """Keeps a set of libraries patched between `install()` and `uninstall()`.
+
+    `integrations` maps a library's module to ours, whose `WRAPPERS[library's module]` maps dotted names to wrappers.
+    Ours is loaded only once the library's is, so an app pays for the libraries that it uses.
+    """
+
+    def __init__(self, integrations: Mapping[str, str]) -> None:
+        self._integrations = integrations
+        self._installed = False
+        self._awaited: set[str] = set()
+        self._patches: dict[str, list[_Patch]] = {}
+        self._lock = threading.RLock()
+
+    def install(self) -> None:
+        with self._lock:
+            self._installed = True
+            # wrapt cannot withdraw a hook, so one left from an earlier install serves this one too.
+            modules = [name for name in self._integrations if name not in self._awaited]
+            self._awaited.update(modules)
+        for name in modules:
+            wrapt.register_post_import_hook(self._patch, name)
+
+    def uninstall(self) -> None:
+        with self._lock:
+            self._installed = False
+            while self._patches:
+                for patch in self._patches.popitem()[1]:
+                    patch.remove()
+
+    @guarded
+    def _patch(self, module: ModuleType) -> None:
+        # Imported outside the lock: another thread may hold an import lock and be waiting for ours.
+        wrappers = import_module(self._integrations[module.__name__]).WRAPPERS[module.__name__]
+        with self._lock:
+            self._awaited.discard(module.__name__)
+            if not self._installed or module.__name__ in self._patches:
+                return
+            patches = self._patches[module.__name__] = []
+            for name, wrapper in wrappers.items():
+                with suppress(wrapt.PathResolutionError):  # not in this version of the library
+                    patch = _Patch(module, name, wrapper)
+                    patch.apply()
+                    patches.append(patch)
