@@ -26,6 +26,8 @@ _POOL_WORKER_WAIT_SECONDS = 2
 active: "Runtime | None" = None
 recorded: dict[int, Any] = {}
 """The `Recording` that gathers each trace, by trace id."""
+handed_over: dict[int, Mapping[str, Any]] = {}
+"""The attributes of spans that are ending, by span id. With no other reader, they skip the SDK's costly checks."""
 
 
 class Runtime:
@@ -68,12 +70,12 @@ class Runtime:
         self.tracer = provider.get_tracer(conventions.SCOPE)
         self.max_chars = min(self.max_chars, provider._span_limits.max_span_attribute_length or self.max_chars)
 
-    def finish(self, span: ReadableSpan, *, is_own: bool) -> None:
+    def finish(self, span: ReadableSpan, attributes: Mapping[str, Any], *, is_own: bool) -> None:
         context = span.context
         recording = recorded.get(context.trace_id)
         state = context.trace_state
         if recording is not None:
-            recording.add(self._encode(span, state), self.redactor)
+            recording.add(self._encode(span, attributes, state), self.redactor)
             return
         if self.outbox is None or not context.trace_flags.sampled:
             return
@@ -81,19 +83,18 @@ class Runtime:
             state = self.sampler.thin(context, all_kept_so_far=self.provider.sampler in (ALWAYS_ON, DEFAULT_ON))
             if state is None:
                 return
-        self.outbox.put(self._encode(span, state))
+        self.outbox.put(self._encode(span, attributes, state))
         # Leaving `with Pool()` kills the workers, so there a job is not done until its spans are sent.
         is_outermost = span.parent is None or span.parent.is_remote
         if is_outermost and "PoolWorker" in multiprocessing.current_process().name and not self.outbox.is_failing:
             self.outbox.wait(_POOL_WORKER_WAIT_SECONDS)
 
-    def _encode(self, span: ReadableSpan, state: TraceState) -> Encoded:
+    def _encode(self, span: ReadableSpan, attributes: Mapping[str, Any], state: TraceState) -> Encoded:
         last_state, header = self._last_state
         if state is not last_state:
             header = state.to_header()
             self._last_state = (state, header)
-        # Copying reaches the dict inside, which is several times quicker to read than the SDK's view of it.
-        holder = encode_span(span, span.attributes.copy(), header)  # type: ignore[attr-defined]
+        holder = encode_span(span, attributes, header)
         if not self.capture_content:
             scrubbing.remove_content(holder.spans[0])
         encoded = holder.SerializeToString()
@@ -136,10 +137,13 @@ class Processor(SpanProcessor):
 
     def on_end(self, span: ReadableSpan) -> None:
         runtime = active
+        ours = handed_over.pop(span.context.span_id, {})
         if runtime is None:
             return
         try:
-            runtime.finish(span, is_own=self._is_own)
+            # Copying reaches the dict inside, which is several times quicker to read than the SDK's view of it.
+            attributes = span.attributes.copy() | ours  # type: ignore[attr-defined]
+            runtime.finish(span, attributes, is_own=self._is_own)
         except Exception as error:
             guard.report("encoding a span", error)
             if runtime.outbox:

@@ -84,12 +84,17 @@ class Span:
         if not self.is_recording:
             return
         self.is_recording = self.captures_content = False
+        if not self.otel.is_recording():  # the application ended it
+            return
         if self._cut:
             self._attributes[conventions.CUT] = self._cut
         if not self._runtime.capture_content:
             self._attributes[conventions.CONTENT] = False
         try:
-            self.otel.set_attributes(self._attributes)
+            if self._runtime.is_shared:
+                self.otel.set_attributes(self._attributes)
+            else:
+                runtime.handed_over[self.otel.get_span_context().span_id] = self._attributes
             self.otel.end(end_time)
         except Exception as error:
             guard.report("ending a span", error)

@@ -12,12 +12,13 @@ from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Sp
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
-from opentelemetry.trace import SpanContext, StatusCode
+from opentelemetry.trace import SpanContext, SpanKind, StatusCode
 
 from spanscore.capture import well_formed
 
 _LOCAL: int = SpanFlags.SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK
 _REMOTE: int = _LOCAL | SpanFlags.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
+_KINDS: dict[SpanKind, Any] = {kind: Span.SpanKind.Value(f"SPAN_KIND_{kind.name}") for kind in SpanKind}
 _INT64 = range(-(1 << 63), 1 << 63)
 
 
@@ -53,7 +54,7 @@ def encode_span(span: ReadableSpan, attributes: Mapping[str, Any], trace_state: 
     if parent:
         message.parent_span_id = parent.span_id.to_bytes(8)
     message.name = well_formed(span.name)
-    message.kind = span.kind.value + 1  # OTLP's 0 is "unspecified"
+    message.kind = _KINDS[span.kind]
     message.start_time_unix_nano = span.start_time or 0
     message.end_time_unix_nano = span.end_time or 0
     fill_attributes(message.attributes, attributes)
@@ -63,7 +64,8 @@ def encode_span(span: ReadableSpan, attributes: Mapping[str, Any], trace_state: 
     if status.status_code is not StatusCode.UNSET:
         message.status.code = status.status_code.value
         message.status.message = well_formed(status.description or "")
-    _fill_events_and_links(message, span)
+    if span._events or span._links:  # the public properties lock and copy, even when there is nothing
+        _fill_events_and_links(message, span)
     return holder
 
 
