@@ -104,7 +104,7 @@ def test_six_identical_calls_fail_with_or_without_a_root_span(finished):
     assert 'search({"query":"x"})' in result.reason
 
 
-@pytest.mark.parametrize("call", [ToolCall("t"), ToolCall("t", {"text": "same start"}, cut=True)])
+@pytest.mark.parametrize("call", [ToolCall("t"), ToolCall("t", {"text": "same start"}, cut=True, arguments_cut=True)])
 def test_repeats_that_may_differ_are_missing_evidence(call):
     assert LoopDetection().measure(case_of([call] * 4)).evidence_missing
     assert StepEfficiency().measure(case_of([call] * 4)).evidence_missing

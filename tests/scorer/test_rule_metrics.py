@@ -40,7 +40,7 @@ def test_a_tool_that_the_model_made_up_fails_but_the_applications_own_does_not()
 def test_arguments_that_cannot_be_checked_do_not_pass():
     good = ToolCall("t", {"id": 1})
     assert arguments(good, ToolCall("t")).evidence_missing
-    assert arguments(good, ToolCall("t", {"id": 1}, cut=True)).evidence_missing
+    assert arguments(good, ToolCall("t", {"id": 1}, cut=True, arguments_cut=True)).evidence_missing
     for schema in (None, {"type": "nonsense"}, {"$ref": "#"}, {"$schema": 3}, {"pattern": "("}):
         assert arguments(good, schema=schema).evidence_missing
 

@@ -99,15 +99,15 @@ def test_wrong_arguments_are_spelt_out():
 
 
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("call", [ToolCall("t"), ToolCall("t", {"id": 1}, cut=True)])
+@pytest.mark.parametrize("call", [ToolCall("t"), ToolCall("t", {"id": 1}, cut=True, arguments_cut=True)])
 def test_unknown_arguments_never_pass_a_check_of_arguments(call, mode):
     assert check([call], [("t", {"id": 1})], mode=mode).evidence_missing
     assert check([call], ["t"], mode=mode).passed
     assert check([call], [("t", {"id": 1}), "other"], mode=mode).passed is False
 
 
-def test_a_long_result_that_was_cut_leaves_the_arguments_checkable():
-    assert check([ToolCall("t", {"id": 1}, "x" * 5000, cut=True)], [("t", {"id": 1})]).passed
+def test_a_result_that_was_cut_leaves_the_arguments_checkable():
+    assert check([ToolCall("t", {"id": 1}, "x", cut=True)], [("t", {"id": 1})]).passed
 
 
 def test_parallel_calls_have_no_order_but_sequential_ones_do():

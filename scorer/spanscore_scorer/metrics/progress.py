@@ -11,7 +11,7 @@ from msgspec import structs
 
 from spanscore_collector.case import Case, Retrieval, ToolCall
 from spanscore_scorer.metrics.json_values import as_text, canonical, structured
-from spanscore_scorer.metrics.tool_calls import arguments_cut, in_start_order
+from spanscore_scorer.metrics.tool_calls import in_start_order
 
 RETRIEVAL = "retrieval:"
 """Begins the name of a retrieval that is given in the form of a call."""
@@ -97,7 +97,7 @@ def steps(calls: Sequence[ToolCall]) -> Iterator[Step]:
         if not call.error:
             last_success[request] = place
         recorded = call.arguments is not None or call.result is not None or call.error_message is not None
-        yield Step(call, request, previous, recorded and not arguments_cut(call))
+        yield Step(call, request, previous, recorded and not call.arguments_cut)
 
 
 @lru_cache(maxsize=4096)

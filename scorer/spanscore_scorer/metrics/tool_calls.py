@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import TypeVar
 
 from spanscore_collector.case import ExpectedTool, ToolCall
-from spanscore_scorer.metrics.json_values import as_text, brief
+from spanscore_scorer.metrics.json_values import brief
 from spanscore_scorer.result import not_applicable
 
 Call = TypeVar("Call", ToolCall, ExpectedTool)
@@ -23,14 +23,8 @@ def without(calls: Sequence[Call], patterns: tuple[str, ...]) -> Sequence[Call]:
     return [call for call in calls if not named_by(call.name, patterns)] if patterns else calls
 
 
-def arguments_cut(call: ToolCall) -> bool:
-    # One flag covers arguments and result. Both have the same size limit, so arguments far smaller than the result
-    # were not what hit it.
-    return call.cut and (call.result is None or 2 * len(as_text(call.arguments)) >= len(as_text(call.result)))
-
-
 def arguments_known(call: ToolCall) -> bool:
-    return call.arguments is not None and not arguments_cut(call)
+    return call.arguments is not None and not call.arguments_cut
 
 
 def parallel(first: ToolCall, second: ToolCall) -> bool:
