@@ -32,6 +32,8 @@ class ToolCall(_Part, frozen=True):
     """In a conversation, the turn that made the call, from 1."""
     cut: bool = False
     """Part of the arguments or of the result was cut when it was recorded."""
+    arguments_cut: bool = False
+    """It was the arguments, and perhaps the result too."""
     generated: bool = False
     """The result is the reply of a model that ran inside the tool, such as a sub-agent, and so is no evidence."""
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from spanscore_collector.case import Chunk
 from spanscore_collector.dialects.values import (
+    OWN_CUT_MARK,
     as_dict,
     as_list,
     as_name,
@@ -12,6 +13,7 @@ from spanscore_collector.dialects.values import (
     as_text,
     first_of,
     is_hidden,
+    is_object_repr,
     parse,
 )
 
@@ -32,11 +34,11 @@ def read_documents(data: Any) -> tuple[Chunk, ...] | None:
         if "ids" in data:
             return _read_columns(data)
         data = next((data[key] for key in _LISTS if isinstance(data.get(key), list | dict)), [data] if data else None)
-    if data is None or is_hidden(data):
+    if data is None or is_hidden(data) or (isinstance(data, str) and is_object_repr(data)):
         return None
     if data == "":
         return ()
-    return tuple(_read_chunk(item) for item in (data if isinstance(data, list) else [data]))
+    return tuple(_read_chunk(item) for item in (data if isinstance(data, list) else [data]) if item != OWN_CUT_MARK)
 
 
 def _read_columns(data: dict[str, Any]) -> tuple[Chunk, ...]:
@@ -57,7 +59,9 @@ def _read_chunk(item: Any) -> Chunk:
     levels = [item, *(inner for key in _HOLDERS if (inner := as_dict(parse(item.get(key)))))]
     texts = (_text(level.get(key)) for level in levels for key in _TEXTS)
     text = next((text for text in texts if text is not None), None)
-    if text is None:
+    if text is None and isinstance(item.get("content"), dict | list):
+        text = as_text(item["content"])
+    elif text is None:
         # A row such as {"question", "answer"} is its own text; ids, scores and labels alone are none.
         row = {key: value for key, value in item.items() if key not in _NOT_TEXT}
         text = as_text(row) if any(isinstance(value, str) and " " in value for value in row.values()) else None

@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from spanscore_collector.dialects.genai import GenAI
-from spanscore_collector.dialects.step import Keys, Kind
+from spanscore_collector.dialects.step import Keys, Kind, Step
 
 
 class Logfire(GenAI):
@@ -17,7 +17,9 @@ class Logfire(GenAI):
         if self.attributes.get("logfire.span_type") == "pending_span":
             return "other"  # announces a span that is sent again when it ends
         return (
-            super().read_kind() if "gen_ai.operation.name" in self.attributes or "model" in self.layout.at else "other"
+            super().read_kind()
+            if "gen_ai.operation.name" in self.attributes or "model" in self.layout.at
+            else Step.read_kind(self)
         )
 
     def completes_a_sibling(self) -> bool:

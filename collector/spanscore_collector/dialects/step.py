@@ -101,7 +101,7 @@ class Step:
         self.kind: Kind = self.read_kind()
 
     def read_kind(self) -> Kind:
-        return "other"
+        return "step" if self.layout.at else "other"  # it has fields only if the user mapped some
 
     def data(self, field: Field) -> Any:
         """The field's value, parsed; None when it was not recorded."""
@@ -151,8 +151,11 @@ class Step:
         """What a model was given."""
         messages = read_messages(self.data("prompt") if "prompt" in self.layout.at else self.input(), "user")
         if "system" in self.layout.at and not (messages and messages[0].role == "system"):
-            return read_messages(self.data("system"), "system") + messages
+            return self.system() + messages
         return messages
+
+    def system(self) -> list[Message]:
+        return read_messages(self.data("system"), "system")
 
     def reply(self) -> list[Message]:
         if "reply" in self.layout.at:

@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 from spanscore_collector.dialects.genai import GenAI
 from spanscore_collector.dialects.messages import Message, last_text, read_messages
+from spanscore_collector.dialects.step import Keys
 from spanscore_collector.dialects.values import parse
 
 
@@ -11,6 +12,7 @@ class Strands(GenAI):
     dialect = "strands"
     marks: ClassVar[tuple[str, ...]] = ()
     scopes = ("strands",)
+    keys: ClassVar[Keys] = {"system": ("system_prompt",)}
     capture_setting = "remove gen_ai_unredacted_attributes from OTEL_SEMCONV_STABILITY_OPT_IN"
     __slots__ = ()
 

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import DecodeError, json
 
 MAX_DEPTH = 64
+OWN_CUT_MARK = "…[cut]"
 _MAX_REPR = 100_000
 _MAX_COUNT = 2**40
 
@@ -15,7 +16,7 @@ _HIDDEN = frozenset({"__REDACTED__", "<elided>", "<redacted>"})
 _LONE_SURROGATE = re.compile(r"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..", re.I)
 _JSON_START = re.compile(r'\[*\s*(\{\s*)?"')
 _CUT_MARK = re.compile(r"[\[<(][^\[<(]{0,30}truncated[^\]>)]{0,40}[\]>)]\W{0,4}$|(\.\.\.|…) ?truncated\W{0,4}$", re.I)
-_OBJECT_REPR = re.compile(r"<[\w.]+ (object|at 0x)[^>]*>$|[A-Z]\w*[a-z]\w*\((\w+=.*|\)$)", re.S)
+_OBJECT_REPR = re.compile(r"<[\w.]+( (object|at 0x)[^>]*)?>$|[A-Z]\w*[a-z]\w*\((\w+=.*|\)$)", re.S)
 
 _decode = json.Decoder().decode
 
@@ -32,7 +33,9 @@ def is_object_repr(text: str) -> bool:
 def has_cut_mark(text: str) -> bool:
     """Whether the text ends with a note such as "...[truncated]"."""
     tail = text[-80:]
-    return ("runcated" in tail or "RUNCATED" in tail) and _CUT_MARK.search(tail) is not None
+    if "runcated" in tail or "RUNCATED" in tail:
+        return _CUT_MARK.search(tail) is not None
+    return tail.endswith(OWN_CUT_MARK)
 
 
 def read(value: Any, *, scalars: bool = False) -> tuple[Any, bool]:

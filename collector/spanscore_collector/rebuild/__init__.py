@@ -61,9 +61,7 @@ class Rebuilder:
         root = None if top.span.parent_span_id else top
         ids, metadata = read_context(steps)
         session_id = ids.get("mapped_session") or ids.get("session")
-        # Feedback may be given hours later, in a span of its own.
-        timed = [step for step in steps if not _is_feedback(step)] if "feedback" in metadata else None
-        start_ns, end_ns = min([step.start for step in timed or steps]), max([step.end for step in timed or steps])
+        start_ns, end_ns = min([step.start for step in steps]), max([step.end for step in steps])
         case = assemble(
             steps, root, self._prices, session_id=session_id, metadata=metadata, start_ns=start_ns, end_ns=end_ns
         )
@@ -85,11 +83,3 @@ class Rebuilder:
             sample_probability(steps),
             metadata,
         )
-
-
-def _is_feedback(step: Step) -> bool:
-    return (
-        step.kind == "other"
-        and step.parent is not None
-        and any(entry[1] == "feedback" for entry in step.layout.context)
-    )

@@ -8,7 +8,7 @@ from spanscore_collector.dialects.step import Step
 from spanscore_collector.prices import Prices
 from spanscore_collector.rebuild.exchange import find_answer, find_question
 from spanscore_collector.rebuild.model_calls import Call, find_calls
-from spanscore_collector.rebuild.passages import find_passages
+from spanscore_collector.rebuild.passages import agents_instructions, find_passages
 from spanscore_collector.rebuild.plain_text import question_in
 from spanscore_collector.rebuild.retrievals import find_retrievals
 from spanscore_collector.rebuild.tool_calls import find_tool_calls
@@ -54,7 +54,10 @@ def assemble(
     retrieved = [chunk.text for found in retrievals for chunk in found.chunks or () if chunk.text]
     instructions, history, prompts = find_passages(calls, question.text, retrieved)
 
-    definitions = _definitions(calls, by_kind.get("agent", []))
+    agents = by_kind.get("agent", [])
+    instructions = instructions or agents_instructions(agents)
+
+    definitions = _definitions(calls, agents)
     tools = []
     if "tool" in by_kind or [True for call in calls for message in call.reply if message.requests]:
         tools = find_tool_calls(by_kind.get("tool", []), calls, definitions)

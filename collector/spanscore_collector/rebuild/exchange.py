@@ -46,9 +46,10 @@ def find_question(first: Step, calls: list[Call], queries: list[str]) -> Text:
     """`first` is the first piece of work, `calls` the application's own model calls, `queries` its searches."""
     wrappers = _wrappers(first, calls[0] if calls else None)
     for outer in wrappers:
-        if question := question_in(outer.input()):
+        given = outer.input()
+        if question := question_in(given):
             if outer.parent is None or outer.kind == "agent":
-                return Text(question, None, outer.cut_input or has_cut_mark(question))
+                return Text(question, None, _is_cut(question, given, outer, outer.cut_input))
             return _bare(question, outer, queries)
     for outer in wrappers[:1]:
         if outer.attributes.get(conventions.KIND) and (text := as_json_text(split_arguments(outer.input())[1])):
@@ -57,6 +58,12 @@ def find_question(first: Step, calls: list[Call], queries: list[str]) -> Text:
         if question := last_text(call.prompt, "user"):
             return _bare(question, call.step, queries)
     return Text()
+
+
+def _is_cut(text: str, within: object, step: Step, flagged: bool) -> bool:
+    """Our tracer marks each text that it cuts, so another argument or field being cut does not touch this one."""
+    whole = conventions.KIND in step.attributes and isinstance(within, dict) and text in within.values()
+    return has_cut_mark(text) or (flagged and not whole)
 
 
 def _bare(text: str, step: Step, queries: list[str]) -> Text:
@@ -84,18 +91,17 @@ def find_answer(last: Step, call: Call | None, root: Step | None) -> Text:
         if answer is None and (outer is root or outer.kind == "agent"):
             answer = as_json_text(output)
         if answer is not None:
-            if (
-                outer.cut_output
-                and call
-                and reply
-                and reply.startswith(answer[:-80] or answer[:20])
-                and not call.step.cut_output
-            ):
-                break  # the model's span has the same answer whole
-            return Text(answer, outer.span.span_id, outer.cut_output or has_cut_mark(answer))
+            if outer.cut_output and call and not call.step.cut_output and _continues(reply, answer):
+                break
+            return Text(answer, outer.span.span_id, _is_cut(answer, output, outer, outer.cut_output))
         if failed:
             return Text()
     # What a model said before the application failed never reached the user.
     if call is None or reply is None or (failed and root is not call.step):
         return Text()
     return Text(reply, call.step.span.span_id, call.step.cut_output or has_cut_mark(reply))
+
+
+def _continues(whole: str | None, cut: str) -> bool:
+    """Whether a model's reply is the text of which only the start, and perhaps a mark, was kept."""
+    return whole is not None and len(whole) > len(cut) and whole.startswith(cut[: max(len(cut) - 80, 20)])

@@ -4,6 +4,7 @@ import re
 
 from spanscore_collector.case import Passage
 from spanscore_collector.dialects.messages import Message
+from spanscore_collector.dialects.step import Step
 from spanscore_collector.dialects.tools import read_result
 from spanscore_collector.dialects.values import as_text, has_cut_mark
 from spanscore_collector.rebuild.model_calls import Call
@@ -81,6 +82,16 @@ def find_passages(
         if message.role != "system" and (text := _text_of(message))
     ]
     return tuple(instructions), tuple(history), tuple(prompts)
+
+
+def agents_instructions(agents: list[Step]) -> tuple[Passage, ...]:
+    """Some frameworks record the system prompt on the agent's span only."""
+    found = {
+        message.text: Passage("system", message.text, agent.span.span_id, has_cut_mark(message.text))
+        for agent in agents
+        for message in agent.system()
+    }
+    return tuple(found.values())
 
 
 def _turn_start(messages: list[Message], question: str | None, *, first: bool) -> int:

@@ -25,7 +25,7 @@ class Asked(Struct, gc=False):
         result, failed = read_result(self.answer.result)
         return result, failed or self.answer.failed
 
-    def as_call(self, span_id: str | None = None, *, cut: bool = False) -> ToolCall:
+    def as_call(self, span_id: str | None = None, *, result_cut: bool = False) -> ToolCall:
         result, failed = self.outcome()
         return ToolCall(
             self.name,
@@ -36,7 +36,8 @@ class Asked(Struct, gc=False):
             span_id,
             self.call_id,
             batch=self.batch,
-            cut=cut or self.cut or (isinstance(result, str) and has_cut_mark(result)),
+            cut=result_cut or self.cut or (isinstance(result, str) and has_cut_mark(result)),
+            arguments_cut=self.cut,
         )
 
 
@@ -47,11 +48,11 @@ class Ledger:
         self.asked: list[Asked] = []
         self._open: dict[str | None, list[Asked]] = {}
 
-    def ask(self, requests: list[Request] | tuple[Request, ...], batch: int) -> None:
+    def ask(self, requests: list[Request] | tuple[Request, ...], batch: int, *, cut: bool = False) -> None:
         fresh: dict[str | None, list[Asked]] = {}
         for request in requests:
-            arguments, cut = read({} if request.arguments == "" else request.arguments)
-            asked = Asked(request.name, shallow(arguments), request.call_id, batch, cut)
+            arguments, partial = read({} if request.arguments == "" else request.arguments)
+            asked = Asked(request.name, shallow(arguments), request.call_id, batch, cut or partial)
             self.asked.append(asked)
             fresh.setdefault(request.call_id, []).append(asked)
         self._open |= fresh

@@ -54,8 +54,12 @@ class Run:
         self.failure = self.failure or other.failure
 
     def arguments(self, definitions: dict[str, ToolDefinition]) -> Any:
-        """By name. Where the span has bare values, the names come from the request or the tool's definition."""
-        if self.asked and (self.positional or not self.named) and self.asked.arguments is not None:
+        """By name. Where the span has bare values or is a wrapper's, the request or the tool's definition helps."""
+        if (
+            self.asked
+            and (self.positional or not self.named or self.step.cut_input or self.asked.name != self.name)
+            and self.asked.arguments is not None
+        ):
             return self.asked.arguments
         if not self.positional:
             return self.named
@@ -74,10 +78,12 @@ class Run:
             told, told_failed = asked.outcome()
             failed = failed or (told_failed and (result is None or bool(asked.answer and asked.answer.failed)))
             result = told if result is None else result
+        arguments = self.arguments(definitions)
+        arguments_cut = asked.cut if asked and arguments is asked.arguments else step.cut_input
         explained = self.failure if self.failure and not self.failure.isupper() else None  # not a code like TOOL_ERROR
         return ToolCall(
             asked.name if asked else self.name,
-            self.arguments(definitions),
+            arguments,
             shallow(result),
             failed,
             (explained or failure_message(result) or self.failure) if failed else None,
@@ -86,7 +92,8 @@ class Run:
             step.start,
             step.end,
             asked.batch if asked else None,
-            cut=step.cut_input or step.cut_output or (isinstance(result, str) and has_cut_mark(result)),
+            cut=arguments_cut or step.cut_output or (isinstance(result, str) and has_cut_mark(result)),
+            arguments_cut=arguments_cut,
             generated=isinstance(result, str) and result.strip() in written,
         )
 
@@ -98,7 +105,7 @@ def find_tool_calls(steps: list[Step], calls: list[Call], definitions: dict[str,
     for batch, call in enumerate(calls):
         ledger.answer(call.prompt)
         if requests := call.requests:
-            ledger.ask(requests, batch)
+            ledger.ask(requests, batch, cut=call.step.cut_output)
             ledger.answer(call.reply)  # a tool that the provider ran itself
         if call.step.cut_input:
             cut_results.add(batch - 1)
@@ -113,8 +120,7 @@ def find_tool_calls(steps: list[Step], calls: list[Call], definitions: dict[str,
     for asked in unseen:
         # Where tools have spans, a request with neither a span nor a result was not carried out.
         if asked.answer or not (runs or asked.name == _OUTPUT_TOOL):
-            step = calls[asked.batch].step
-            made = asked.as_call(step.span.span_id, cut=step.cut_output or asked.batch in cut_results)
+            made = asked.as_call(calls[asked.batch].step.span.span_id, result_cut=asked.batch in cut_results)
             placed.append((place[id(asked)], made))
     placed.sort(key=lambda entry: entry[0])
     return [made for _, made in placed]
@@ -155,7 +161,7 @@ def _match(runs: list[Run], requests: list[Asked], calls: list[Call]) -> list[As
         (lambda run: run.call_id, lambda asked: asked.call_id),
         (lambda run: (run.name, _fingerprint(run.named)), lambda asked: (asked.name, _fingerprint(asked.arguments))),
         (lambda run: run.name, lambda asked: asked.name),
-        (lambda run: run.named and _fingerprint(run.named), lambda asked: _fingerprint(asked.arguments)),
+        (lambda run: _fingerprint(run.named) if run.named else None, lambda asked: _fingerprint(asked.arguments)),
         (_dispatched, lambda asked: asked.name),
     ]
     for index, (of_run, of_request) in enumerate(signs):
