@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
-from spanscore.redaction import Redactor
 
+from spanscore.redaction import Redactor
 from spanscore_collector.otlp.admission import admit_json, admit_protobuf
 from spanscore_collector.otlp.decode import LATEST_NS, BadRequest, decode_logs, decode_spans
 from spanscore_collector.otlp.from_json import load_json
@@ -160,11 +160,14 @@ def test_json_from_a_stock_protobuf_printer_is_read_too():
 
 
 def test_a_value_past_the_limit_is_cut_and_marked():
-    huge = span("huge", {"spanscore.cut": ["earlier"], "file": "é" * MAX_VALUE_BYTES, "model": "m"}, id=2)
+    messages = json.dumps([{"content": "word " * MAX_VALUE_BYTES}, {"content": "the question"}])
+    huge = span("huge", {"spanscore.cut": ["earlier"], "file": "🦊" * 2**21, "json": messages, "model": "m"}, id=2)
     admitted = admit_protobuf(TRACES, as_protobuf([span(id=1), huge, span(id=3)]), REDACTOR)
     first, cut, last = admitted_spans(admitted)
-    assert (first, last, admitted.cut) == (span(id=1), span(id=3), 1)
-    assert cut.attributes == {"spanscore.cut": ["earlier", "file"], "file": "é" * (MAX_VALUE_BYTES // 2), "model": "m"}
+    assert (first, last, admitted.cut) == (span(id=1), span(id=3), 2)
+    assert (cut.attributes["spanscore.cut"], cut.attributes["model"]) == (["earlier", "file", "json"], "m")
+    assert MAX_VALUE_BYTES / 2 < len(cut.attributes["file"].encode()) <= MAX_VALUE_BYTES
+    assert json.loads(cut.attributes["json"])[1] == {"content": "the question"}
 
 
 def test_a_large_request_is_split_without_loss():

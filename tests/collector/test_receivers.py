@@ -213,6 +213,20 @@ def test_the_size_limit_holds_for_streamed_and_compressed_bodies(collector):
     assert too_large.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
 
 
+@pytest.mark.parametrize("chunked", [False, True])
+def test_a_body_survives_an_offer_to_upgrade(collector, chunked):
+    """Java's HTTP client makes this offer by default."""
+    headers = {
+        "content-type": PROTOBUF,
+        "connection": "Upgrade, HTTP2-Settings",
+        "upgrade": "h2c",
+        "http2-settings": "",
+    }
+    body = as_protobuf([span()])
+    assert collector.client.post("/v1/traces", content=iter([body]) if chunked else body, headers=headers).is_success
+    assert in_inbox(collector) == [span()]
+
+
 def test_too_many_bytes_in_flight_are_deferred(collector, monkeypatch):
     monkeypatch.setattr(http_receiver, "MAX_BUFFERED_BYTES", 1000)
     assert collector.post(as_protobuf([span("x" * 2000)])).status_code == 503

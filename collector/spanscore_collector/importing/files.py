@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from spanscore.redaction import Redactor
-
 from spanscore.errors import SpanscoreError
+from spanscore.redaction import Redactor
 from spanscore_collector.otlp.admission import Admitted, admit_json, admit_protobuf
 from spanscore_collector.otlp.decode import BadRequest
 from spanscore_collector.otlp.from_json import load_json

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from google.protobuf.message import Message
-from spanscore.redaction import Redactor
 
+from spanscore.redaction import Redactor
 from spanscore_collector.otlp import sizing
 from spanscore_collector.otlp.decode import LATEST_NS
 from spanscore_collector.otlp.from_json import read_json
@@ -43,7 +43,7 @@ def describe_losses(rejections: Counter[str], cut: int) -> str:
     """Empty if nothing was lost."""
     parts = [f"{count:,} rejected for {reason}" for reason, count in rejections.most_common(5)]
     if cut:
-        parts.append(f"{cut:,} cut to the limit of {MAX_VALUE_BYTES // MIB} MiB for a value")
+        parts.append(f"{cut:,} cut for passing the limit of {MAX_VALUE_BYTES // MIB} MiB for a value")
     return "; ".join(parts)
 
 
@@ -56,14 +56,12 @@ def _admit(signal: Signal, request: Message, redactor: Redactor, rejections: Cou
     # Attributes are walked in Python only when a look at the bytes shows that there may be something to do.
     body = request.SerializeToString()
     sizing.check_shared_size(signal, request, len(body))
-    if redactor.might_match(body):
+    cut = sizing.cut_long_values(signal, request, redactor.text) if len(body) > MAX_VALUE_BYTES else 0
+    if cut or redactor.might_match(body):
         mask_request(signal, request, redactor)
         body = request.SerializeToString()
-    if len(body) <= min(MAX_VALUE_BYTES, sizing.PIECE_BYTES):
-        return Admitted([body], accepted, +rejections, 0)
-    del body
-    cut = sizing.cut_long_values(signal, request)  # after masking: half a secret would no longer be recognised
-    return Admitted(list(sizing.split(signal, request)), accepted, +rejections, cut)
+    bodies = [body] if len(body) <= sizing.PIECE_BYTES else list(sizing.split(signal, request))
+    return Admitted(bodies, accepted, +rejections, cut)
 
 
 def _drop_bad_spans(request: Message, rejections: Counter[str]) -> None:

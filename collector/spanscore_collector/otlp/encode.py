@@ -3,14 +3,12 @@
 from collections.abc import Iterable
 from itertools import groupby
 from operator import attrgetter
-from typing import Any
 
-from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.logs.v1 import logs_pb2
 from opentelemetry.proto.trace.v1 import trace_pb2
 
-from spanscore_collector.records import Attributes, Log, Resource, Scope, Span
+from spanscore.export.encoding import fill_attributes, fill_value
+from spanscore_collector.records import Log, Resource, Scope, Span
 
 
 def encode_spans(spans: Iterable[Span]) -> bytes:
@@ -39,37 +37,6 @@ def encode_logs(logs: Iterable[Log]) -> bytes:
     return request.SerializeToString()
 
 
-def write_attributes(pairs: "RepeatedCompositeFieldContainer[KeyValue]", attributes: Attributes) -> None:
-    for key, value in attributes.items():
-        write_value(pairs.add(key=key).value, value)
-
-
-def write_value(target: AnyValue, value: Any) -> None:
-    """Fills an empty `target`. None leaves it empty."""
-    match value:
-        case str():
-            target.string_value = value
-        case bool():
-            target.bool_value = value
-        case int():
-            target.int_value = value
-        case float():
-            target.double_value = value
-        case bytes():
-            target.bytes_value = value
-        case dict():
-            target.kvlist_value.SetInParent()
-            write_attributes(target.kvlist_value.values, value)
-        case list() | tuple():
-            target.array_value.SetInParent()
-            for item in value:
-                write_value(target.array_value.values.add(), item)
-        case None:
-            pass
-        case _:
-            raise TypeError(f"an attribute cannot hold a {type(value).__name__}")
-
-
 def _add_span(by_scope: trace_pb2.ScopeSpans, span: Span) -> None:
     message = by_scope.spans.add(
         trace_id=bytes.fromhex(span.trace_id),
@@ -86,12 +53,12 @@ def _add_span(by_scope: trace_pb2.ScopeSpans, span: Span) -> None:
         dropped_events_count=span.dropped_events,
         dropped_links_count=span.dropped_links,
     )
-    write_attributes(message.attributes, span.attributes)
+    fill_attributes(message.attributes, span.attributes)
     for event in span.events:
         added_event = message.events.add(
             name=event.name, time_unix_nano=event.time_ns, dropped_attributes_count=event.dropped_attributes
         )
-        write_attributes(added_event.attributes, event.attributes)
+        fill_attributes(added_event.attributes, event.attributes)
     for link in span.links:
         added_link = message.links.add(
             trace_id=bytes.fromhex(link.trace_id),
@@ -100,7 +67,7 @@ def _add_span(by_scope: trace_pb2.ScopeSpans, span: Span) -> None:
             flags=link.flags,
             dropped_attributes_count=link.dropped_attributes,
         )
-        write_attributes(added_link.attributes, link.attributes)
+        fill_attributes(added_link.attributes, link.attributes)
 
 
 def _add_log(by_scope: logs_pb2.ScopeLogs, log: Log) -> None:
@@ -115,14 +82,14 @@ def _add_log(by_scope: logs_pb2.ScopeLogs, log: Log) -> None:
         flags=log.flags,
         dropped_attributes_count=log.dropped_attributes,
     )
-    write_value(message.body, log.body)
-    write_attributes(message.attributes, log.attributes)
+    fill_value(message.body, log.body)
+    fill_attributes(message.attributes, log.attributes)
 
 
 def _write_resource(group: trace_pb2.ResourceSpans | logs_pb2.ResourceLogs, resource: Resource) -> None:
     group.schema_url = resource.schema_url
     group.resource.dropped_attributes_count = resource.dropped_attributes
-    write_attributes(group.resource.attributes, resource.attributes)
+    fill_attributes(group.resource.attributes, resource.attributes)
 
 
 def _write_scope(group: trace_pb2.ScopeSpans | logs_pb2.ScopeLogs, scope: Scope) -> None:
@@ -130,4 +97,4 @@ def _write_scope(group: trace_pb2.ScopeSpans | logs_pb2.ScopeLogs, scope: Scope)
     group.scope.name = scope.name
     group.scope.version = scope.version
     group.scope.dropped_attributes_count = scope.dropped_attributes
-    write_attributes(group.scope.attributes, scope.attributes)
+    fill_attributes(group.scope.attributes, scope.attributes)

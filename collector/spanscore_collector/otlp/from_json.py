@@ -14,6 +14,7 @@ from typing import Any
 
 from google.protobuf.descriptor import Descriptor, FieldDescriptor
 
+from spanscore.capture import well_formed
 from spanscore_collector.otlp.decode import BadRequest, M
 from spanscore_collector.otlp.limits import MAX_MESSAGE_DEPTH, TOO_DEEP
 from spanscore_collector.otlp.signals import LOGS, TRACES
@@ -127,8 +128,7 @@ def _converter(field: FieldDescriptor) -> Callable[[Any], Any] | None:
 def _text(value: Any) -> str:
     if type(value) is not str:
         raise TypeError
-    # JSON can spell half of a surrogate pair, which UTF-8 cannot hold. This turns it into U+FFFD.
-    return value if value.isascii() else value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return well_formed(value)  # JSON can spell half of a surrogate pair, which UTF-8 cannot hold
 
 
 def _id(value: Any) -> bytes:

@@ -9,13 +9,13 @@ from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 from msgspec import Struct
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
-from spanscore.redaction import Redactor
-from spanscore.sensitive import PERSONAL
 
 from spanscore.errors import SpanscoreError
+from spanscore.export.encoding import fill_value
+from spanscore.redaction import Redactor
+from spanscore.sensitive import PERSONAL
 from spanscore_collector.config import read_section
 from spanscore_collector.otlp.decode import read_value
-from spanscore_collector.otlp.encode import write_value
 from spanscore_collector.otlp.signals import Signal
 
 
@@ -93,4 +93,4 @@ def _replace(value: AnyValue, plain: Any, masked: Any) -> None:
     # A map is always written again: of two values under one key only the later was read, and so only it was masked.
     if masked != plain or isinstance(plain, dict | list):
         value.Clear()
-        write_value(value, masked)
+        fill_value(value, masked)

@@ -6,8 +6,9 @@ the same on the wire but are not checked.
 
 from collections import Counter
 from functools import cache
+from typing import Any
 
-from google.protobuf.descriptor import Descriptor, FieldDescriptor, FileDescriptor
+from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorProto
 from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message import DecodeError, Message
@@ -49,7 +50,7 @@ def _readable(signal: Signal, record: bytes) -> bytes | None:
     return record
 
 
-def _mend_text(message: Message, schema: Descriptor, skip: str = "") -> None:
+def _mend_text(message: Message, schema: Any, skip: str = "") -> None:
     for field, value in message.ListFields():
         declared = schema.fields_by_number[field.number]
         if declared.type == FieldDescriptor.TYPE_STRING:
@@ -71,7 +72,7 @@ def _unchecked_type(signal: Signal, *, opaque_records: bool) -> type[Message]:
     """The request's type with every string, and if asked every record, as bytes."""
     pool = DescriptorPool()
 
-    def add(file: FileDescriptor) -> None:
+    def add(file: Any) -> None:
         for dependency in file.dependencies:
             add(dependency)
         copy = FileDescriptorProto.FromString(file.serialized_pb)

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
 from google.protobuf.message import Message
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 
-from spanscore import conventions
+from spanscore import capture, conventions
+from spanscore.export.encoding import fill_attributes
 from spanscore_collector.otlp.decode import BadRequest, read_attributes, read_value
-from spanscore_collector.otlp.encode import write_attributes
 from spanscore_collector.otlp.limits import MAX_VALUE_BYTES, MIB
 from spanscore_collector.otlp.signals import LOGS, Signal
 
@@ -28,7 +27,7 @@ def check_shared_size(signal: Signal, request: Message, request_bytes: int) -> N
         raise BadRequest(f"the resources and scopes, counted once for each record, come to {repeated // MIB:,} MiB")
 
 
-def cut_long_values(signal: Signal, request: Message) -> int:
+def cut_long_values(signal: Signal, request: Message, mask: capture.Mask) -> int:
     """Cuts the values that are past the limit and names them in their record's attributes. Returns how many."""
     count = 0
     for records in signal.record_lists(request):
@@ -36,8 +35,8 @@ def cut_long_values(signal: Signal, request: Message) -> int:
             if record.ByteSize() <= MAX_VALUE_BYTES:
                 continue
             owners = [record] if signal is LOGS else [record, *record.events, *record.links]
-            names = [pair.key for owner in owners for pair in owner.attributes if _cut(pair.value)]
-            if signal is LOGS and _cut(record.body):
+            names = [pair.key for owner in owners for pair in owner.attributes if _cut(pair.value, mask)]
+            if signal is LOGS and _cut(record.body, mask):
                 names.append("body")
             if names:
                 _mark(record, names)
@@ -69,17 +68,13 @@ def split(signal: Signal, request: Message) -> Iterator[bytes]:
         yield piece.SerializeToString()
 
 
-def _cut(value: AnyValue) -> bool:
+def _cut(value: AnyValue, mask: capture.Mask) -> bool:
     if value.ByteSize() <= MAX_VALUE_BYTES:
         return False
-    plain = read_value(value)
-    text = plain.encode() if isinstance(plain, str) else msgspec.json.encode(plain)
-    if len(text) <= MAX_VALUE_BYTES:
-        return False
-    value.string_value = text[:MAX_VALUE_BYTES].decode(errors="ignore")
+    value.string_value = capture.to_attribute(read_value(value), MAX_VALUE_BYTES // 4, mask)  # 4 bytes to a character
     return True
 
 
 def _mark(record: Any, names: list[str]) -> None:
     earlier = read_attributes(record.attributes).get(conventions.CUT)
-    write_attributes(record.attributes, {conventions.CUT: [*earlier, *names] if isinstance(earlier, list) else names})
+    fill_attributes(record.attributes, {conventions.CUT: [*earlier, *names] if isinstance(earlier, list) else names})

@@ -4,6 +4,7 @@ A byte on standard input asks it to store what waits and exit. The end of standa
 as safe as any crash.
 """
 
+import gc
 import logging
 import math
 import os
@@ -71,6 +72,7 @@ def main(db: str, retention_seconds: str | None = None) -> None:
     # Ctrl-C and service managers signal the whole group, but the last drain must come after the last request.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
+    gc.set_threshold(200_000)  # a batch is many objects and no cycles, so frequent collections would find nothing
     finishing = threading.Event()
     threading.Thread(target=_follow_parent, args=[finishing], daemon=True).start()
     store = Store(db, create=True, timeout=math.inf)

@@ -4,14 +4,21 @@ import threading
 from collections import Counter
 from typing import Literal
 
+from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import Message
-from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
-from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceResponse
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsPartialSuccess, ExportLogsServiceResponse
+from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import (
+    ExportMetricsPartialSuccess,
+    ExportMetricsServiceResponse,
+)
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTracePartialSuccess,
+    ExportTraceServiceResponse,
+)
 from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
-from spanscore.redaction import Redactor
 
 from spanscore.inbox import write_request
+from spanscore.redaction import Redactor
 from spanscore_collector.otlp.admission import Admitted, admit_json, admit_protobuf, describe_losses
 from spanscore_collector.otlp.decode import BadRequest, parse
 from spanscore_collector.otlp.from_json import load_json, read_json
@@ -82,13 +89,13 @@ def _load(body: bytes) -> object:
 def _reply(signal: Signal, admitted: Admitted) -> Message:
     losses = describe_losses(admitted.rejections, admitted.cut)
     rejected = admitted.rejections.total()
+    if not losses:
+        return Empty()  # as every kind of reply is, on the wire, when all went well
     if signal is TRACES:
-        return ExportTraceServiceResponse(
-            partial_success={"rejected_spans": rejected, "error_message": losses} if losses else None
-        )
-    return ExportLogsServiceResponse(
-        partial_success={"rejected_log_records": rejected, "error_message": losses} if losses else None
-    )
+        of_spans = ExportTracePartialSuccess(rejected_spans=rejected, error_message=losses)
+        return ExportTraceServiceResponse(partial_success=of_spans)
+    of_logs = ExportLogsPartialSuccess(rejected_log_records=rejected, error_message=losses)
+    return ExportLogsServiceResponse(partial_success=of_logs)
 
 
 def _decline_metrics(body: bytes, *, as_json: bool) -> Message:
@@ -102,6 +109,5 @@ def _decline_metrics(body: bytes, *, as_json: bool) -> Message:
         if (kind := metric.WhichOneof("data"))
     )
     message = "spanscore stores traces and logs, not metrics; set OTEL_METRICS_EXPORTER=none or send them elsewhere"
-    return ExportMetricsServiceResponse(
-        partial_success={"rejected_data_points": points, "error_message": message} if points else None
-    )
+    rejected = ExportMetricsPartialSuccess(rejected_data_points=points, error_message=message)
+    return ExportMetricsServiceResponse(partial_success=rejected if points else None)

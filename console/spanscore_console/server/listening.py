@@ -54,10 +54,11 @@ class WebServer:
         self.url = f"{'https' if tls else 'http'}://{address(*listener.getsockname()[:2])}"
         config = uvicorn.Config(
             app,
-            http="httptools",
+            http="h11",  # httptools is faster, but drops the body of a request that offers an upgrade, as Java's do
             ws="none",
             lifespan="off",
             log_config=None,
+            log_level="error",
             access_log=False,
             server_header=False,
             timeout_keep_alive=75,  # longer than exporters wait between batches
