@@ -38,7 +38,7 @@ class Evidence(Struct, frozen=True, gc=False):
 
     @property
     def passages(self) -> list[EvidencePassage]:
-        """Everything up to and including this turn, oldest first. None is blank or repeated."""
+        """Everything up to and including this turn, oldest first. None is blank, and repeats are left out."""
         turns = []
         evidence: Evidence | None = self
         while evidence is not None:
@@ -55,19 +55,23 @@ def gather(case: Case) -> Evidence:
 
 def by_turn(case: Case) -> Iterator[tuple[int | None, Case, Evidence]]:
     """Each turn with its number (None unless the case is a conversation) and the evidence known by its end."""
-    seen: set[tuple[str, str | None, str]] = set()
+    seen: set[object] = set()
     evidence = gap = None
     recorded = False
     for number, turn in enumerate(case.turns or (case,), 1):
         added = []
         # Later turns replay earlier ones, which have been read already, and more exactly.
-        for passage in _passages(turn, turn.history if number == 1 else ()):
-            identity = (passage.source, passage.name, passage.text)
-            if passage.cut:
+        groups = [[passage] for passage in _passages(turn, turn.history if number == 1 else ())]
+        groups += [list(_tool_passages(call, turn.output or "")) for call in turn.tools_called or ()]
+        for group in groups:
+            identity = tuple((passage.source, passage.name, passage.text) for passage in group)
+            if any(passage.cut for passage in group):
                 gap = gap or "part of the evidence was cut when it was recorded"
-            if passage.text.strip() and identity not in seen:
+            if identity not in seen:
                 seen.add(identity)
-                added.append(passage)
+                added += [passage for passage in group if passage.text.strip()]
+        if number == 1 and "history" in turn.cut:
+            gap = gap or "earlier turns are held by the model's provider and are not in the trace"
         gap = gap or _unrecorded(turn)
         recorded = recorded or turn.retrievals is not None or turn.tools_called is not None
         recorded = recorded or any(passage.source != "user" for passage in added)
@@ -92,8 +96,6 @@ def _passages(turn: Case, history: tuple[Passage, ...]) -> Iterator[EvidencePass
     if not turn.retrieval_context:
         for given in turn.prompts:
             yield EvidencePassage(_template_text(given.text, turn), "prompt", given.span_id, given.cut)
-    for call in turn.tools_called or ():
-        yield from _tool_passages(call, turn.output or "")
 
 
 def _statements(text: str) -> str:
@@ -114,7 +116,8 @@ def _tool_passages(call: ToolCall, answer: str) -> Iterator[EvidencePassage]:
         yield EvidencePassage(message, "tool_error", call.span_id, call.cut, call.name)
     elif not _carries_answer(call, answer):
         yield EvidencePassage(_as_text(_settings(call.arguments) or {}), "tool_call", call.span_id, False, call.name)
-        yield EvidencePassage(_as_text(call.result), "tool_result", call.span_id, call.cut, call.name)
+        if not call.generated:
+            yield EvidencePassage(_as_text(call.result), "tool_result", call.span_id, call.cut, call.name)
 
 
 def _carries_answer(call: ToolCall, answer: str) -> bool:
@@ -164,6 +167,6 @@ def _unrecorded(turn: Case) -> str | None:
         if any(found.chunks is None and not found.error for found in turn.retrievals or ()):
             return "what a retriever found was not recorded"
     for call in turn.tools_called or ():
-        if call.result is None and not call.error and not _carries_answer(call, turn.output or ""):
+        if call.result is None and not (call.error or call.generated) and not _carries_answer(call, turn.output or ""):
             return f"the result of {call.name} was not recorded"
     return None

@@ -12,7 +12,7 @@ _LIST_MARK = re.compile(r"\s*(?:[-*•+>]\s+|#{1,6}\s+|\(?\d{1,2}[.)]\s+|(?:\*\*
 _INNER_STOP = re.compile(r"[.!?。！？].*\w")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _QUESTION = re.compile(
-    r"[?？][\W_]{0,4}$|^(?:(?:how|what|why|where|which|who)\b[^,.]*$|"
+    r"[?？][!*_)\s]{0,4}$|^(?:(?:how|what|why|where|which|who)\b[^,.]*$|"
     r"(?:is|are|was|were|does|did|can|could|will|would|should|has)\s+(?:i|you|we|it|my|the|there|this|that)\b[^.]*$|"
     r"(?:do|have)\s+(?:i|you|we)\b[^.]*$)",
     re.I,

@@ -1,0 +1,130 @@
+"""The local method: rules for what is exact, then fitted weights for how a claim is worded."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from spanscore_collector.case import Case
+from spanscore_scorer.evidence import Evidence, by_turn
+from spanscore_scorer.grounding.claims import find_abstention, split_claims
+from spanscore_scorer.grounding.fields import terms_of_key
+from spanscore_scorer.grounding.index import Occurrence, Unit
+from spanscore_scorer.grounding.inquiry import Finding, Inquiry, Sources
+from spanscore_scorer.grounding.language import is_english
+from spanscore_scorer.grounding.polarity_checks import check_flags, check_negation, check_states
+from spanscore_scorer.grounding.reading import read
+from spanscore_scorer.grounding.record_checks import check_records, check_timetable
+from spanscore_scorer.grounding.sentences import Sentence, split_sentences
+from spanscore_scorer.grounding.value_checks import check_values
+from spanscore_scorer.grounding.verdicts import ClaimVerdict, Verdict, shortened
+from spanscore_scorer.grounding.wording import Wording, answer_features, compare_wording, doubt
+
+_CHECKS = (check_values, check_records, check_timetable, check_flags, check_states, check_negation)
+OTHER_LANGUAGE = "the local method checks English only; name a judge for other languages"
+
+
+@dataclass
+class Examined:
+    """A claim after the rules, before the weights."""
+
+    claim: Sentence
+    turn: int | None
+    gap: str | None
+    findings: list[Finding]
+    features: dict[str, float] | None = None
+    """None if its wording leaves nothing to weigh."""
+    new_words: tuple[str, ...] = ()
+    excerpt: str | None = None
+    span_id: str | None = None
+    why_supported: str = "found in the evidence"
+
+    @property
+    def decisive(self) -> Finding | None:
+        decisive = [finding for finding in self.findings if finding.decisive]
+        return max(decisive, key=lambda finding: finding.contradicts, default=None)
+
+    def verdict(self, weights: Mapping[str, float]) -> ClaimVerdict:
+        verdict: Verdict = "supported"
+        why = self.why_supported
+        finding = self.decisive
+        if finding or (self.features and doubt(self.features, weights) > 0):
+            why = finding.why if finding else self._why_doubted()
+            verdict = "unsupported"
+            if self.gap and not (finding and finding.contradicts):
+                verdict, why = "unverifiable", self.gap
+        text, start, end = self.claim.text, self.claim.start, self.claim.end
+        return ClaimVerdict(
+            text=text, start=start, end=end, verdict=verdict, evidence=self.excerpt, span_id=self.span_id, turn=self.turn, why=why
+        )
+
+    def _why_doubted(self) -> str:
+        if self.findings:
+            return self.findings[0].why
+        if self.new_words:
+            return f"not in the evidence: {', '.join(self.new_words[:8])}"
+        return "its words are in the evidence, but not together"
+
+
+def examine(case: Case) -> Iterator[Examined]:
+    """Every claim of every turn, each against the evidence known by then."""
+    sources = Sources()
+    for number, turn, evidence in by_turn(case):
+        sources.evidence.add(passage for passage in evidence.added if passage.source != "user")
+        sources.user.add(passage for passage in evidence.added if passage.source == "user")
+        for sentence in split_sentences(turn.input or ""):
+            sources.topic.update(Inquiry(read(sentence.text), sources).keys)
+        answer = turn.output or ""
+        if not is_english(answer):
+            yield Examined(Sentence(answer, 0, len(answer)), number, OTHER_LANGUAGE, [Finding("language", OTHER_LANGUAGE)])
+            continue
+        claims = split_claims(answer)
+        yield from _examine_turn(claims, number, evidence, sources)
+        if not claims and any((turn.retrieval_context or [])) and (abstention := find_abstention(answer)):
+            yield Examined(abstention, number, None, [], why_supported="declines to answer from the evidence, and adds nothing")
+
+
+def _examine_turn(claims: list[Sentence], number: int | None, evidence: Evidence, sources: Sources) -> list[Examined]:
+    examined = []
+    wordings = []
+    retrieved = " ".join(passage.text[:500] for passage in evidence.added if passage.source == "retrieval" and passage.text[0] not in "{[")
+    gap = evidence.gap or (None if is_english(retrieved) else OTHER_LANGUAGE)
+    for claim in claims:
+        inquiry = Inquiry(read(claim.text), sources)
+        if not inquiry.keys:
+            continue
+        findings = [finding for check in _CHECKS for finding in check(inquiry)]
+        wording = compare_wording(inquiry, findings)
+        findings += _plainly_unfounded(inquiry, wording)
+        one = Examined(claim, number, gap, findings, new_words=tuple(wording.new_words))
+        if findings or wording.new_words or wording.features["scattered"] or wording.features["speaks_of_self"]:
+            one.features = wording.features
+        where = one.decisive.where if one.decisive else None
+        nearest = inquiry.nearest or (sources.user.best_units(inquiry.keys, 1) if inquiry.is_personal else [])
+        if where := where or (Occurrence(nearest[0]) if nearest else None):
+            one.excerpt = where.field.shown if where.field else _excerpt(where.unit, inquiry)
+            one.excerpt, one.span_id = shortened(one.excerpt), where.unit.passage.span_id
+        examined.append(one)
+        wordings.append(wording)
+    company = answer_features(wordings)
+    for wording in wordings:
+        wording.features.update(company)
+    return examined
+
+
+def _plainly_unfounded(inquiry: Inquiry, wording: Wording) -> Iterator[Finding]:
+    if not inquiry.evidence.unit_count and not inquiry.repeats_user:
+        yield Finding("no_evidence", "there is no evidence")
+    elif wording.new_names and (inquiry.evidence.has_tools or _is_otherwise_copied(inquiry, wording)):
+        yield Finding("name", f"{wording.new_names[0]} is not in the evidence")
+
+
+def _is_otherwise_copied(inquiry: Inquiry, wording: Wording) -> bool:
+    """One sentence of the evidence has all of it but the names, which are not abbreviations."""
+    rest = inquiry.content.difference(*(unit.terms for unit in inquiry.nearest[:1]))
+    return len(rest) <= len(wording.new_names) and not all(name.isupper() for name in wording.new_names)
+
+
+def _excerpt(unit: Unit, inquiry: Inquiry) -> str:
+    fields = (unit.fields or [])[:100]
+    named = [field for field in fields if inquiry.keys.intersection((*field.key_terms, *terms_of_key(field.value_text)))]
+    shown = fields if len(fields) <= 6 or not named else named
+    return unit.text or ", ".join(field.shown for field in shown)

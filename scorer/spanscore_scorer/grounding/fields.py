@@ -1,0 +1,115 @@
+"""Reads structured evidence (JSON, or Python's repr of it) into fields that know their key and their record."""
+
+import ast
+import re
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from itertools import count
+from typing import Any
+
+from msgspec import DecodeError, Struct, json
+from msgspec.structs import replace
+
+from spanscore_scorer.grounding.reading import key_words, term_of
+
+_DEEPEST = 40
+_TRUTH_WORDS = {"true": True, "yes": True, "false": False, "no": False, "none": False}
+_FLAG_IN_TEXT = re.compile(r"\b([A-Za-z][\w-]{1,40})[\"'*]*\s?[:=]\s?[\"']?(true|false|yes|no)\b[\"']?(?=[,;.})\n]|$)", re.I)
+_TIME_KEYS = frozenset(["at", "time", "timestamp", "date", "created", "updated", "expires", "eta"])
+
+
+class Field(Struct, frozen=True, gc=False):
+    key: str
+    parent_key: str
+    value: Any
+    """A scalar. For a list, an extra field holds its length."""
+    records: tuple[int, ...]
+    """The objects around it, outermost first."""
+    key_terms: tuple[str, ...]
+    """The terms of its key, less a first word that many keys beside it start with."""
+    among_flags: bool = False
+    """Its object is a table of yes-or-no facts, where null means "unknown" rather than "none"."""
+    is_length: bool = False
+
+    @property
+    def truth(self) -> bool | None:
+        """What a yes-or-no field says; None for any other."""
+        if self.is_length:
+            return None if self.value else False
+        if isinstance(self.value, str):
+            return _TRUTH_WORDS.get(self.value.lower())
+        return self.value if isinstance(self.value, bool) else None
+
+    @property
+    def shown(self) -> str:
+        value = "[]" if self.is_length and not self.value else json.encode(self.value, enc_hook=str).decode()
+        return f"{self.key}: {value}" if self.key else value
+
+    @property
+    def value_text(self) -> str:
+        """Its value as a person might write it."""
+        if self.value is None or isinstance(self.value, bool):
+            return ""
+        words = key_words(self.key)
+        if isinstance(self.value, int | float):
+            if 1e9 < self.value < 4e9 and _TIME_KEYS.intersection(words):
+                return f"{self.value} {datetime.fromtimestamp(self.value, UTC):%Y-%m-%dT%H:%M}"
+            if "cents" in words and abs(self.value) < 1e15:
+                return f"{self.value} {self.value / 100:.2f}"
+        return str(self.value)
+
+
+def parse_data(text: str) -> dict[Any, Any] | list[Any] | None:
+    text = text.strip()
+    if text[:1] + text[-1:] not in ("{}", "[]"):
+        return None
+    try:
+        data = json.decode(text)
+    except (DecodeError, RecursionError, UnicodeError):
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                data = ast.literal_eval(text)
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return None
+    return data if isinstance(data, dict | list) else None
+
+
+def terms_of_key(key: str) -> tuple[str, ...]:
+    return tuple(filter(None, map(term_of, key_words(key))))
+
+
+def flags_in_text(text: str) -> Iterator[Field]:
+    """Lines such as "refundable: false", and what is left of JSON that was cut."""
+    for match in _FLAG_IN_TEXT.finditer(text):
+        yield Field(match[1], "", match[2], (), terms_of_key(match[1]))
+
+
+def flatten(data: Any, numbering: "count[int]") -> Iterator[Field]:
+    """`numbering` gives each object a number of its own."""
+    return _fields(Field("", "", data, (), ()), numbering, 0)
+
+
+def _fields(place: Field, numbering: "count[int]", depth: int) -> Iterator[Field]:
+    data = place.value
+    if isinstance(data, str):
+        data = parse_data(data) or data
+    if depth > _DEEPEST and isinstance(data, dict | list | tuple):
+        return
+    if isinstance(data, dict):
+        records = (*place.records, next(numbering))
+        first_words = Counter(terms[0] for key in data if len(terms := terms_of_key(str(key))) > 1)
+        flags = sum(value is None or isinstance(value, bool) for value in data.values())
+        among_flags = flags >= 4 and flags >= len(data) / 2
+        for key, value in data.items():
+            terms = terms_of_key(str(key))
+            if len(terms) > 1 and first_words[terms[0]] > 2:
+                terms = terms[1:]
+            yield from _fields(Field(str(key), place.key, value, records, terms, among_flags), numbering, depth + 1)
+    elif isinstance(data, list | tuple):
+        yield replace(place, value=len(data), is_length=True)
+        for member in data:
+            yield from _fields(replace(place, value=member), numbering, depth + 1)
+    else:
+        yield place

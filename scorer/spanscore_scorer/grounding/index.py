@@ -1,0 +1,222 @@
+"""Holds the evidence in the forms that the checks look things up in. It grows turn by turn, and reads nothing twice."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count, pairwise
+from math import log
+
+from spanscore_scorer.evidence import EvidencePassage
+from spanscore_scorer.grounding.fields import Field, flags_in_text, flatten, parse_data, terms_of_key
+from spanscore_scorer.grounding.reading import Reading, is_light, key_words, read, term_of
+from spanscore_scorer.grounding.sentences import split_sentences
+from spanscore_scorer.grounding.states import is_lookup, shown_states, states_after
+from spanscore_scorer.grounding.values import UNIT_FAMILIES, UNITS, VALUE_WORDS, Value, find_values
+
+RECENT = 40
+"""Of the places that hold a word or value, only this many of the latest are looked at. That keeps time linear."""
+
+_PLAIN_WORD = re.compile(r"[^\W\d_]+")
+_VALUE_SIGN = re.compile(r"[\d@]")
+_LONGEST_LABEL_WORDS = 6
+_FAILURE_WORDS = frozenset(["failed", "failure", "error", "rejected", "denied", "declined"])
+
+
+@dataclass(eq=False)
+class Unit:
+    """A sentence of the evidence, or the short fields of one JSON object."""
+
+    passage: EvidencePassage
+    text: str
+    terms: set[str]
+    """Its terms and the keys of its values."""
+    fields: list[Field] | None = None
+
+    @cached_property
+    def reading(self) -> Reading:
+        return read(self.text)
+
+
+@dataclass(eq=False, slots=True)
+class Occurrence:
+    """A place where a value, a short text or a key is found."""
+
+    unit: Unit
+    field: Field | None = None
+    value: Value | None = None
+
+
+class EvidenceIndex:
+    def __init__(self) -> None:
+        self.units: defaultdict[str, list[Unit]] = defaultdict(list)
+        """By term and by value key."""
+        self.unit_count = 0
+        self.stated_terms: set[str] = set()
+        """The terms of text and of values, as against those that are only in keys."""
+        self.term_pairs: set[tuple[str, str]] = set()
+        self.prefixes: set[str] = set()
+        self.values: dict[str, list[Occurrence]] = {}
+        self.numbers: list[Occurrence] = []
+        self.currencies: set[str] = set()
+        self.keys: dict[str, list[Occurrence]] = {}
+        """Fields by each term of their key."""
+        self.labels: dict[str, list[Occurrence]] = {}
+        """Fields that hold a short text, by its first term."""
+        self.records: dict[int, Unit] = {}
+        self.states: dict[str, Occurrence] = {}
+        self.prose_size = 0
+        self.data_size = 0
+        self.has_tools = False
+        self.has_failed_call = False
+        self._numbering = count()
+
+    def add(self, passages: Iterable[EvidencePassage]) -> None:
+        arguments: tuple[EvidencePassage, list[Field]] | None = None
+        for passage in passages:
+            data = parse_data(passage.text)
+            fields = [] if data is None else list(flatten(data, self._numbering))
+            if arguments:
+                is_result = passage.source == "tool_result" and passage.name == arguments[0].name
+                self._add_call(*arguments, fields if is_result else [])
+                arguments = None
+            self.has_tools = self.has_tools or passage.source.startswith("tool")
+            self.has_failed_call = self.has_failed_call or passage.source == "tool_error"
+            if passage.source == "tool_call":
+                arguments = passage, fields or [Field("", "", passage.text, (), ())]
+            elif data is None:
+                self._add_prose(passage, passage.text)
+                self._add_fields(passage, list(flags_in_text(passage.text)))
+            else:
+                self._add_fields(passage, fields)
+        if arguments:
+            self._add_call(*arguments, [])
+
+    def best_units(self, terms: Iterable[str], limit: int = 4) -> list[Unit]:
+        """Those that share most with the terms, rare terms counting for more."""
+        scores: Counter[Unit] = Counter()
+        for term in sorted(terms):
+            if units := self.units.get(term):
+                weight = log(1 + self.unit_count / len(units)) * (0.4 if is_light(term) else 1)
+                for unit in units[-RECENT:]:
+                    scores[unit] += weight  # type: ignore[assignment]
+        return [unit for unit, _ in scores.most_common(limit)]
+
+    def occurrences(self, value: Value) -> list[Occurrence]:
+        return [found for reading in value.readings for found in self.values.get(reading, [])[-RECENT:]]
+
+    def _add_call(self, passage: EvidencePassage, arguments: list[Field], result: list[Field]) -> None:
+        name = passage.name or ""
+        acted = not is_lookup(name) and not any(map(_reports_failure, result))
+        # The result overrules what was asked for, and a look-up's numbers are only the model's guesses.
+        answered = {field.key for field in result}
+        kept = [
+            field
+            for field in arguments
+            if field.key not in answered and (acted or not _is_quantity(field))
+        ]
+        self._add_fields(passage, kept, show_states=acted)
+        unit = self._new_unit(passage, f"{name}({passage.text})", [])
+        self._add_terms(unit, terms_of_key(name))
+        if acted:
+            self.states.update(dict.fromkeys(states_after(name), Occurrence(unit)))
+
+    def _add_prose(self, passage: EvidencePassage, text: str) -> None:
+        for sentence in split_sentences(text):
+            unit = self._new_unit(passage, sentence.text, None)
+            self.prose_size += len(self._add_text(unit, sentence.text, None))
+
+    def _add_fields(self, passage: EvidencePassage, fields: list[Field], *, show_states: bool = True) -> None:
+        for field in fields:
+            record = field.records[-1] if field.records else next(self._numbering)
+            unit = self.records.get(record)
+            if unit is None:
+                unit = self.records[record] = self._new_unit(passage, "", [])
+                self._add_terms(unit, terms_of_key(field.parent_key))
+            self._add_key(unit, field)
+            text = field.value_text
+            if text.count(" ") >= _LONGEST_LABEL_WORDS:
+                self._add_prose(passage, text)
+                continue
+            assert unit.fields is not None
+            unit.fields.append(field)
+            terms = [] if field.truth is not None and not field.is_length else self._add_text(unit, text, field)
+            self.data_size += 1 + len(terms)
+            if terms and not _VALUE_SIGN.search(text):
+                self.labels.setdefault(terms[0], []).append(Occurrence(unit, field))
+            if show_states and passage.source != "tool_error":
+                self.states.update(dict.fromkeys(field_states(field), Occurrence(unit, field)))
+
+    def _add_key(self, unit: Unit, field: Field) -> None:
+        words = key_words(field.key)
+        joined = [term for pair in pairwise(words) if (term := term_of("".join(pair)))]
+        self._add_terms(unit, [*terms_of_key(field.key), *joined])
+        for term in {*field.key_terms, *joined}:
+            self.keys.setdefault(term, []).append(Occurrence(unit, field))
+        for key in (field.key, field.parent_key):
+            # Keys can be data too: ids, dates, weekdays.
+            if key not in unit.terms and (_VALUE_SIGN.search(key) or key.lower() in VALUE_WORDS):
+                unit.terms.add(key)
+                for value in find_values(key):
+                    self._add_value(Occurrence(unit, None, value), value)
+        for word in (*words, str(field.value)[:4].lower()):
+            if UNIT_FAMILIES.get(UNITS.get(word, "")) == "money":
+                self.currencies.add(UNITS[word])
+
+    def _add_text(self, unit: Unit, text: str, field: Field | None) -> list[str]:
+        words = _PLAIN_WORD.findall(text.lower())
+        terms = list(filter(None, map(term_of, words)))
+        if field and isinstance(field.value, str):
+            terms += [term for term in terms_of_key(text) if term not in terms]
+        self._add_terms(unit, terms)
+        self.stated_terms.update(terms)
+        self.term_pairs.update(pairwise(terms))
+        if _VALUE_SIGN.search(text) or not VALUE_WORDS.isdisjoint(words):
+            for value in find_values(text):
+                self._add_value(Occurrence(unit, field, value), value)
+        return terms
+
+    def _add_value(self, occurrence: Occurrence, value: Value) -> None:
+        keys = (*value.readings, *value.implies)
+        for key in keys:
+            self.values.setdefault(key, []).append(occurrence)
+        self._add_terms(occurrence.unit, keys)
+        if value.number is not None:
+            self.numbers.append(occurrence)
+        if value.unit and UNIT_FAMILIES[value.unit] == "money":
+            self.currencies.add(value.unit)
+
+    def _add_terms(self, unit: Unit, terms: Iterable[str]) -> None:
+        for term in set(terms) - unit.terms:
+            unit.terms.add(term)
+            self.units[term].append(unit)
+            self.prefixes.add(term[:5])
+
+    def _new_unit(self, passage: EvidencePassage, text: str, fields: list[Field] | None) -> Unit:
+        self.unit_count += 1
+        return Unit(passage, text, set(), fields)
+
+
+def field_states(field: Field) -> set[str]:
+    """The states that a field shows: `"status": "shipped"`, `"shipped_at": "2025-01-04"`, `"refund": 12.5`."""
+    if not field.value or field.truth is False:
+        return set()
+    if isinstance(field.value, str) and field.truth is None:
+        return shown_states(field.value) | shown_states(field.key, as_written=True)
+    asks = {"eligible", "can", "allowed", "window", "fee", "days"}.intersection(key_words(field.key))
+    return set() if asks else shown_states(field.key)
+
+
+def _is_quantity(field: Field) -> bool:
+    return isinstance(field.value, int | float) and not {"id", "number", "no"}.intersection(key_words(field.key))
+
+
+def _reports_failure(field: Field) -> bool:
+    if len(field.records) > 1:
+        return False
+    if field.key.lower() in ("error", "errors"):
+        return bool(field.value)
+    if field.key.lower() in ("ok", "success", "succeeded"):
+        return field.truth is False
+    return field.key.lower() in ("status", "result") and str(field.value).lower() in _FAILURE_WORDS

@@ -1,0 +1,274 @@
+"""Reads the exact things in a text (numbers, ids, dates, times) into forms that compare equal however written."""
+
+import datetime
+import re
+from collections.abc import Callable, Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+Kind = Literal["number", "id", "date", "time", "day"]
+
+WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {name[:3]: number for number, name in enumerate(_MONTH_NAMES.split(), 1)}
+_UNDER_TWENTY = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
+    "eighteen nineteen"
+)
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+_NUMBER_WORDS = {word: number for number, word in enumerate(_UNDER_TWENTY.split())} | {
+    word: 10 * number for number, word in enumerate(_TENS.split(), 2)
+}
+_SCALES = {"dozen": 12, "hundred": 100, "thousand": 1e3, "million": 1e6, "billion": 1e9, "trillion": 1e12}
+_SHORT_SCALES = {"k": 1e3, "m": 1e6, "mn": 1e6, "b": 1e9, "bn": 1e9}
+
+# Each unit: its family, its size in the family's smallest unit (0 where there is no fixed rate) and its spellings.
+_UNIT_TABLE = {
+    "usd": ("money", 0, "$ usd dollar dollars"),
+    "eur": ("money", 0, "€ eur euro euros"),
+    "gbp": ("money", 0, "£ gbp"),
+    "jpy": ("money", 0, "¥ jpy yen"),
+    "inr": ("money", 0, "₹ inr rupees"),
+    "chf": ("money", 0, "chf francs"),
+    "percent": ("share", 1, "% percent pct"),
+    "second": ("duration", 1, "second seconds sec secs"),
+    "minute": ("duration", 60, "minute minutes min mins"),
+    "hour": ("duration", 3600, "hour hours hr hrs h"),
+    "day": ("duration", 86_400, "day days"),
+    "week": ("duration", 604_800, "week weeks"),
+    "month": ("duration", 2_592_000, "month months"),
+    "year": ("duration", 31_104_000, "year years yr yrs"),
+    "gram": ("weight", 1, "g gram grams"),
+    "milligram": ("weight", 0.001, "mg milligram milligrams"),
+    "kilogram": ("weight", 1000, "kg kilo kilos kilogram kilograms"),
+    "pound": ("weight", 453.6, "lb lbs"),
+    "kilometre": ("length", 1000, "km kilometer kilometers kilometre kilometres"),
+    "mile": ("length", 1609.3, "mile miles"),
+    "centimetre": ("length", 0.01, "cm centimeters centimetres"),
+    "inch": ("length", 0.0254, "inch inches"),
+    "megabyte": ("storage", 1, "mb megabytes"),
+    "gigabyte": ("storage", 1000, "gb gigabytes"),
+    "terabyte": ("storage", 1e6, "tb terabytes"),
+    "celsius": ("temperature", 0, "°c celsius"),
+    "fahrenheit": ("temperature", 0, "°f fahrenheit"),
+}
+UNITS = {spelling: unit for unit, (_, _, spellings) in _UNIT_TABLE.items() for spelling in spellings.split()}
+UNIT_FAMILIES = {unit: family for unit, (family, _, _) in _UNIT_TABLE.items()}
+UNIT_SIZES = {unit: size for unit, (_, size, _) in _UNIT_TABLE.items() if size}
+
+VALUE_WORDS = frozenset(
+    [*_NUMBER_WORDS, *_SCALES, *_MONTH_NAMES.split(), *WEEKDAYS, *(day + "s" for day in WEEKDAYS)]
+) | {"noon", "midnight", "tomorrow", "yesterday", "mon", "tue", "wed", "thu", "fri", "sat", "sun", "www", "http", "https"}
+"""A text with none of these words, no digit and no @ holds no value."""
+
+
+class Value(Struct, frozen=True, gc=False):
+    kind: Kind
+    text: str
+    start: int
+    end: int
+    readings: tuple[str, ...]
+    """What it may mean: 03/04 is either of two dates."""
+    implies: tuple[str, ...] = ()
+    """What else it shows to be true: a date gives its year, month and weekday."""
+    number: float | None = None
+    unit: str | None = None
+
+
+def number_key(number: float) -> str:
+    return f"{round(abs(number), 6):.15g}"
+
+
+_MONTH = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?"
+    r"|nov(?:ember)?|dec(?:ember)?)\b"
+)
+_DAY = r"(?:[12]\d|3[01]|0?[1-9])(?:st|nd|rd|th)?\b"
+_YEAR = r"(?:1[5-9]|20)\d\d\b"
+_MERIDIEM = r"\s?[ap]\.?m\b"
+_NUMBER_WORD = "(?:" + "|".join([*_NUMBER_WORDS, *_SCALES]) + r")\b"
+_FORMS = {
+    # Citations, a stated length and the top of a rating scale say nothing about the world.
+    "aside": r"(?:passage|document|source|step|option|chunk)s?\s#?\d\d?\b(?:(?:,|,? and| &|-) ?\d\b)*|\[\d\d?(?:, ?\d\d?)*\]"
+    r"|\d+[ -]words?\b|out of (?:5(?:\.0)?|five)\b",
+    "address": r"(?:https?://|www\.)[^\s<>\"')\]]*[\w/]|[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+",
+    "iso_date": r"\d{4}[-/]\d\d?[-/]\d\d?(?:T(?=\d)|\b)(?:(?<=T)\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?)?",
+    "short_date": r"\d\d?/\d\d?/(?:\d{4}|\d\d)\b|\d\d?[.-]\d\d?[.-]\d{4}\b",
+    "named_date": rf"{_MONTH}\.? (?:the )?{_DAY}(?![:.]\d)(?:\s?[-–]\s?{_DAY}(?!:))?(?: ?,? {_YEAR})?"
+    rf"|{_DAY}(?:\s?[-–]\s?{_DAY})? (?:of )?{_MONTH}(?:,? {_YEAR})?|{_MONTH},? (?:of )?{_YEAR}"
+    r"|(?-i:January|February|March|April|June|July|August|September|October|November|December|(?<=in )May)\b",
+    "time": rf"\d\d?:\d\d?(?::\d\d)?(?!\d)(?:{_MERIDIEM})?|\d\d?(?:\.\d\d)?{_MERIDIEM}|(?:12 )?(?:noon|midnight)\b"
+    rf"|\d\d?(?=\s?(?:-|–|to)\s?\d\d?(?::\d\d)?{_MERIDIEM})|\d\d? o'clock",
+    "day": r"(?:mon|tues|wednes|thurs|fri|satur|sun)days?\b|tomorrow\b|yesterday\b"
+    r"|(?-i:Mon|Tues?|Wed|Thu(?:rs)?|Fri|Sat|Sun)\b(?! [A-Z][a-z])",
+    "phone": r"(?:\+?\d{1,2}[ -])?\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4}\b|\+\d[\d -]{7,16}\d",
+    "id": r"(?!(?:usd|eur|gbp|chf|mid-|pre-|post-|top-|under-|over-)\d)[a-z]+(?:_[a-z]+)*[-_]?\d[a-z\d]*(?:[-_][a-z]*\d[a-z\d]*|_[a-z]+)*"
+    r"|\d+[a-z]+\d[a-z\d]*(?:-[a-z\d]+)*|\d+(?-i:[A-FH-JLN-Z])\b|\d+(?:\.\d+){2,}(?<!\.\d{3})\b",
+    "digits": r"(?:[$€£¥₹]\s?|(?:usd|eur|gbp|chf|inr|jpy)\s?)?"
+    r"(?:\d{1,3}(?:\.\d{3})+,\d\d\b|\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+,\d\d(?=\s?(?:€|eur))|(?<=€)\d+,\d\d\b"
+    r"|(?:\d )?\d/\d\b|\d+(?:\.\d+)?|(?<![.,)])\.\d+)(?:st\b|nd\b|rd\b|th\b|(?:k|mn?|bn?)\b|[ -](?:thousand|[mb]illion|trillion)\b)?",
+    "words": rf"{_NUMBER_WORD}(?:(?:[ -]|(?<=hundred) and ){_NUMBER_WORD})*(?: and a half)?",
+}
+_VALUE = re.compile(r"(?<![^\W_])(?=\S)(?:" + "|".join(f"(?P<{name}>{form})" for name, form in _FORMS.items()) + ")", re.I)
+_UNIT_AFTER = re.compile(
+    r"(?:\s?(?:-|–|to|or)\s?\d[\d.,]*)?[ -]?(?:(?:business|working|calendar|full|more|degrees) )?(°\s?[cf]\b|[%€$£]|[a-z]+)", re.I
+)
+_DIGITS = re.compile(r"\d+")
+_LETTERS = re.compile(r"[a-z]+")
+_AMOUNT = re.compile(r"([^\d.]*?)\s?([\d.][\d.,/ ]*?)[ -]?([a-z]*)")
+
+
+def find_values(text: str) -> Iterator[Value]:
+    for match in _VALUE.finditer(text):
+        if match.lastgroup != "aside":
+            yield from _READERS[match.lastgroup or ""](match)
+
+
+def blank_asides(text: str) -> str:
+    """The same text, with spaces in place of citations such as "passage 2"."""
+    return _ASIDE.sub(lambda match: " " * len(match[0]), text)
+
+
+_ASIDE = re.compile(rf"(?<![^\W_])(?:{_FORMS['aside']})", re.I)
+
+
+def _value(match: re.Match[str], kind: Kind, *readings: str, implies: tuple[str, ...] = ()) -> Value:
+    return Value(kind, match[0], match.start(), match.end(), readings, implies)
+
+
+def _read_address(match: re.Match[str]) -> Iterator[Value]:
+    address = re.sub(r"^(?:https?://)?(?:www\.)?", "", match[0].lower()).rstrip("/")
+    yield _value(match, "id", address, implies=(address.partition("/")[0],))
+
+
+def _read_id(match: re.Match[str]) -> Iterator[Value]:
+    # People shorten an id to its number, or to the last four digits.
+    runs = [run for run in _DIGITS.findall(match[0]) if len(run) > 2]
+    parts = tuple(part.lstrip("0") for run in runs for part in (run, run[-4:]))
+    yield _value(match, "id", re.sub(r"[-_]", "", match[0].lower()), implies=parts)
+
+
+def _read_phone(match: re.Match[str]) -> Iterator[Value]:
+    digits = "".join(_DIGITS.findall(match[0]))
+    yield _value(match, "id", digits[-10:], digits, implies=(digits[-4:],))
+
+
+def date_keys(year: int | None, month: int, day: int | None) -> tuple[str, ...]:
+    """The date's own key, then those of everything that it implies."""
+    keys = [f"{year or ''}-{month}-{day or ''}", f"-{month}-"]
+    if day:
+        keys += [f"-{month}-{day}", f"{day}th", f"{month}/{day}", f"{day}/{month}"]
+    if year:
+        keys += [f"{year}-{month}-", str(year)]
+    if year and day:
+        try:
+            keys.append(WEEKDAYS[datetime.date(year, month, day).weekday()])
+        except ValueError:
+            return tuple(keys)
+    return tuple(keys)
+
+
+def _date(match: re.Match[str], *dates: tuple[int | None, int, int | None]) -> Value:
+    keys = [date_keys(*date) for date in dates]
+    return _value(match, "date", *(own for own, *_ in keys), implies=tuple(key for _, *rest in keys for key in rest))
+
+
+def _read_iso_date(match: re.Match[str]) -> Iterator[Value]:
+    year, month, day, *clock = map(int, _DIGITS.findall(match[0])[:5])
+    yield _date(match, (year, month, day))
+    if clock:
+        yield _value(match, "time", f"{clock[0] % 24}:{clock[1]:02}")
+
+
+def _read_short_date(match: re.Match[str]) -> Iterator[Value]:
+    first, second, year = map(int, _DIGITS.findall(match[0]))
+    year += 2000 if year < 100 else 0
+    orders = [(year, month, day) for month, day in ((first, second), (second, first)) if month <= 12]
+    yield _date(match, *(orders or [(year, first, second)]))
+
+
+def _read_named_date(match: re.Match[str]) -> Iterator[Value]:
+    month = next(_MONTHS[word[:3]] for word in _LETTERS.findall(match[0].casefold().replace("ı", "i")) if word[:3] in _MONTHS)
+    numbers = [int(digits) for digits in _DIGITS.findall(match[0])]
+    year = numbers.pop() if numbers and numbers[-1] > 31 else None
+    for day in numbers or (None,):
+        yield _date(match, (year, month, day))
+
+
+def _read_time(match: re.Match[str]) -> Iterator[Value]:
+    text = match[0].lower()
+    hour, minute, *_ = [*map(int, _DIGITS.findall(text)), 0, 0]
+    if "noon" in text or "night" in text:
+        hours = [12 if "noon" in text else 0]
+    elif text.endswith("m"):
+        hours = [hour % 12 + (12 if "p" in text else 0)]
+    elif 0 < hour < 12 and not text.startswith("0"):
+        hours = [hour, hour + 12]
+    else:
+        hours = [hour % 24]
+    yield _value(match, "time", *(f"{hour}:{minute:02}" for hour in hours))
+
+
+def _read_day(match: re.Match[str]) -> Iterator[Value]:
+    text = match[0].lower()
+    yield _value(match, "day", next((day for day in WEEKDAYS if day[:3] == text[:3]), text))
+
+
+def _number(match: re.Match[str], number: float, unit: str | None, *also: str) -> Value:
+    if unit is None and (after := _UNIT_AFTER.match(match.string, match.end())):
+        unit = UNITS.get(after[1].lower().replace(" ", ""))
+    digits = number_key(number)
+    last_four = (digits[-4:].lstrip("0"),) if len(digits) > 8 and digits.isdigit() else ()
+    return Value("number", match[0], match.start(), match.end(), (digits, *also), last_four, number, unit)
+
+
+def _read_digits(match: re.Match[str]) -> Iterator[Value]:
+    parts = _AMOUNT.fullmatch(match[0].lower())
+    if parts is None:
+        return
+    symbol, digits, suffix = parts.groups()
+    unit = UNITS.get(symbol)
+    if "/" in digits:
+        *whole, above, below = map(int, _DIGITS.findall(digits))
+        yield _number(match, sum(whole) + above / (below or 1), unit, digits, *([str(above)] if below == 5 else []))
+        return
+    if len(digits) > 15 and digits.isdigit():  # too long for a float to tell from its neighbours
+        yield _value(match, "id", digits, implies=(digits[-4:].lstrip("0"),))
+        return
+    decimal_comma = digits[-3:-2] == ","
+    number = float(digits.replace(".", "").replace(",", ".") if decimal_comma else digits.replace(",", ""))
+    if suffix in _SCALES:
+        yield _number(match, number * _SCALES[suffix], unit)
+    elif suffix in _SHORT_SCALES:  # 5m may as well be five metres
+        yield _number(match, number * _SHORT_SCALES[suffix], unit, *([] if unit else [number_key(number)]))
+    else:
+        yield _number(match, number, unit, *([f"{digits}th"] if suffix else []))
+
+
+def _read_words(match: re.Match[str]) -> Iterator[Value]:
+    total = group = 0.0
+    for word in _LETTERS.findall(match[0].lower()):
+        if word in _SCALES and _SCALES[word] > 100:
+            total, group = total + (group or 1) * _SCALES[word], 0
+        elif word in _SCALES:
+            group = (group or 1) * _SCALES[word]
+        elif word == "half":
+            group += 0.5
+        elif word in _NUMBER_WORDS and group % 10 == 0:
+            group += _NUMBER_WORDS[word]
+    yield _number(match, total + group, None)
+
+
+_READERS: dict[str, Callable[[re.Match[str]], Iterator[Value]]] = {
+    "address": _read_address,
+    "iso_date": _read_iso_date,
+    "short_date": _read_short_date,
+    "named_date": _read_named_date,
+    "time": _read_time,
+    "day": _read_day,
+    "phone": _read_phone,
+    "id": _read_id,
+    "digits": _read_digits,
+    "words": _read_words,
+}

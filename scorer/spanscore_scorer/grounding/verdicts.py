@@ -1,0 +1,61 @@
+"""Turns verdicts on claims into a result, for the local and the judged method alike."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct, to_builtins
+
+from spanscore_collector.case import Case
+from spanscore_scorer.result import Result, not_applicable, scored
+
+Verdict = Literal["supported", "unsupported", "unverifiable"]
+
+_QUOTED_CLAIMS = 3
+_LONGEST_QUOTE = 300
+
+
+class ClaimVerdict(Struct, frozen=True, kw_only=True):
+    text: str
+    start: int | None
+    end: int | None
+    """Offsets in the output of the claim's turn."""
+    verdict: Verdict
+    evidence: str | None = None
+    """The part of the evidence that supports it, contradicts it or is most like it."""
+    span_id: str | None = None
+    """The span that holds that evidence."""
+    turn: int | None = None
+    why: str = ""
+
+
+def shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 1] + "…"
+
+
+def summarise(claims: Sequence[ClaimVerdict], case: Case, *, threshold: float, gap: str | None = None) -> Result:
+    """The score is the share of claims that are supported. `gap` says why some are unverifiable.
+
+    If passing or failing depends on how the unverifiable claims would turn out, there is no score.
+    """
+    if not claims:
+        return not_applicable("The answer makes no claim: it only greets, asks, offers or declines.")
+    details = {"claims": to_builtins(list(claims))}
+    supported, unsupported, unverifiable = (
+        [claim for claim in claims if claim.verdict == verdict] for verdict in ("supported", "unsupported", "unverifiable")
+    )
+    score = len(supported) / len(claims)
+    if score < threshold <= (len(supported) + len(unverifiable)) / len(claims):
+        reason = f'Cannot check "{shortened(unverifiable[0].text)}": {gap or unverifiable[0].why}.'
+        return not_applicable(reason, evidence_missing=True, details=details)
+    reason = f"{len(supported)} of {len(claims)} claims supported."
+    if unsupported:
+        quotes = [f'"{shortened(claim.text)}"' + (f" ({claim.why})" if claim.why else "") for claim in unsupported[:_QUOTED_CLAIMS]]
+        more = f"; and {len(unsupported) - _QUOTED_CLAIMS} more" if len(unsupported) > _QUOTED_CLAIMS else ""
+        reason += f" Unsupported: {'; '.join(quotes)}{more}."
+    if unverifiable:
+        reason += f" {len(unverifiable)} could not be checked."
+    passed = score >= threshold
+    blamed = claims if passed else unsupported
+    turns = [case.turns[claim.turn - 1] if claim.turn else case for claim in blamed]
+    span_ids = [*(turn.output_span_id or turn.root_span_id for turn in turns), *(claim.span_id for claim in blamed)]
+    return scored(score, passed=passed, reason=reason, span_ids=span_ids, stage="generation", turn=blamed[0].turn, details=details)
