@@ -1,0 +1,1 @@
+from support.tracing import tracing  # noqa: F401
