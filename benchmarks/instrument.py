@@ -9,7 +9,6 @@ import tempfile
 from pathlib import Path
 
 from peers import peer_python, report, run_harness
-
 from spanscore_collector.store import Store
 
 HARNESS_WARM_UP_SPANS = 500

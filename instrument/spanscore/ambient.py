@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import count
 from typing import Any
 
 from opentelemetry.context import Context, attach, create_key, get_current
@@ -10,6 +11,8 @@ ATTRIBUTES = create_key("spanscore-attributes")
 """Attributes for every span that starts in the context: the session, the user and metadata."""
 RECORDING = create_key("spanscore-recording")
 """The `Recording` that gathers the traces which start in the context."""
+
+_block_numbers = count()
 
 
 def attributes_in(context: Context) -> Mapping[str, Any]:
@@ -21,9 +24,10 @@ def attributes_in(context: Context) -> Mapping[str, Any]:
 def entered(context: Context) -> Iterator[None]:
     """Makes a context current. Unlike `detach`, this may end in another task or thread, as a generator's block can."""
     previous = get_current()
-    attach(context)
+    mark = f"spanscore-block-{next(_block_numbers)}"
+    attach(Context({**context, mark: True}))
     try:
         yield
     finally:
-        if get_current() is context:
+        if mark in get_current():  # else this is someone else's context, which must stay as it is
             attach(previous)

@@ -211,7 +211,7 @@ def _fields(value: Any) -> Mapping[Any, Any] | None:
 
 def _stand_in(value: Any) -> object:
     """Something simpler that describes an object. It holds no address, so that equal calls look equal."""
-    kind = type(value)
+    kind: Any = type(value)
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
     if isinstance(value, int | float):

@@ -11,6 +11,7 @@ _ID = ("id", "id_", "doc_id", "document_id", "_id")
 _SCORE = ("score", "relevance_score", "similarity", "_score")
 _INNER = ("node", "payload", "_source", "entity", "metadata")
 _LISTS = ("documents", "results", "matches", "hits", "points", "nodes", "source_nodes", "docs", "chunks", "data")
+_NOT_METADATA = {*_ID, *_SCORE, *_INNER, "embedding", "vector", "values"}
 _FIELDS = {"id", "score", "content"}
 
 
@@ -48,11 +49,22 @@ def _document(item: Any) -> dict[str, Any]:
     text = next((text for holder in holders if (text := _text(holder)) is not None), None)
     if text is not None:
         document["content"] = text
-        if metadata := _field(item, "metadata"):
+        if metadata := _metadata(holders, text):
             document["metadata"] = metadata
     elif not (isinstance(item, Mapping) and item.keys() <= {*_ID, *_SCORE}):  # ids alone are not evidence
         document["content"] = item
     return document
+
+
+def _metadata(holders: list[Any], text: str) -> dict[Any, Any]:
+    """The other fields, such as a title or a price, which a model may be shown as well."""
+    return {
+        name: value
+        for holder in holders
+        if isinstance(holder, Mapping)
+        for name, value in islice(holder.items(), MAX_ITEMS)
+        if value is not text and name not in _NOT_METADATA
+    }
 
 
 def _text(holder: object) -> str | None:

@@ -1,8 +1,11 @@
 """Follows a generator to its end. Its span is current during each step, and never while the consumer runs."""
 
-from collections.abc import AsyncGenerator, Generator, Iterator
+import sys
+from collections.abc import AsyncGenerator, Awaitable, Generator, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
+from weakref import WeakValueDictionary
 
 from opentelemetry.context import attach, get_current
 
@@ -10,6 +13,15 @@ from spanscore import capture, guard
 from spanscore.documents import read_documents
 from spanscore.kinds import LAYOUTS, Layout
 from spanscore.spans import Span
+
+_alive: "WeakValueDictionary[int, Progress]" = WeakValueDictionary()
+
+
+def finish_all() -> None:
+    """Ends the spans of the generators that are still suspended when tracing stops."""
+    for reference in reversed(_alive.valuerefs()):
+        if progress := reference():
+            progress.finish()
 
 
 class Progress:
@@ -22,6 +34,7 @@ class Progress:
         self._items: list[Any] = []
         self._snapshot = capture.Snapshot()
         self._chars = 0
+        _alive[id(self)] = self
 
     def __del__(self) -> None:
         self.finish()  # a generator that is dropped before its first step runs no `finally`
@@ -58,7 +71,7 @@ class Progress:
 
     def finish(self) -> None:
         span, self._span = self._span, None
-        if span is None:
+        if span is None or not span.is_recording:
             return
         with guard.Guard("capturing a generator's output"):
             # A model streams one text in pieces; a tool yields separate values.
@@ -96,8 +109,18 @@ def follow(generator: Generator[Any, Any, Any], progress: Progress) -> Generator
         progress.finish()
 
 
+def _first_step(generator: AsyncGenerator[Any, Any], value: None) -> Awaitable[Any]:
+    """Hides the generator from the event loop, which would close it at shutdown while its follower does the same."""
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda _: None)
+    try:
+        return generator.asend(value)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)
+
+
 async def follow_async(generator: AsyncGenerator[Any, Any], progress: Progress) -> AsyncGenerator[Any, Any]:
-    resume: Any = generator.asend
+    resume: Any = partial(_first_step, generator)
     value = None
     try:
         while True:

@@ -10,7 +10,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Literal
 
-from spanscore import conventions, guard, propagation, providers, runtime, settings
+from spanscore import conventions, generators, guard, propagation, providers, runtime, settings
 from spanscore.errors import SpanscoreError
 from spanscore.export.embedded import InboxDestination
 from spanscore.export.otlp import GrpcDestination, HttpDestination
@@ -18,8 +18,6 @@ from spanscore.export.outbox import Destination, Outbox, Stats
 from spanscore.hooks import wrap
 from spanscore.redaction import RedactionRule, Redactor
 from spanscore.sampling import ConsistentSampler
-
-EXIT_WAIT_SECONDS = 5
 
 _lock = threading.RLock()
 _undo = ExitStack()
@@ -86,12 +84,16 @@ def stats() -> Stats:
     return current.outbox.stats() if current and current.outbox else Stats()
 
 
-def shutdown(timeout: float = EXIT_WAIT_SECONDS) -> bool:
-    """Flushes, stops tracing and removes every patch. It also happens at exit."""
+def shutdown(timeout: float | None = None) -> bool:
+    """Flushes, stops tracing and removes every patch. It also happens at exit.
+
+    With no timeout it waits for as long as the destination keeps taking spans, and five seconds once it does not.
+    """
     with _lock:
         current = runtime.active
         with guard.Guard("removing the patches"):
             _undo.close()
+        generators.finish_all()
         runtime.active = None
         return current.outbox.close(timeout) if current and current.outbox else True
 
@@ -147,7 +149,9 @@ def _activate(started: runtime.Runtime) -> None:
 def _flush_and_exit(exit_now: Callable[[int], None], status: int) -> None:
     """Forked workers, multiprocessing's among them, end by os._exit, which skips atexit."""
     try:
-        flush(EXIT_WAIT_SECONDS)
+        if runtime.active and runtime.active.outbox:
+            end_left_streams()
+            runtime.active.outbox.close(None)
     finally:
         exit_now(status)
 

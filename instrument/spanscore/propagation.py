@@ -41,21 +41,28 @@ def _job_in_other_process(function: Callable[..., Any], headers: dict[str, str],
 
 
 def install(undo: ExitStack) -> None:
-    wrap(undo, ThreadPoolExecutor, "submit", _submit)
-    wrap(undo, ProcessPoolExecutor, "submit", _submit)
+    wrap(undo, ThreadPoolExecutor, "submit", _submit_to_executor)
+    wrap(undo, ProcessPoolExecutor, "submit", _submit_to_executor)
     for method in _POOL_METHODS:  # ThreadPool inherits them
-        wrap(undo, Pool, method, _submit)
+        wrap(undo, Pool, method, _submit_to_pool)
     wrap(undo, threading.Thread, "start", _start_thread)
 
 
-def _submit(submit: Callable[..., Any], pool: object, /, *args: Any, **kwargs: Any) -> Any:
+def _submit_to_pool(submit: Callable[..., Any], pool: object, /, *args: Any, **kwargs: Any) -> Any:
     if args:
         args = (_Job(args[0], get_current()), *args[1:])
     elif "func" in kwargs:
         kwargs["func"] = _Job(kwargs["func"], get_current())
+    return submit(pool, *args, **kwargs)
+
+
+def _submit_to_executor(
+    submit: Callable[..., Any], executor: object, function: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    job = _Job(function, get_current())
     token = attach(Context())  # a worker started by this call outlives the caller's span
     try:
-        return submit(pool, *args, **kwargs)
+        return submit(executor, job, *args, **kwargs)
     finally:
         detach(token)
 

@@ -5,7 +5,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import re2
@@ -23,6 +23,7 @@ WITHHELD = "[withheld:00]"
 _PLACEHOLDER = re.compile(r"(\[(?:secret|email|phone|card|redacted|withheld):[0-9a-f]{2,12}\])")
 _JSON_START = re.compile(r'\s*[\[{"]')
 _LONG_SECRET = 20
+_LONG_NUMBER = 10**6  # below this, a number is a count and not an account or a card
 _MAX_DEPTH = 100
 
 
@@ -32,16 +33,15 @@ class Redactor:
     def __init__(self, rules: RedactionRule | Iterable[RedactionRule] = ()) -> None:
         given = list(rules) if isinstance(rules, Iterable) and not isinstance(rules, str) else [rules]
         names = {rule for rule in given if isinstance(rule, str)}
-        built_in = [*SECRETS, *(rule for name, rule in PERSONAL.items() if name in names)]
-        self._built_in = [(_compile_hint(str(rule.hint)), rule) for rule in built_in]
-        self._any_hint = _compile_hint("|".join(dict.fromkeys(str(rule.hint) for rule in built_in)))
+        self._built_in = [*SECRETS, *(rule for name, rule in PERSONAL.items() if name in names)]
+        self._any_hint = "|".join(dict.fromkeys(rule.hint for rule in self._built_in))
         self._patterns = [_own_rule(rule) for rule in given if not callable(rule) and rule not in list(PERSONAL)]
         self._functions = [rule for rule in given if callable(rule)]
         self._key = os.fsencode(os.environ.get(KEY_VARIABLE, ""))
 
     def might_match(self, data: bytes) -> bool:
         """False only if nothing in this UTF-8 text, JSON or OTLP protobuf needs masking."""
-        return bool(self._patterns or self._functions or self._any_hint.Match(data))
+        return bool(self._patterns or self._functions or _finds(self._any_hint, data))
 
     def text(self, text: str) -> str:
         """Masks a text. If it is JSON, it stays JSON, and values under secret names are masked too."""
@@ -69,7 +69,11 @@ class Redactor:
             }
         if isinstance(data, list | tuple):
             return [self._walk(item, depth + 1, secret=secret) for item in data]
-        return self._whole_secret(str(data)) if secret else data
+        if secret:
+            return self._whole_secret(str(data))
+        if isinstance(data, int) and data >= _LONG_NUMBER and (masked := self._by_patterns(str(data))) != str(data):
+            return masked
+        return data
 
     def _string(self, text: str, depth: int) -> str:
         if not self.might_match(_utf8(text)):
@@ -86,9 +90,9 @@ class Redactor:
 
     def _by_patterns(self, text: str) -> str:
         data = _utf8(text)
-        if self._any_hint.Match(data):
-            for hint, rule in self._built_in:
-                if hint.Match(data):
+        if _finds(self._any_hint, data):
+            for rule in self._built_in:
+                if _finds(rule.hint, data):
                     text = self._apply(rule, text)
         for rule in self._patterns:
             text = self._apply(rule, text)
@@ -135,7 +139,13 @@ def _utf8(text: str) -> bytes:
     return text.encode("utf-8", "surrogatepass")
 
 
-def _compile_hint(pattern: str) -> Any:
+def _finds(hint: str, data: bytes) -> bool:
+    return bool(_compiled(hint, os.getpid()).Match(data))
+
+
+@cache
+def _compiled(pattern: str, pid: int) -> Any:
+    """Once for each process: RE2 has locks, and a fork may copy one while another thread holds it."""
     options = re2.Options()
     options.encoding = re2.Options.Encoding.LATIN1  # protobuf is not valid UTF-8
     hint = re2.Set.SearchSet(options)  # a set only answers yes or no, which is RE2's cheapest search

@@ -13,8 +13,8 @@ class Rule(NamedTuple):
     label: str
     pattern: re.Pattern[str]
     """Masks its group `value` if it has one, else the whole match."""
-    hint: str | None = None
-    """An RE2 pattern that finds at least as much in serialized data. None means that anything may match."""
+    hint: str = ""
+    """An RE2 pattern that finds at least as much in serialized data."""
     identify: Callable[[re.Match[str]], str | None] | None = None
     """The value in its canonical spelling, or None for a false alarm."""
 
@@ -48,6 +48,7 @@ _PLAIN_TOKEN = re.compile(
 _SECRET_NAME = re.compile(rf"(?:{_SECRET_WORDS})$|^(?:auth|pin|pass)$")
 _NAME_TAIL = 40
 _EVERYDAY_WORDS = {"secret", "secrets", "token", "cookie", "cookies", "credential", "credentials", "authorization"}
+_MORE_WORDS = re.compile(r" [A-Za-z]+(?![\w:=])")
 _NOT_VALUES = {"none", "null", "true", "false", "str", "string", "bearer", "basic"}
 
 
@@ -78,6 +79,8 @@ def _assigned_secret(match: re.Match[str]) -> str | None:
         return None
     if match["quote"] or match["sign"] == "=":
         return value
+    if value.isalpha() and not _looks_random(value) and _MORE_WORDS.match(match.string, match.end()):
+        return None
     is_everyday = re.split(r"[^\w-]", name)[-1].lower() in _EVERYDAY_WORDS
     return None if is_everyday and not (len(value) >= 12 and _looks_random(value)) else value
 
@@ -125,6 +128,11 @@ SECRETS = (
         "secret",
         _ascii(r"""(?i:authorization)[\\"']{0,4}[:=][ \\"']{0,5}(?i:basic|bearer|token) (?P<value>[\w.~+/=-]+)"""),
         _NAME_HINT,
+    ),
+    Rule(
+        "secret",
+        _ascii(r"""(?i:password|passcode) is:? ["']?(?=[^\s\d]{0,64}\d)(?P<value>[^\s"'\\]{3,128}[^\s"'\\.,])"""),
+        r"(?i:password|passcode) is:? \S*\d",
     ),
     Rule("secret", _ascii(r"""://[^\s:/@"']{0,128}:(?P<value>[^\s/"]{1,256})@"""), r"://[^\s:/@]*:[^\s/]+@"),
     Rule(

@@ -1,7 +1,4 @@
-"""Starts the real tracer on a database in the test's folder, and reads back what reached the inbox.
-
-from support.tracing import tracing  # noqa: F401  (the fixture)
-"""
+"""Starts the real tracer on a database in the test's folder, and reads back what reached the inbox."""
 
 import json
 from dataclasses import dataclass

@@ -52,8 +52,9 @@ class GrpcDestination:
         from opentelemetry.exporter.otlp.proto.grpc import exporter, trace_exporter
 
         logging.getLogger(exporter.__name__).addFilter(_complaints)
-        self._exporter: Any = trace_exporter.OTLPSpanExporter(endpoint=url)
-        self._exporter._translate_data = lambda requests: requests[0]
+        stock: Any = trace_exporter.OTLPSpanExporter(endpoint=url)
+        stock._translate_data = lambda requests: requests[0]
+        self._exporter = stock
 
     def send(self, request: bytes) -> None:
         if self._exporter.export([ExportTraceServiceRequest.FromString(request)]) is not SpanExportResult.SUCCESS:

@@ -21,6 +21,7 @@ from spanscore.redaction import Redactor
 
 MAX_QUEUED_BYTES = 64 << 20
 BATCH_BYTES = 1 << 20
+STALL_SECONDS = 5
 THREAD_NAME = "spanscore-export"
 _OVERHEAD = 128  # the Python objects around a queued span
 
@@ -63,7 +64,7 @@ class Outbox:
         self._lock = threading.RLock()
         self._calls: SimpleQueue[SimpleQueue[None] | None] = SimpleQueue()
         self._thread: threading.Thread | None = None
-        self._called = self._closed = self.is_failing = False
+        self._called = self._closed = self._has_no_thread = self.is_failing = False
 
     def put(self, span: Encoded) -> None:
         size = len(span.span) + _OVERHEAD
@@ -90,6 +91,8 @@ class Outbox:
 
     def wait(self, timeout: float) -> bool:
         """Whether all that is queued now was sent or dropped in time."""
+        if self._has_no_thread:  # newer Pythons start no thread during exit
+            self._send_due()
         if self._queued:
             done: SimpleQueue[None] = SimpleQueue()
             self._calls.put(done)
@@ -107,12 +110,17 @@ class Outbox:
         self._dropped_at_flush = self._dropped
         return self._dropped == dropped_before
 
-    def close(self, timeout: float) -> bool:
-        delivered = self.flush(timeout)
+    def close(self, timeout: float | None) -> bool:
+        if timeout is None:
+            exported, due = -1, self._exported + self._queued
+            while exported < self._exported < due:
+                exported = self._exported
+                self.wait(STALL_SECONDS)
+        delivered = self.flush(timeout or 0)
         self._closed = True
         self._calls.put(None)
         if self._queued:
-            self.drop(self._queued, f"{self._queued} were still unsent after {timeout:g} s of waiting at shutdown")
+            self.drop(self._queued, f"{self._queued} were still unsent at shutdown")
         return delivered
 
     def stats(self) -> Stats:
@@ -123,8 +131,10 @@ class Outbox:
         with self._lock:
             if self._thread is None:
                 self._thread = threading.Thread(target=self._run, name=THREAD_NAME, daemon=True)
-                with guard.Guard("starting the export thread"):
+                try:
                     self._thread.start()
+                except RuntimeError:
+                    self._has_no_thread = True
 
     def _run(self) -> None:
         attach(Context({_SUPPRESS_INSTRUMENTATION_KEY: True}))  # or an HTTP instrumentor would trace the export
@@ -133,9 +143,7 @@ class Outbox:
             with suppress(Empty):
                 done = self._calls.get(timeout=self._interval)
             self._called = False
-            due = len(self._spans)  # no more, so that a busy application cannot keep a flush waiting
-            while due > 0 and not self._closed:
-                due -= self._send_batch()
+            self._send_due()
             with guard.Guard("looking after the inbox"):
                 if self._destination:
                     self._destination.tend()
@@ -144,6 +152,11 @@ class Outbox:
         with guard.Guard("closing the exporter"):
             if self._destination:
                 self._destination.close()
+
+    def _send_due(self) -> None:
+        due = len(self._spans)  # no more, so that a busy application cannot keep a flush waiting
+        while due > 0 and self._spans and not self._closed:
+            due -= self._send_batch()
 
     def _send_batch(self) -> int:
         batch: list[Encoded] = []

@@ -1,0 +1,128 @@
+"""What needs a process of its own: import, fork, exit and `spanscore trace`."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+from textwrap import dedent
+
+import pytest
+
+from support.tracing import Tracing
+
+PRELUDE = """
+import multiprocessing, os, sys, spanscore
+from concurrent.futures import ProcessPoolExecutor
+
+@spanscore.tool
+def work(label):
+    return label
+"""
+
+
+def run(script, *before, code=0, **environment):
+    Path("app.py").write_text(script)
+    # With so long a delay, only the handling of the exit can save a span.
+    environment |= os.environ | {"OTEL_BSP_SCHEDULE_DELAY": "600000"} | environment
+    done = subprocess.run(
+        [*before, sys.executable, "app.py", "--flag"], env=environment, capture_output=True, text=True, timeout=240
+    )
+    assert done.returncode == code, done.stderr
+    return done, Tracing(Path("spanscore.duckdb")).spans()
+
+
+def labels(spans):
+    return {span.json("gen_ai.tool.call.result"): span for span in spans if span.name == "execute_tool work"}
+
+
+def test_importing_and_decorating_change_nothing():
+    script = """
+    import sys, threading
+    from opentelemetry import trace
+    sockets, provider = [], trace.get_tracer_provider()
+    sys.addaudithook(lambda event, args: event.startswith("socket.") and sockets.append(event))
+    from spanscore import *
+    tool(print)("ran")
+    assert (sockets, threading.active_count(), trace.get_tracer_provider()) == ([], 1, provider)
+    """
+    done, spans = run(dedent(script))
+    assert (done.stdout, spans) == ("ran\n", [])
+
+
+def test_every_span_is_written_once_across_forks_and_exits():
+    script = """
+    spanscore.init()
+    work("before")
+    for leave in (sys.exit, os._exit):
+        if (child := os.fork()) == 0:
+            work(leave.__name__)
+            leave(0)
+        os.waitpid(child, 0)
+    with spanscore.span("request"):
+        worker = multiprocessing.get_context("fork").Process(target=work, args=["worker"])
+        worker.start()
+        worker.join()
+    work("last")
+    raise RuntimeError("uncaught")
+    """
+    done, spans = run(PRELUDE + dedent(script), code=1)
+    assert list(labels(spans)) == ["before", "exit", "_exit", "worker", "last"]
+    assert len(spans) == len({span.span_id for span in spans}) == 6
+    assert labels(spans)["worker"].parent_id == spans[3].span_id
+    assert done.stderr.endswith("RuntimeError: uncaught\n")
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_process_pools_keep_spans_parents_and_sessions(method):
+    script = f"""
+    spanscore.init()
+    if __name__ == "__main__":
+        context = multiprocessing.get_context({method!r})
+        for name, make in [("pool", context.Pool), ("executor", lambda n: ProcessPoolExecutor(n, context))]:
+            with make(1) as pool:
+                for label in (name + "1", name + "2"):
+                    with spanscore.session(label), spanscore.span(label):
+                        assert list(pool.map(work, [label])) == [label]
+    """
+    _, spans = run(PRELUDE + dedent(script))
+    names = {span.span_id: span.name for span in spans}
+    assert list(labels(spans)) == ["pool1", "pool2", "executor1", "executor2"]
+    for label, span in labels(spans).items():
+        assert names[span.parent_id] == span.attributes["gen_ai.conversation.id"] == label
+
+
+def test_trace_runs_a_program_that_never_calls_init(tmp_path):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site" / "sitecustomize.py").write_text("print('their sitecustomize')")
+    script = """
+    import os, sys
+    from opentelemetry import trace
+    os.chdir("site")
+    trace.get_tracer("app").start_span("mail al@shop.example").end()
+    print(sys.argv[1:])
+    sys.exit(7)
+    """
+    command = [
+        sys.executable,
+        "-c",
+        "from spanscore_console.cli import main; main()",
+        "trace",
+        "--redact",
+        "email",
+        "--",
+    ]
+    done, (span,) = run(dedent(script), *command, code=7, PYTHONPATH=str(tmp_path / "site"), PYTHONUNBUFFERED="1")
+    assert (done.stdout, done.stderr) == ("their sitecustomize\n" * 2 + "['--flag']\n", "")
+    assert span.name.startswith("mail [email:")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["app.py"], "python app.py"),
+        (["--sample-rate", "2", "app.py"], "0 to 1"),
+        (["--redact", "(", "app.py"], "rule"),
+    ],
+)
+def test_trace_refuses_bad_usage_before_it_runs_anything(cli, arguments, message):
+    assert message in cli("trace", *arguments, code=2).output

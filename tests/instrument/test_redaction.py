@@ -1,0 +1,209 @@
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from opentelemetry import trace
+
+import spanscore
+from spanscore import guard
+from spanscore.capture import MAX_CHARS
+from spanscore.errors import SpanscoreError
+from spanscore.redaction import Redactor
+
+# Put together here, so that secret scanners do not take this file for a leak.
+RANDOM = "Zq81xT0pLm3VbN7cR5yW2eHa9KdJ4uFs"
+KEY = "sk-" + "proj-" + RANDOM
+DEFAULT = Redactor()
+PERSONAL = Redactor(["email", "phone", "card"])
+
+SECRETS = [
+    (f"use {KEY}.", RANDOM),
+    (f"line\\n{KEY}", RANDOM),
+    ("ghp_" + RANDOM + "abcd", RANDOM),
+    ("AKIA" + "Q3EXAMPLE7KEY2ID", "EXAMPLE"),
+    (f"Authorization: Bearer {RANDOM}", RANDOM),
+    ("authorization: Basic dXNlcjpwYXNz", "dXNl"),
+    ("{'Authorization': 'Bearer opensesame'}", "opensesame"),
+    (f"eyJ{RANDOM}.eyJ{RANDOM}.{RANDOM}", RANDOM),
+    ("postgres://app:hunter2@db:5432/shop", "hunter2"),
+    (f"https://shop.example/v1?api_key={RANDOM}&q=1", RANDOM),
+    ("Login(user='al', password='two words')", "words"),
+    ("My password: hunter2", "hunter2"),
+    ("My password is hunter2.", "hunter2"),
+    ("password: swordfish\nuser: al", "swordfish"),
+    ("DB_PASSWORD=hunter2", "hunter2"),
+    (f"-----BEGIN RSA PRIVATE KEY-----\n{RANDOM}\n-----END RSA PRIVATE KEY-----", RANDOM),
+    ('cut off: {"accessToken": "hunter2", "a', "hunter2"),
+    (json.dumps({"login": {"password": 987654}}), "987654"),
+    (json.dumps({"arguments": json.dumps({"client_secret": 'say "hunter2"'})}), "hunter2"),
+    (json.dumps({"credentials": {"type": "basic", "pair": ["al", "hunter2"]}}), "hunter2"),
+    (json.dumps({"pin": "4821"}), "4821"),
+]
+ORDINARY = [
+    '{"order_id": "48213", "max_tokens": 256, "input_tokens": 9, "session_id": "c-1", "token_count": 3}',
+    '{"next_page_token": "CiAKGjBpNDd2", "key": "colour", "password_policy": "long", "passed": true}',
+    '{"properties": {"password": {"type": "string", "description": "The new password"}}}',
+    '{"tokens": ["a", "b"], "author": "Al", "secretary": "Bo", "has_password": true}',
+    "The token count: 512. Price per token: 0.002. The secret: patience.",
+    "Reset your password at https://shop.example:8443/reset?user=al@shop.example",
+    "task-management-system-for-teams and sk-learn-compatible-models",
+    "The bearer certificate is void. Prior authorization: PA-20270102-77",
+    "To reset your password: open Settings. Your password is too short.",
+    "def login(password: str): return password == stored",
+    "4bf92f3577b34da6a3ce929d0e0e4736 550e8400-e29b-41d4-a716-446655440000",
+]
+
+
+@pytest.mark.parametrize(("text", "secret"), SECRETS)
+def test_secrets_are_masked_by_default(text, secret):
+    masked = DEFAULT.text(text)
+    assert secret not in masked
+    assert "[secret:" in masked
+    assert DEFAULT.text(masked) == masked
+    assert secret not in json.loads(DEFAULT.text(json.dumps([text])))[0]
+
+
+@pytest.mark.parametrize("text", ORDINARY)
+def test_ordinary_data_is_left_alone(text):
+    assert DEFAULT.text(text) == text
+
+
+@pytest.mark.parametrize(
+    ("label", "spellings"),
+    [
+        ("email", ["al.b+shop@mail.example.org", "Al.B+shop@Mail.example.org"]),
+        ("phone", ["+1 415 555 0132", "(415) 555-0132", "415.555.0132", "+14155550132"]),
+        ("phone", ["+44 20 7946 0958", "020 7946 0958"]),
+        ("card", ["4111111111111111", "4111 1111 1111 1111", "4111-1111-1111-1111"]),
+    ],
+)
+def test_personal_data_is_masked_on_request_whatever_its_spelling(label, spellings):
+    (masked,) = {PERSONAL.text(f"Use {spelling}, please.") for spelling in spellings}
+    assert re.fullmatch(rf"Use \[{label}:\w+\], please\.", masked)
+    assert DEFAULT.text(spellings[0]) == spellings[0]
+
+
+def test_a_card_held_as_a_number_is_masked():
+    assert json.loads(PERSONAL.text('{"card": 4111111111111111}')) == {"card": PERSONAL.text("4111111111111111")}
+
+
+def test_numbers_that_are_not_personal_stay():
+    text = "Order 1234567890123 or 4111111111111112, on 2027-01-02 10:30, 0.4111111111111111, 192.168.100.200, v1.20.3"
+    assert PERSONAL.text(text) == text
+
+
+def test_a_placeholder_is_the_same_in_every_process_and_differs_between_values():
+    script = f"from spanscore.redaction import Redactor; print(Redactor().text({KEY!r}))"
+    placeholder = subprocess.check_output([sys.executable, "-c", script], text=True).strip()
+    assert DEFAULT.value({"api_key": KEY, "note": KEY}) == {"api_key": placeholder, "note": placeholder}
+    assert DEFAULT.text(KEY + "x") != placeholder
+
+
+def test_a_short_secret_cannot_be_found_by_trying_all_values(monkeypatch):
+    def mask(redactor, pin):
+        return redactor.value({"pin": f"{pin:04}"})["pin"]
+
+    assert sum(mask(DEFAULT, guess) == mask(DEFAULT, 4821) for guess in range(10_000)) > 20
+    monkeypatch.setenv("SPANSCORE_REDACTION_KEY", "ours")
+    assert len({mask(Redactor(), pin) for pin in range(5)} | {mask(DEFAULT, 0)}) == 6
+
+
+def test_patterns_and_functions_are_rules_too():
+    redactor = Redactor([r"\d+", lambda text: text.replace("Al", "NAME")])
+    masked = redactor.text('{"text": "Al has 42", "count": 3}')
+    assert re.fullmatch(r"NAME has \[redacted:\w{4}\]", json.loads(masked)["text"])
+    assert redactor.text(masked) == masked
+
+
+def test_a_failing_function_withholds_the_text():
+    assert Redactor(lambda text: None).text("private") == "[withheld:00]"
+    assert guard.failures.pop("a redaction function")
+
+
+@pytest.mark.parametrize("rule", ["(", "emails", 5, re.compile(b"x")])
+def test_a_bad_rule_is_refused(rule):
+    with pytest.raises(SpanscoreError, match="redaction rule"):
+        Redactor([rule])
+
+
+@pytest.mark.parametrize(
+    "unit",
+    ["a", "1", "a.", "1 ", "eyJ-", "sk-", "password=", "token='", "://a:", "a@", "[", "\\", "-----BEGIN PRIVATE KEY"],
+)
+def test_repetitive_text_does_not_stall_the_scan(unit):
+    every_hint = f" {KEY} eyJ{RANDOM} bearer {RANDOM} ://a:b@c.de password=x PRIVATE KEY 4111111111111111"
+    assert KEY not in PERSONAL.text(unit * (100_000 // len(unit)) + "\n" + every_hint)
+
+
+@given(st.lists(st.sampled_from([text for text, _ in SECRETS] + ORDINARY + list(" \n\"'\\:=") + ["al@b.org"])))
+def test_masking_twice_changes_nothing(pieces):
+    masked = PERSONAL.text(" ".join(pieces))
+    assert PERSONAL.text(masked) == masked
+
+
+def test_the_prefilter_passes_over_ordinary_model_spans(tracing):
+    attributes = {"llm.token_count.prompt": 5, "gen_ai.usage.input_tokens": 5, "parameters": '{"max_tokens": 5}'}
+    trace.get_tracer("other").start_span("task-list", attributes=attributes).end()
+    assert not DEFAULT.might_match(tracing.requests()[0])
+
+
+def test_no_canary_is_written_whoever_made_the_span(tracing):
+    @spanscore.agent
+    def log_in(password, asked):
+        spanscore.annotate(metadata={"api_key": "canary"})
+        with trace.get_tracer("other").start_as_current_span(f"GET {KEY}") as span:
+            span.set_attributes({"db.password": "canary", "list": [KEY], "nested": {"token": "canary"}})
+            span.add_event("retry", {"header": f"Bearer {RANDOM}"})
+            span.add_link(span.get_span_context(), {"why": KEY})
+            raise PermissionError(f"bad key {KEY}")
+
+    secret = "canary"
+    with pytest.raises(PermissionError):
+        log_in(secret, "Let me in")
+    written = b"".join(tracing.requests())
+    assert len(tracing.spans()) == 2
+    assert b"canary" not in written
+    assert RANDOM.encode() not in written
+    assert "Let me in" in tracing.spans()[0].attributes["gen_ai.input.messages"]
+
+
+def test_a_cut_leaves_no_half_of_a_secret(tracing):
+    spanscore.retriever(lambda query: [])("x" * (MAX_CHARS - 21) + f" {KEY} and more")
+    assert b"sk-proj" not in tracing.requests()[0]
+
+
+def test_a_rule_cannot_mask_what_a_span_is(tracing):
+    tracing.init(redact=lambda text: "***")
+    spanscore.tool(name="refund")(lambda order: "done")("48213")
+    span = tracing.one()
+    assert (span.attributes["gen_ai.tool.name"], span.json("gen_ai.tool.call.arguments")) == (
+        "refund",
+        {"order": "***"},
+    )
+
+
+def test_with_capture_off_no_text_is_written(tracing):
+    tracing.init(capture_content=False)
+
+    @spanscore.agent
+    def answer(question):
+        spanscore.feedback(False, comment=question)
+        attributes = {"input.value": question, "llm.model_name": "small", "llm.token_count.prompt": 5}
+        with trace.get_tracer("other").start_as_current_span("call", attributes=attributes):
+            raise ValueError(question)
+
+    with spanscore.session("c1"), pytest.raises(ValueError, match="canary"):
+        answer("canary")
+    ours, foreign = tracing.spans()
+    assert b"canary" not in b"".join(tracing.requests())
+    assert (ours.attributes["spanscore.content"], ours.attributes["error.type"]) == (False, "ValueError")
+    assert foreign.attributes == {
+        "llm.model_name": "small",
+        "llm.token_count.prompt": 5,
+        "gen_ai.conversation.id": "c1",
+        "spanscore.content": False,
+    }

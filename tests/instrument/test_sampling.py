@@ -1,0 +1,83 @@
+import random
+from collections import Counter
+
+import pytest
+from opentelemetry.propagate import extract
+
+import spanscore
+from spanscore.ambient import entered
+from spanscore.errors import SpanscoreError
+
+
+@spanscore.tool
+def child():
+    pass
+
+
+@spanscore.agent
+def request():
+    child()
+    yield child()
+
+
+def test_whole_traces_are_kept_and_say_how_likely_that_was(tracing):
+    tracing.init(sample_rate=0.25)
+    for _ in range(800):
+        list(request())
+    spans = tracing.spans()
+    sizes = Counter(span.trace_id for span in spans)
+    assert set(sizes.values()) == {3}
+    assert 130 < len(sizes) < 270
+    assert {span.raw.trace_state for span in spans} == {"ot=th:c"}
+    assert all(trace_id[-14] in "cdef" for trace_id in sizes)
+
+
+@pytest.mark.parametrize(("rate", "states"), [(1, {"ot=th:0"}), (0, set())])
+def test_the_ends_of_the_range(tracing, rate, states):
+    tracing.init(sample_rate=rate)
+    list(request())
+    assert {span.raw.trace_state for span in tracing.spans()} == states
+
+
+def test_whole_sessions_are_kept(tracing):
+    tracing.init(sample_rate=0.5, sample_by="session")
+    for turn in range(300):
+        with spanscore.session(turn % 100):
+            list(request())
+    spans = tracing.spans()
+    sizes = Counter(span.attributes["gen_ai.conversation.id"] for span in spans)
+    assert set(sizes.values()) == {9}
+    assert 30 < len(sizes) < 70
+    assert all(int(span.raw.trace_state.removeprefix("ot=th:8;rv:"), 16) >= 1 << 55 for span in spans)
+
+
+def test_a_callers_decision_and_trace_state_are_followed(tracing):
+    tracing.init(sample_rate=0.001)
+    for flags in ("00", "01"):
+        with entered(extract({"traceparent": f"00-{'1' * 32}-{'2' * 16}-{flags}", "tracestate": "ot=th:1;x:y,a=b"})):
+            child()
+    assert tracing.one().raw.trace_state == "ot=th:1;x:y,a=b"
+
+
+def test_the_rate_may_come_from_the_otel_variables(tracing, monkeypatch):
+    monkeypatch.setenv("OTEL_TRACES_SAMPLER", "parentbased_traceidratio")
+    monkeypatch.setenv("OTEL_TRACES_SAMPLER_ARG", "0.5")
+    tracing.init()
+    for _ in range(60):
+        child()
+    assert {span.raw.trace_state for span in tracing.spans()} == {"ot=th:8"}
+
+
+def test_seeding_the_global_generator_does_not_repeat_ids(tracing):
+    state = random.getstate()
+    for _ in range(2):
+        random.seed(0)
+        child()
+    random.setstate(state)
+    assert len({span.trace_id for span in tracing.spans()}) == 2
+
+
+@pytest.mark.parametrize("rate", [-0.1, 10, float("nan"), "0.5"])
+def test_a_bad_rate_is_refused(rate):
+    with pytest.raises(SpanscoreError, match="from 0 to 1"):
+        spanscore.init(sample_rate=rate)
