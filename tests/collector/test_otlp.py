@@ -177,6 +177,11 @@ def test_a_large_request_is_split_without_loss():
     assert admitted_spans(admitted) == spans
 
 
+def test_a_request_of_very_many_small_records_is_split_too():
+    admitted = admit_json(LOGS, {"resourceLogs": [{"scopeLogs": [{"logRecords": [{}] * 20_000}]}]}, REDACTOR)
+    assert [len(decode_logs(body)) for body in admitted.bodies] == [16_384, 3_616]
+
+
 def test_a_small_request_cannot_fill_the_store_with_its_resource():
     resource = Resource({"filler": "x" * 2**20})
     with pytest.raises(BadRequest, match="once for each record"):

@@ -8,12 +8,12 @@ from pathlib import Path
 from spanscore.inbox import write_request
 from spanscore.paths import config_path, database_path, inbox_path
 from spanscore_collector.importing.files import NotOtlp, has_otlp_suffix, read_file
-from spanscore_collector.otlp.admission import describe_losses
+from spanscore_collector.otlp.admission import Admitted, describe_losses
 from spanscore_collector.otlp.decode import BadRequest
 from spanscore_collector.otlp.limits import MIB
 from spanscore_collector.otlp.masking import read_redactor
 from spanscore_collector.otlp.signals import LOGS, TRACES, Signal
-from spanscore_collector.otlp.sizing import PIECE_BYTES
+from spanscore_collector.otlp.sizing import PIECE_BYTES, RECORD_BYTES
 from spanscore_collector.store import Store
 
 DRAIN_AFTER_BYTES = 64 * MIB
@@ -46,7 +46,7 @@ def import_paths(paths: Iterable[Path], *, db: str | Path | None = None, redact:
         cut = 0
         try:
             for signal, admitted in read_file(path, redactor):
-                loader.add(signal, admitted.bodies)
+                loader.add(signal, admitted)
                 accepted[signal] += admitted.accepted
                 rejections += admitted.rejections
                 cut += admitted.cut
@@ -82,12 +82,14 @@ class _Loader:
         self._database = database
         self._store: Store | None = None
         self._pending = {TRACES: bytearray(), LOGS: bytearray()}
+        self._pending_records: Counter[Signal] = Counter()
         self._undrained_bytes = 0
 
-    def add(self, signal: Signal, bodies: list[bytes]) -> None:
-        for body in bodies:
+    def add(self, signal: Signal, admitted: Admitted) -> None:
+        for body in admitted.bodies:
             self._pending[signal] += body
-            if len(self._pending[signal]) >= PIECE_BYTES:
+            self._pending_records[signal] += admitted.accepted // len(admitted.bodies)
+            if len(self._pending[signal]) + self._pending_records[signal] * RECORD_BYTES >= PIECE_BYTES:
                 self._write(signal)
 
     def finish(self) -> None:
@@ -101,6 +103,7 @@ class _Loader:
         self._store = self._store or Store(self._database, create=True)
         body = bytes(self._pending[signal])
         self._pending[signal].clear()
+        del self._pending_records[signal]
         write_request(self._store.inbox, body, signal=signal.name, imported=True)
         self._undrained_bytes += len(body)
         if self._undrained_bytes >= DRAIN_AFTER_BYTES:

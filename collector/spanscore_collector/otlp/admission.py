@@ -60,7 +60,8 @@ def _admit(signal: Signal, request: Message, redactor: Redactor, rejections: Cou
     if cut or redactor.might_match(body):
         mask_request(signal, request, redactor)
         body = request.SerializeToString()
-    bodies = [body] if len(body) <= sizing.PIECE_BYTES else list(sizing.split(signal, request))
+    is_small = len(body) + accepted * sizing.RECORD_BYTES <= sizing.PIECE_BYTES
+    bodies = [body] if is_small else list(sizing.split(signal, request))
     return Admitted(bodies, accepted, +rejections, cut)
 
 

@@ -13,6 +13,8 @@ from spanscore_collector.otlp.limits import MAX_VALUE_BYTES, MIB
 from spanscore_collector.otlp.signals import LOGS, Signal
 
 PIECE_BYTES = 4 * MIB
+RECORD_BYTES = 256
+"""Added for each record when filling a piece, since even an empty one takes memory to store."""
 
 
 def check_shared_size(signal: Signal, request: Message, request_bytes: int) -> None:
@@ -60,7 +62,7 @@ def split(signal: Signal, request: Message) -> Iterator[bytes]:
                     )
                     size += group.ByteSize()
                 copies.append(record)
-                size += record.ByteSize()
+                size += record.ByteSize() + RECORD_BYTES
                 if size >= PIECE_BYTES:
                     yield piece.SerializeToString()
                     piece, size, copies = signal.request_type(), 0, None
