@@ -109,12 +109,10 @@ def main() -> None:
     report("spanscore: faithfulness prompt for each case", chars, "chars")
     if args.no_peers:
         return
-    # ragas has three ways to run, and its `evaluate` is slow unless it is given an async client.
-    times = []
-    for mode in ("ragas.langchain", "ragas.collections"):
-        times.append(run_harness(peer_python("ragas"), "score_judge.py", mode, args.concurrency, args.cases)["wall_s"])
-        report(mode, times[-1], "s")
-    report("time, as a share of ragas's best", ours["wall"] / min(times), "x", at_most=0.3)
+    # The fastest way to run ragas: its `evaluate` takes many times as long.
+    ragas = run_harness(peer_python("ragas"), "score_judge.py", "ragas.collections", args.concurrency, args.cases)
+    report("ragas: the same cases and metrics", ragas["wall_s"], "s")
+    report("time, as a share of ragas's", ours["wall"] / ragas["wall_s"], "x", at_most=0.3)
     deepeval = run_harness(peer_python("deepeval"), "score_judge.py", "deepeval", args.concurrency, min(args.cases, 20))
     report("deepeval: faithfulness prompts for each case", deepeval["faithfulness_prompt_chars"], "chars")
     report("prompt size, as a share of DeepEval's", chars / deepeval["faithfulness_prompt_chars"], "x", at_most=0.5)

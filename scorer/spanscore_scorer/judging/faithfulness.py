@@ -1,18 +1,19 @@
 """Faithfulness by a judge: a verdict on each sentence of the answer, backed by a quote that code then looks up."""
 
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from spanscore_collector.case import Case
 from spanscore_scorer.evidence import EvidencePassage, by_turn
 from spanscore_scorer.grounding.claims import split_claims
 from spanscore_scorer.grounding.sentences import Sentence, split_sentences
+from spanscore_scorer.grounding.verdicts import ClaimVerdict, Verdict, summarise
 from spanscore_scorer.judging.client import Consultation
 from spanscore_scorer.judging.prompts import Block
 from spanscore_scorer.judging.questions import Finding, Question, decide
 from spanscore_scorer.judging.quotes import Quotable
+from spanscore_scorer.judging.tally import unless_gap
 from spanscore_scorer.judging.transcript import answer_span, transcript_gap, user_messages
-from spanscore_scorer.result import Result, not_applicable, scored
+from spanscore_scorer.result import Result
 
 _LABELS = ("supported", "contradicted", "unsupported", "no_claim")
 
@@ -26,18 +27,22 @@ class _Candidate(NamedTuple):
 
 async def judge_faithfulness(case: Case, judge: Consultation, *, threshold: float) -> Result:
     evidence, candidates = _gather(case)
-    if not any(candidate.looks_like_a_claim for candidate in candidates):
-        gap = transcript_gap(case)
-        return not_applicable(gap or "the answer makes no claim", evidence_missing=gap is not None)
+    worth_asking = any(candidate.looks_like_a_claim for candidate in candidates)
+    claims = await _judge_claims(case, judge, evidence, candidates) if worth_asking else []
+    gap = next((candidate.gap for candidate in reversed(candidates) if candidate.gap), None)
+    return unless_gap(summarise(claims, case, threshold=threshold, gap=gap), transcript_gap(case), passed=True)
+
+
+async def _judge_claims(
+    case: Case, judge: Consultation, evidence: list[Block], candidates: list[_Candidate]
+) -> list[ClaimVerdict]:
     quotable = Quotable(evidence)
-    overrule = partial(quotable.verify, claimed="supported", otherwise="unsupported")
-    courtesies = {(c.block.turn, c.block.text) for c in candidates if not c.looks_like_a_claim}
+    courtesies = {candidate.block.text for candidate in candidates if not candidate.looks_like_a_claim}
 
     def verify(finding: Finding) -> Finding:
         # Judges often call a pleasantry "supported" and have nothing to quote for it.
-        if (finding.block.turn, finding.block.text) in courtesies:
-            return quotable.verify(finding, claimed="supported", otherwise="no_claim")
-        return overrule(finding)
+        otherwise = "no_claim" if finding.block.text in courtesies else "unsupported"
+        return quotable.verify(finding, claimed="supported", otherwise=otherwise)
 
     question = Question(
         "faithfulness",
@@ -48,21 +53,11 @@ async def judge_faithfulness(case: Case, judge: Consultation, *, threshold: floa
         extra="quote",
         verify=verify,
     )
-    findings = await decide(judge, question)
-    claims = [
+    return [
         _claim(candidate, finding, quotable.source_of(finding))
-        for candidate, finding in zip(candidates, findings, strict=True)
+        for candidate, finding in zip(candidates, await decide(judge, question), strict=True)
         if finding.verdict != "no_claim"
     ]
-    if not claims:
-        return not_applicable("the answer makes no claim")
-    failed = [claim for claim in claims if claim["verdict"] == "unsupported"]
-    score = sum(claim["verdict"] == "supported" for claim in claims) / len(claims)
-    if not failed and score < 1:
-        return not_applicable("incomplete", evidence_missing=True, details={"claims": claims})
-    return scored(
-        score, passed=score >= threshold, reason=str(failed[:1]), stage="generation", details={"claims": claims}
-    )
 
 
 def _gather(case: Case) -> tuple[list[Block], list[_Candidate]]:
@@ -82,18 +77,18 @@ def _evidence_block(passage: EvidencePassage, turn: int | None) -> Block:
     return Block("evidence", text, f"source={passage.source}", turn, passage.span_id)
 
 
-def _claim(candidate: _Candidate, finding: Finding, source: Block | None) -> dict[str, Any]:
-    verdict = "supported" if finding.verdict == "supported" else "unsupported"
+def _claim(candidate: _Candidate, finding: Finding, source: Block | None) -> ClaimVerdict:
+    verdict: Verdict = "supported" if finding.verdict == "supported" else "unsupported"
     # What is missing from incomplete evidence may be true. What the evidence is shown to deny is not.
     if verdict == "unsupported" and candidate.gap and not (finding.verdict == "contradicted" and source):
         verdict = "unverifiable"
-    return {
-        "text": candidate.sentence.text,
-        "start": candidate.sentence.start,
-        "end": candidate.sentence.end,
-        "verdict": verdict,
-        "evidence": finding.quote if source else None,
-        "span_id": source and source.span_id,
-        "turn": candidate.block.turn,
-        "why": finding.why,
-    }
+    return ClaimVerdict(
+        text=candidate.sentence.text,
+        start=candidate.sentence.start,
+        end=candidate.sentence.end,
+        verdict=verdict,
+        evidence=finding.quote if source else None,
+        span_id=source.span_id if source else None,
+        turn=candidate.block.turn,
+        why=finding.why,
+    )

@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
+from spanscore_scorer.grounding.verdicts import shortened
 from spanscore_scorer.judging.questions import Finding
 from spanscore_scorer.result import Result, not_applicable, scored
 
 Points = Mapping[str, float | None]
 """What each verdict is worth, from 0 to 1. One worth None does not count."""
-
-_QUOTED_CHARS = 240
 
 
 def tally(
@@ -92,17 +91,13 @@ def _describe(finding: Finding) -> str:
     turn = (finding.step or finding.block).turn
     where = f" in turn {turn}" if turn else ""
     why = f" ({finding.why})" if finding.why else ""
-    return f'{finding.verdict.replace("_", " ")}{where}: "{_shortened(finding.block.text)}"{why}'
-
-
-def _shortened(text: str) -> str:
-    return text if len(text) <= _QUOTED_CHARS else text[: _QUOTED_CHARS - 1] + "…"
+    return f'{finding.verdict.replace("_", " ")}{where}: "{shortened(finding.block.text)}"{why}'
 
 
 def _details(findings: Sequence[Finding]) -> dict[str, Any]:
     verdicts = [
         {
-            "text": _shortened(finding.block.text),
+            "text": shortened(finding.block.text),
             "verdict": finding.verdict,
             "why": finding.why,
             "evidence": finding.quote or None,

@@ -1,13 +1,11 @@
 """Lays a case out as blocks for the judge. Each speaker has a block of their own, so none can speak for another."""
 
 from collections.abc import Iterator
-from typing import Any
-
-from msgspec import json
 
 from spanscore_collector.case import Case, Retrieval, ToolCall
 from spanscore_scorer.grounding.sentences import split_sentences
 from spanscore_scorer.judging.prompts import Block
+from spanscore_scorer.metrics.json_values import as_text
 from spanscore_scorer.result import Stage
 
 _EARLIER_TAGS = {"user": "earlier_user", "assistant": "earlier_reply", "tool": "earlier_tool_result"}
@@ -86,10 +84,6 @@ def transcript_gap(case: Case) -> str | None:
     return None
 
 
-def as_text(data: Any) -> str:
-    return data if isinstance(data, str) else json.encode(data, enc_hook=str).decode()
-
-
 def _actions(turn: Case, number: int | None) -> Iterator[Block]:
     actions: list[Retrieval | ToolCall] = [*(turn.retrievals or ()), *(turn.tools_called or ())]
     if all(action.start_ns for action in actions):
@@ -108,11 +102,14 @@ def _actions(turn: Case, number: int | None) -> Iterator[Block]:
 
 
 def _call_text(call: ToolCall) -> str:
-    arguments, outcome = (
-        "(not recorded)" if data is None else as_text(data)
-        for data in (call.arguments, call.error_message or call.result)
-    )
-    return f"{call.name} {arguments}\n{'error' if call.error else 'result'}: {outcome}"
+    ending = f"error: {_data(call.error_message or call.result)}" if call.error else f"result: {_data(call.result)}"
+    return f"{call.name} {_data(call.arguments)}\n{ending}"
+
+
+def _data(value: object) -> str:
+    if value is None:
+        return "(not recorded)"
+    return value if isinstance(value, str) else as_text(value)
 
 
 def _cut(cut: bool) -> str:

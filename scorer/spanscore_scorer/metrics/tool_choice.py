@@ -9,8 +9,9 @@ from spanscore_scorer.judging.client import Consultation
 from spanscore_scorer.judging.prompts import Block
 from spanscore_scorer.judging.questions import Finding, Question, decide
 from spanscore_scorer.judging.tally import tally, unless_gap
-from spanscore_scorer.judging.transcript import as_text, instructions, transcript, transcript_gap, user_messages
+from spanscore_scorer.judging.transcript import instructions, transcript, transcript_gap, user_messages
 from spanscore_scorer.metric import JudgedMetric
+from spanscore_scorer.metrics.json_values import as_text
 from spanscore_scorer.metrics.tool_calls import CALLS_NOT_RECORDED
 from spanscore_scorer.result import Result, Stage, not_applicable
 
