@@ -14,7 +14,7 @@ COLUMNS = [
 ]
 TABLE_COLUMNS = ["case", "metric", "result", "score", "reason"]
 
-_values = attrgetter(*COLUMNS)
+score_values = attrgetter(*COLUMNS)
 
 
 class ScorePrinter:
@@ -22,7 +22,7 @@ class ScorePrinter:
 
     def __init__(self, row_format: str, show: str = "all") -> None:
         self._show = show
-        self._row = _table_row if row_format == "table" else _values
+        self._row = _table_row if row_format == "table" else score_values
         self._writer = RowWriter(TABLE_COLUMNS if row_format == "table" else COLUMNS, row_format)
 
     def print(self, scores: Sequence[Score]) -> None:

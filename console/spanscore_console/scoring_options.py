@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from spanscore.paths import CONFIG_NAME, config_path, verdict_cache_path
+from spanscore.paths import CONFIG_NAME, find_config, verdict_cache_path
 from spanscore_console.escaping import for_terminal
 from spanscore_console.options import EXISTING_FILE
 from spanscore_scorer.engine import Engine
@@ -48,7 +48,7 @@ class ScoringOptions:
     max_cost: float | None
 
     def config_file(self, database: Path) -> Path:
-        return self.config or (Path(CONFIG_NAME) if Path(CONFIG_NAME).exists() else config_path(database))
+        return self.config or find_config(database)
 
     def metrics(self, database: Path) -> list[Metric]:
         if self.config and self.collection is None and not self.metric_names:

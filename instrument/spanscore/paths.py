@@ -25,3 +25,8 @@ def verdict_cache_path(database: Path) -> Path:
 def config_path(database: Path) -> Path:
     """Beside the database, so that every process that drains the inbox reads spans in the same way."""
     return database.with_name(CONFIG_NAME)
+
+
+def find_config(database: Path) -> Path:
+    """Where collections of metrics are looked for: the current folder, else beside the database."""
+    return Path(CONFIG_NAME) if Path(CONFIG_NAME).exists() else config_path(database)

@@ -1,4 +1,6 @@
 from .case_files import read_cases as read_cases
+from .datasets import pull_dataset as pull_dataset
+from .datasets import save_dataset as save_dataset
 from .engine import score_cases as score_cases
 from .function_metric import custom_metric as custom_metric
 from .goldens import ConversationalGolden as ConversationalGolden
@@ -41,3 +43,8 @@ from .result import Result as Result
 from .result import Score as Score
 from .result import not_applicable as not_applicable
 from .result import scored as scored
+from .runs.evaluation import aevaluate as aevaluate
+from .runs.evaluation import evaluate as evaluate
+from .runs.http_app import HttpApp as HttpApp
+from .runs.run import Run as Run
+from .runs.stored_runs import load_run as load_run

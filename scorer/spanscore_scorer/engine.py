@@ -94,17 +94,11 @@ class Engine:
         scores: list[Any] = []
         questions: list[tuple[int, Plan, Case, dict[str, Any]]] = []
         for case, content in zip(cases, digests or map(case_digest, cases), strict=True):
-            expected = None if case.expected == _NO_EXPECTATIONS else digest(_encode(case.expected))
-            about = {
-                "case_id": case.id,
-                "case_digest": content,
-                "expected_digest": expected,
-                "trace_id": case.trace_id,
-                "session_id": case.session_id,
-            }
+            about = _about(case, content)
+            fresh = content, about["expected_digest"]
             for plan in plans:
                 old = earlier.get((case.id, plan.key)) if earlier and plan.metric.reusable else None
-                if old and old.status != "error" and (old.case_digest, old.expected_digest) == (content, expected):
+                if old and old.status != "error" and (old.case_digest, old.expected_digest) == fresh:
                     scores.append(old)
                 elif plan.judged:
                     questions.append((len(scores), plan, case, about))
@@ -117,6 +111,11 @@ class Engine:
             pending, workers = iter(questions), min(len(questions), 2 * self.client.judge.concurrency)
             await asyncio.gather(*(self._work(self.client, pending, scores) for _ in range(workers)))
         return scores
+
+    def refuse(self, case: Case, reason: str) -> list[Score]:
+        """An error for each metric, for a case that is not worth measuring."""
+        self.on_progress(len(self.plans))
+        return [_record(errored(reason), plan, _about(case, case_digest(case))) for plan in self.plans]
 
     async def _work(
         self, client: JudgeClient, questions: Iterator[tuple[int, Plan, Case, dict[str, Any]]], scores: list[Any]
@@ -143,6 +142,16 @@ class Engine:
             }
             scores[index] = _record(result, plan, about | judged)
             self.on_progress(1)
+
+
+def _about(case: Case, content: str) -> dict[str, Any]:
+    return {
+        "case_id": case.id,
+        "case_digest": content,
+        "expected_digest": None if case.expected == _NO_EXPECTATIONS else digest(_encode(case.expected)),
+        "trace_id": case.trace_id,
+        "session_id": case.session_id,
+    }
 
 
 def _measure(metric: LocalMetric, case: Case) -> Result:

@@ -22,7 +22,7 @@ LOGS_PATH = "/v1/logs"
 
 
 class EventSender:
-    """Takes an OTLP/HTTP address. Headers, certificates and the timeout come from the OTEL_EXPORTER_OTLP_* variables."""
+    """Takes an OTLP/HTTP address. Headers, certificates and the timeout come from OTEL_EXPORTER_OTLP_*."""
 
     def __init__(self, endpoint: str) -> None:
         if not endpoint.startswith(("http://", "https://")):

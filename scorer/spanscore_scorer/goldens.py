@@ -2,15 +2,17 @@
 
 import difflib
 import os
+from collections import Counter
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+from msgspec import json
 from pydantic import BeforeValidator, model_validator
 
 from spanscore.errors import SpanscoreError
-from spanscore_collector.case import Expected
+from spanscore_collector.case import Expected, digest
 from spanscore_scorer.files.fields import Expectations, Record, Structure, Text
 from spanscore_scorer.files.rows import Row, field_name, read_rows
 
@@ -90,6 +92,27 @@ class ConversationalGolden(_Golden):
 AnyGolden = Golden | ConversationalGolden
 
 _CONVERSATIONAL = {"scenario", "user_description", "expected_outcome", "turns", "user_turns"}
+
+
+def golden_ids(goldens: Iterable[AnyGolden]) -> list[str]:
+    """Each one's `id`, else a digest of what the application is given, so that editing expectations keeps it."""
+    seen: Counter[str] = Counter()
+    ids = []
+    for golden in goldens:
+        given = {"input", "scenario", "user_description", "turns", "user_turns"}
+        key = golden.id or digest(golden.model_dump_json(include=given, exclude_defaults=True).encode())[:12]
+        seen[key] += 1
+        ids.append(key if seen[key] == 1 else f"{key}#{seen[key]}")
+    return ids
+
+
+def golden_fields(golden: AnyGolden) -> dict[str, Any]:
+    """As a row of a file."""
+    return golden.model_dump(mode="json", exclude_defaults=True)
+
+
+def goldens_digest(goldens: Iterable[AnyGolden]) -> str:
+    return digest(json.encode([golden_fields(golden) for golden in goldens], order="sorted"))
 
 
 def read_goldens(path: str | os.PathLike[str]) -> list[AnyGolden]:

@@ -23,15 +23,31 @@ def read(name, content, encoding="utf-8"):
 @pytest.mark.parametrize(
     ("name", "content", "encoding"),
     [
-        ("g.jsonl", '\r\n{"input": "%s", "expected_output": "Done", "expected_tools": ["lookup", "cancel"]}\r\n', "utf-8-sig"),
-        ("g.json", '[\n{"Input": "%s",\n"expectedOutput": "Done", "expected_tools": ["lookup", {"name": "cancel"}]}]', "utf-16"),
-        ("g.json", '{"goldens": [{"input": "%s", "expected_output": "Done", "expected_tools": ["lookup", "cancel"], "context": NaN}]}', "utf-8"),
+        (
+            "g.jsonl",
+            '\r\n{"input": "%s", "expected_output": "Done", "expected_tools": ["lookup", "cancel"]}\r\n',
+            "utf-8-sig",
+        ),
+        (
+            "g.json",
+            '[\n{"Input": "%s",\n"expectedOutput": "Done", "expected_tools": ["lookup", {"name": "cancel"}]}]',
+            "utf-16",
+        ),
+        (
+            "g.json",
+            '{"goldens": [{"input": "%s", "expected_output": "Done", "expected_tools": ["lookup", "cancel"], "context": NaN}]}',
+            "utf-8",
+        ),
         ("g.csv", 'input,expected_output,expected_tools\n"%s",Done,"lookup, cancel"\n', "utf-8"),
-        ("g.CSV", "Our goldens;;\r\n\r\n Input ;Expected Output;EXPECTED TOOLS\r\n;;\r\n%s;Done;lookup|cancel\r\n", "utf-8-sig"),
+        (
+            "g.CSV",
+            "Our goldens;;\r\n\r\n Input ;Expected Output;EXPECTED TOOLS\r\n;;\r\n%s;Done;lookup|cancel\r\n",
+            "utf-8-sig",
+        ),
         ("g.tsv", "input\texpected_output\texpected_tools\n%s\tDone\t['lookup', 'cancel']\n", "utf-16"),
         ("g.yaml", "- input: %s\n  expected_output: Done\n  expected_tools: [lookup, cancel]\n", "utf-8"),
     ],
-)  # fmt: skip
+)
 def test_a_file_as_people_save_it_reads_like_a_clean_one(name, content, encoding):
     assert read(name, content % CANCEL.input, encoding) == [CANCEL]
 
@@ -85,7 +101,11 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
     ("name", "content", "message"),
     [
         ("g.jsonl", '{"input": "a"}\n\n{"expected_output": "b"}', r"g.jsonl, line 3: field input: is required"),
-        ("g.jsonl", '{"input": "a"}\n{"input": "b",\n', r"line 3, column 1: bad JSON in the value that starts on line 2"),
+        (
+            "g.jsonl",
+            '{"input": "a"}\n{"input": "b",\n',
+            r"line 3, column 1: bad JSON in the value that starts on line 2",
+        ),
         ("g.jsonl", '{"input": "a", "expected_tools": [3]}', r"line 1: field expected_tools\[0\]"),
         ("g.jsonl", '{"input": "a", "expected_tool": ["x"]}', r"did you mean expected_tools\?"),
         ("g.jsonl", '{"input": "a", "expected_tools": [{"name": "x", "params": {}}]}', r"under `arguments`"),
@@ -105,7 +125,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         ("g.xlsx", "", r"cannot tell the format"),
     ],
     ids=lambda value: value[:30],
-)  # fmt: skip
+)
 def test_an_error_names_the_place_and_the_cause(name, content, message):
     with pytest.raises(SpanscoreError, match=message):
         read(name, content)

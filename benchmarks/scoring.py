@@ -1,0 +1,128 @@
+"""Stored five-span traces, scored for tools and loops, beside ragas on ready-made cases.
+
+Cases are rebuilt when spans are stored, so that step is timed too, and shown both apart and added in.
+"""
+
+import argparse
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from peers import HARNESS, peer_python, report, run_harness
+from spanscore.inbox import write_request
+from spanscore_collector.otlp.encode import encode_spans
+from spanscore_collector.records import Resource, Scope, Span
+from spanscore_collector.store import Store
+
+sys.path.append(str(HARNESS))
+from common import text
+
+SPANSCORE = Path(sys.executable).with_name("spanscore")
+TOOLS = ["search", "get_order", "get_weather", "calculator", "send_email", "read_file"]
+QUESTIONS = 1000
+TRACES_A_REQUEST = 1000
+RESOURCE, SCOPE = Resource({"service.name": "bench"}), Scope("bench")
+
+
+def messages(role: str, content: str) -> str:
+    return json.dumps([{"role": role, "parts": [{"type": "text", "content": content}]}])
+
+
+def trace(rng: random.Random, start_ns: int, golden: dict, texts: list[str]) -> Iterator[Span]:
+    """An agent, a retrieval, two tool calls and a model call. One trace in five calls a wrong tool."""
+    called = golden["expected_tools"] if rng.random() < 0.8 else rng.choices(TOOLS, k=2)
+    said = {
+        "gen_ai.input.messages": messages("user", golden["input"]),
+        "gen_ai.output.messages": messages("assistant", rng.choice(texts)),
+    }
+    documents = [{"id": f"doc-{rank}", "content": rng.choice(texts)} for rank in range(3)]
+    usage = {"gen_ai.usage.input_tokens": rng.randint(100, 2000), "gen_ai.usage.output_tokens": rng.randint(20, 400)}
+    steps = [
+        ("invoke_agent", said),
+        ("retrieval", {"gen_ai.retrieval.documents": json.dumps(documents)}),
+        *(
+            (
+                "execute_tool",
+                {
+                    "gen_ai.tool.name": name,
+                    "gen_ai.tool.call.arguments": json.dumps({"id": rng.randint(1, 99_999)}),
+                    "gen_ai.tool.call.result": json.dumps({"status": "shipped", "total": rng.randint(1, 500)}),
+                },
+            )
+            for name in called
+        ),
+        ("chat", {**said, **usage, "gen_ai.request.model": "gpt-4o-mini"}),
+    ]
+    trace_id, root = rng.randbytes(16).hex(), rng.randbytes(8).hex()
+    for index, (operation, attributes) in enumerate(steps):
+        start, length = start_ns + index * 10**8, 9 * 10**7 if index else 10**9
+        ids = (rng.randbytes(8).hex(), root) if index else (root, None)
+        attributes = {"gen_ai.operation.name": operation, **attributes}
+        yield Span(trace_id, *ids, operation, start, start + length, attributes, RESOURCE, SCOPE)
+
+
+def prepare(folder: Path, traces: int) -> None:
+    rng = random.Random(5)
+    texts = [text(rng, 300) for _ in range(2000)]
+    goldens = [{"input": text(rng, 60), "expected_tools": rng.sample(TOOLS, 2)} for _ in range(QUESTIONS)]
+    (folder / "goldens.jsonl").write_text("\n".join(map(json.dumps, goldens)))
+    inbox, first_ns = Store(folder / "spanscore.duckdb", create=True).inbox, time.time_ns() - traces * 10**8
+    for start in range(0, traces, TRACES_A_REQUEST):
+        numbers = range(start, min(start + TRACES_A_REQUEST, traces))
+        spans = [span for n in numbers for span in trace(rng, first_ns + n * 10**8, rng.choice(goldens), texts)]
+        write_request(inbox, encode_spans(spans))
+
+
+def timed(folder: Path, *args: str) -> tuple[float, float]:
+    """Seconds and peak megabytes of one command."""
+    started = time.perf_counter()
+    process = subprocess.Popen([SPANSCORE, *args], cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"spanscore {' '.join(args)} failed")
+    return time.perf_counter() - started, usage.ru_maxrss / 1024
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--traces", type=int, default=100_000)
+    parser.add_argument("--keep", type=Path, help="an empty folder in which to leave the database")
+    options = parser.parse_args()
+    ragas = run_harness(peer_python("ragas"), "score_tools.py", "ragas")["cases_per_s"]
+    score = [
+        "score",
+        "--metric",
+        "tool_correctness",
+        "--metric",
+        "loop_detection",
+        "--goldens",
+        "goldens.jsonl",
+        "--format",
+        "jsonl",
+    ]
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = options.keep or Path(temporary)
+        prepare(folder, options.traces)
+        storing, _ = timed(folder, "sql", "select count(*) from traces")
+        scoring, megabytes = timed(folder, *score)
+        again, _ = timed(folder, *score)
+        [saved] = Store(folder / "spanscore.duckdb").query("select count(score) as n from scores").to_pylist()
+    if saved["n"] != 2 * options.traces:
+        sys.exit(f"only {saved['n']} scores were saved")
+    report("ragas evaluate, one metric on ready-made cases", ragas, "cases/s")
+    report(f"storing and rebuilding {options.traces:,} traces", storing, "s")
+    report("spanscore score: two metrics, saved and printed", scoring, "s")
+    report("  rate over ragas's", options.traces / scoring / ragas, "x", at_least=3)
+    report("  the same with storing added in", options.traces / (storing + scoring) / ragas, "x")
+    report("  peak memory", megabytes, "MB", at_most=1000)
+    report("  again, with every score fresh", again, "s")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""`spanscore run`."""
+
+import asyncio
+import sys
+from contextlib import redirect_stdout
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from spanscore.paths import database_path
+from spanscore_console.options import EXISTING_FILE, db_option, format_option
+from spanscore_console.rows import write_rows
+from spanscore_console.score_rows import COLUMNS, score_values
+from spanscore_console.scoring_options import ScoringOptions, judge_report, scoring_options
+from spanscore_console.terminal.progress import progress_bar
+from spanscore_console.terminal.run import print_run
+from spanscore_scorer.datasets import pull_dataset
+from spanscore_scorer.judging.client import Judge
+from spanscore_scorer.loading import load_object
+from spanscore_scorer.runs.evaluation import Evaluation
+
+_COUNT = click.IntRange(1)
+
+
+@click.command("run")
+@click.argument("app", required=False)
+@click.option("--goldens", "goldens_file", type=EXISTING_FILE, help="A JSONL, JSON, CSV or YAML file.")
+@click.option("--dataset", metavar="NAME[@VERSION]", help="Goldens from the store instead.")
+@click.option("--cases", type=EXISTING_FILE, help="Ready-made cases, in place of APP and goldens.")
+@scoring_options
+@click.option("--repeats", type=_COUNT, default=Evaluation.repeats, show_default=True, metavar="N")
+@click.option("--concurrency", type=_COUNT, default=Evaluation.concurrency, show_default=True, metavar="N")
+@click.option("--timeout", type=float, default=Evaluation.timeout, show_default=True, help="Seconds for one call.")
+@click.option("--wait", type=float, default=Evaluation.wait, show_default=True, help="Seconds for an HTTP app's spans.")
+@click.option("--header", "headers", metavar="'NAME: VALUE'", multiple=True, help="For an HTTP app.")
+@click.option("--simulator", metavar="MODEL", help="Plays the user, at the judge's endpoint. Default: the judge.")
+@click.option("--max-user-simulations", type=_COUNT, default=Evaluation.max_user_simulations, show_default=True)
+@click.option("--name", help="A name to find the run by, such as the branch.")
+@format_option
+@db_option
+def command(
+    app: str | None,
+    goldens_file: Path | None,
+    dataset: str | None,
+    scoring: ScoringOptions,
+    headers: tuple[str, ...],
+    simulator: str | None,
+    row_format: str,
+    db: Path | None,
+    **options: Any,
+) -> None:
+    """Call APP on each golden, score its traces and store the run; `spanscore gate` then passes or fails it.
+
+    APP is module:function, or the http(s) address of a service that exports to `spanscore serve`.
+    """
+    if sum(map(bool, (goldens_file, dataset, options["cases"]))) != 1 or bool(app) == bool(options["cases"]):
+        raise click.UsageError("Give APP with --goldens or --dataset, or else --cases.")
+    database = database_path(db)
+    user: Judge | None = replace(scoring, judge_model=simulator).judge(database) if simulator else None
+    with redirect_stdout(sys.stderr):  # what the application prints is not data
+        evaluation = Evaluation(
+            _application(app, headers) if app else None,
+            pull_dataset(dataset, db=database) if dataset else goldens_file,
+            scoring.metrics(database),
+            judge=scoring.judge(database) if scoring.judge_model or not simulator else None,
+            simulator=user,
+            config=scoring.config_file(database),
+            db=database,
+            **options,
+        )
+        run = asyncio.run(evaluation.run(progress_bar))
+    if row_format != "table":
+        about = [(run.id, attempt.golden_id, attempt.repeat) for attempt in run.attempts]
+        rows = ((*ids, *score_values(s)) for ids, one in zip(about, run.attempts, strict=True) for s in one.scores)
+        write_rows(["run_id", "golden_id", "repeat", *COLUMNS], rows, row_format)
+    print_run(run, sys.stdout if row_format == "table" else sys.stderr)
+    if evaluation.engine and (report := judge_report(evaluation.engine)):
+        click.echo(report, err=True)
+
+
+def _application(app: str, headers: tuple[str, ...]) -> Any:
+    if not app.startswith(("http://", "https://")):
+        return load_object(app)
+    from spanscore_scorer.runs.http_app import HttpApp
+
+    if not all(":" in header for header in headers):
+        raise click.UsageError("A header is written 'Name: value'.")
+    pairs = (header.split(":", 1) for header in headers)
+    return HttpApp(app, headers={name.strip(): value.strip() for name, value in pairs})

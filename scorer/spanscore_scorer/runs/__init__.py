@@ -1,0 +1,1 @@
+"""Calling an application on goldens, and the record of how it did."""

@@ -1,0 +1,106 @@
+"""Stores the spans of a run's trials, and turns each trial into an attempt with its case."""
+
+import time
+from collections.abc import Sequence
+
+from msgspec import structs
+
+from spanscore.inbox import write_request
+from spanscore_collector.case import Case, Passage, conversation
+from spanscore_collector.store import Selection, Store
+from spanscore_scorer.golden_index import Masker
+from spanscore_scorer.goldens import Golden
+from spanscore_scorer.runs.run import Attempt
+from spanscore_scorer.runs.trials import Trial
+from spanscore_scorer.stored_scores import IN_JSON_LIST, json_list
+
+REQUEST_BYTES = 4 * 2**20
+POLL_SECONDS = 0.25
+QUIET_SECONDS = 1.0
+"""How long no span of a remote application must have come before its traces count as whole."""
+
+_SPAN_COUNTS = f"SELECT trace_id, span_count FROM traces WHERE trace_id {IN_JSON_LIST}"
+# A service's outermost span ends, and so is exported, last.
+_ANSWERED = f"""
+    SELECT DISTINCT trace_id FROM traces JOIN spans USING (trace_id)
+    WHERE parent_span_id = root_span_id AND trace_id {IN_JSON_LIST}
+"""
+
+
+def store_spans(store: Store, trials: Sequence[Trial]) -> None:
+    body = bytearray()
+    for trial in trials:
+        while trial.recordings:
+            body += trial.recordings.pop().request()  # protobuf messages merge by concatenation
+        if len(body) >= REQUEST_BYTES or (body and trial is trials[-1]):
+            write_request(store.inbox, bytes(body))
+            body.clear()
+
+
+def wait_for_spans(store: Store, trials: Sequence[Trial], seconds: float) -> set[str]:
+    """Returns the traces for which the remote application's spans did not come in time."""
+    answered = [trace_id for trial in trials for trace_id in trial.trace_ids[: -1 if _crashed(trial) else None]]
+    deadline = time.monotonic() + seconds
+    seen, changed_at = None, time.monotonic()
+    while True:
+        with store.read() as con:
+            counts = dict(con.execute(_SPAN_COUNTS, [json_list(answered)]).fetchall())
+            if counts != seen:
+                missing = set(answered) - {row[0] for row in con.execute(_ANSWERED, [json_list(answered)]).fetchall()}
+                seen, changed_at = counts, time.monotonic()
+        now = time.monotonic()
+        if now >= deadline or (not missing and now - changed_at >= QUIET_SECONDS):
+            return missing
+        time.sleep(POLL_SECONDS)
+
+
+def attempts_of(store: Store, trials: Sequence[Trial], masker: Masker, missing: set[str]) -> list[Attempt]:
+    trace_ids = [trace_id for trial in trials for trace_id in trial.trace_ids]
+    store.drain()
+    with store.read() as con:
+        is_traced = any(count > 1 for _, count in con.execute(_SPAN_COUNTS, [json_list(trace_ids)]).fetchall())
+    # If no call made a span of its own, nothing shows that no tool was called or nothing retrieved.
+    unknown = {} if is_traced else {"tools_called": None, "retrievals": None}
+    stored = store.cases(Selection(trace_ids=trace_ids))
+    cases = {
+        case.id: structs.replace(case, **unknown) for batch in stored for case, _ in batch if case.id not in missing
+    }
+    return [_attempt(trial, cases, masker, store) for trial in trials]
+
+
+def _attempt(trial: Trial, cases: dict[str, Case], masker: Masker, store: Store) -> Attempt:
+    turns = [cases.get(trace_id) or Case(id=trace_id, trace_id=trace_id) for trace_id in trial.trace_ids]
+    fault = None
+    if trial.stop_reason == "simulator_fault":
+        fault = f"the simulated user failed: {trial.error}"
+    elif not turns or not cases.keys() >= set(trial.trace_ids):
+        fault = f"the application's spans did not reach {store.path}; it must export them to a collector on that file"
+    case = _case(trial, turns)
+    return Attempt(
+        golden_id=trial.golden_id,
+        repeat=trial.repeat,
+        case=masker.expecting(case, trial.golden.expected),
+        # The trace has the message as the application's own redaction rules left it.
+        app_error=f"the application failed: {case.error or type(trial.error).__name__}" if _crashed(trial) else None,
+        fault=None if _crashed(trial) else fault,
+        stop_reason=trial.stop_reason,
+    )
+
+
+def _case(trial: Trial, turns: list[Case]) -> Case:
+    golden = trial.golden
+    if not turns:
+        return Case(id=trial.thread_id or f"{trial.golden_id}/{trial.repeat}")
+    if isinstance(golden, Golden):
+        case = turns[0]
+    else:
+        # The given turns are context: the agent did not say them, so they are not scored as its turns.
+        answered = max((index + 1 for index, turn in enumerate(golden.turns) if turn.role == "assistant"), default=0)
+        given = tuple(Passage(turn.role, turn.content) for turn in golden.turns[:answered])
+        first = structs.replace(turns[0], history=turns[0].history or given)
+        case = conversation(str(trial.thread_id), [first, *turns[1:]])
+    return structs.replace(case, metadata={**golden.metadata, **case.metadata})
+
+
+def _crashed(trial: Trial) -> bool:
+    return trial.error is not None and trial.stop_reason != "simulator_fault"

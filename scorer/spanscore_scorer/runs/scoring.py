@@ -1,0 +1,44 @@
+"""Scores attempts and makes a run of them."""
+
+import secrets
+import subprocess
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from msgspec import structs
+
+from spanscore_scorer.engine import Engine
+from spanscore_scorer.runs.run import Attempt, MetricRecord, Run
+from spanscore_scorer.summary import by_case
+
+
+def new_run_id(started_at: datetime) -> str:
+    return f"{started_at:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+
+
+async def score_attempts(engine: Engine, attempts: Sequence[Attempt], **about: Any) -> Run:
+    """`about` holds the fields of the run that the engine does not know. A broken attempt costs no judge call."""
+    scores = await engine.score([attempt.case for attempt in attempts if not (attempt.app_error or attempt.fault)])
+    for attempt in attempts:
+        if problem := attempt.app_error or attempt.fault:
+            scores += engine.refuse(attempt.case, f"not scored: {problem}")
+    own = by_case(scores)
+    return Run(
+        **about,
+        finished_at=datetime.now(UTC),
+        judge=engine.client.judge.model if engine.client else None,
+        metrics={plan.metric.name: MetricRecord(plan.method, plan.key, plan.settings) for plan in engine.plans},
+        planned=len(attempts),
+        attempts=tuple(structs.replace(attempt, scores=tuple(own[attempt.case.id])) for attempt in attempts),
+    )
+
+
+def git_state() -> dict[str, Any]:
+    """The run's git fields for the current folder; none outside a repository."""
+    command = ["git", "describe", "--always", "--dirty", "--abbrev=64", "--exclude=*"]
+    try:
+        described = subprocess.run(command, capture_output=True, text=True, check=True, timeout=10).stdout.strip()
+    except (OSError, subprocess.SubprocessError):
+        return {}
+    return {"git_commit": described.removesuffix("-dirty"), "git_dirty": described.endswith("-dirty")}

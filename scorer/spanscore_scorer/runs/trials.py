@@ -1,0 +1,126 @@
+"""Calls the application on each golden, and records the spans that it makes."""
+
+import asyncio
+import uuid
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+
+import spanscore
+from spanscore.blocks import Block
+from spanscore.recording import Recording, record
+from spanscore_scorer.goldens import AnyGolden, ConversationalGolden, Golden, Turn
+from spanscore_scorer.judging.client import JudgeClient
+from spanscore_scorer.runs.apps import Answer, App
+from spanscore_scorer.simulation.callback import Reply
+from spanscore_scorer.simulation.conversation import check_playable, converse
+
+ROOT_NAME = "evaluation"
+
+
+@dataclass
+class Trial:
+    """An attempt that has no case and no scores yet."""
+
+    golden: AnyGolden
+    golden_id: str
+    repeat: int
+    trace_ids: list[str] = field(default_factory=list)
+    """One for each call of the application."""
+    recordings: list[Recording] = field(default_factory=list)
+    thread_id: str | None = None
+    error: BaseException | None = None
+    stop_reason: str | None = None
+
+
+class Caller:
+    """Checks at construction that every golden can be played, so that a mistake costs no model call."""
+
+    _answer: Answer
+    _reply: Reply
+
+    def __init__(
+        self,
+        app: App,
+        goldens: Sequence[AnyGolden],
+        *,
+        run_id: str,
+        timeout: float | None,
+        simulator: JudgeClient | None,
+        max_user_simulations: int,
+    ) -> None:
+        self._app, self._run_id, self._timeout = app, run_id, timeout
+        self._simulator, self._max_user_simulations = simulator, max_user_simulations
+        conversations = [golden for golden in goldens if isinstance(golden, ConversationalGolden)]
+        for golden in conversations:
+            check_playable(golden, simulated=simulator is not None, max_user_simulations=max_user_simulations)
+        if conversations:
+            self._reply = app.conversation()
+        if len(conversations) < len(goldens):
+            self._answer = app.single_turn()
+
+    async def play(self, trials: Sequence[Trial], concurrency: int, on_progress: Callable[[int], None]) -> None:
+        pending = iter(trials)
+
+        async def work() -> None:
+            for trial in pending:
+                if isinstance(trial.golden, Golden):
+                    await self._ask(trial, trial.golden)
+                else:
+                    await self._talk(trial, trial.golden)
+                on_progress(1)
+
+        async with self._app.connected():
+            workers = [asyncio.create_task(work()) for _ in range(min(concurrency, len(trials)))]
+            try:
+                await asyncio.gather(*workers)
+            finally:
+                for worker in workers:
+                    worker.cancel()
+
+    async def _ask(self, trial: Trial, golden: Golden) -> None:
+        try:
+            async with self._traced(trial, golden.input) as root:
+                root.set_output(await self._answer(golden.input))
+        except Exception as error:
+            trial.error = error
+
+    async def _talk(self, trial: Trial, golden: ConversationalGolden) -> None:
+        async def reply(message: str, turns: Sequence[Turn], thread_id: str) -> Turn:
+            async with self._traced(trial, message) as root:
+                turn = await self._reply(message, turns, thread_id)
+                root.set_output(turn.content)
+                return turn
+
+        trial.thread_id = uuid.uuid4().hex
+        conversation = await converse(
+            golden,
+            reply,
+            simulator=self._simulator and self._simulator.consult(),
+            max_user_simulations=self._max_user_simulations,
+            thread_id=trial.thread_id,
+        )
+        trial.stop_reason, trial.error = conversation.stop_reason, conversation.error
+
+    @asynccontextmanager
+    async def _traced(self, trial: Trial, message: str) -> AsyncIterator[Block]:
+        """One call is one trace. Its root holds the question and the answer, however the application is decorated."""
+        labels = {"run_id": self._run_id, "golden_id": trial.golden_id}
+        with (
+            record() as recording,
+            spanscore.session(trial.thread_id, metadata=labels),
+            spanscore.span(ROOT_NAME, kind="agent", input=message) as root,
+        ):
+            trial.recordings.append(recording)
+            trial.trace_ids += recording.trace_ids
+            try:
+                async with asyncio.timeout(self._timeout) as deadline:
+                    yield root
+            except TimeoutError:
+                if deadline.expired():
+                    raise TimeoutError(f"no answer within {self._timeout:g} s") from None
+                raise
+            except (SystemExit, asyncio.CancelledError) as error:
+                if (task := asyncio.current_task()) and task.cancelling():
+                    raise  # the run itself is being stopped
+                raise RuntimeError(f"the application raised {error!r}") from error
