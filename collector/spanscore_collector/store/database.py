@@ -25,8 +25,11 @@ log = logging.getLogger("spanscore.store")
 CATALOG = "spanscore"
 SCRATCH_PREFIX = "scratch-"
 REJECTED = "rejected"
-# Closing the file compresses the last row group again, so a large one would cost more than the insert itself.
-ROW_GROUP_SIZE = 8192
+# Closing the file merges row groups that are not full and compresses them again. With larger groups than this, the
+# smallest that DuckDB allows, that costs as much as the insert itself.
+ROW_GROUP_SIZE = 2048
+# Enough to outweigh the cost of opening the file, and few enough to bound memory and how long others wait.
+RECORDS_PER_TURN = 8192
 QUIET_WAIT_SECONDS = 2.0
 COPYING_MEMORY_MB = 1000
 

@@ -10,15 +10,15 @@ from duckdb import DuckDBPyConnection
 
 from spanscore.inbox import written_ns
 from spanscore_collector.otlp.decode import BadRequest, decode_logs, decode_spans
-from spanscore_collector.store.database import REJECTED, ROW_GROUP_SIZE, transaction
+from spanscore_collector.store.database import RECORDS_PER_TURN, REJECTED, transaction
 from spanscore_collector.store.derived import Deriver
 from spanscore_collector.store.drained import Drained
 from spanscore_collector.store.merge import Request, merge
 
 log = logging.getLogger("spanscore.store")
 
-# A batch ends with the request that takes it past either limit. They bound memory, and how long others wait.
-BATCH_RECORDS = ROW_GROUP_SIZE
+# A batch ends with the request that takes it past either limit.
+BATCH_RECORDS = RECORDS_PER_TURN
 BATCH_BYTES = 24 * 2**20
 
 # Only what a request's content can cause. After any other error, such as a full disk, the request stays in the inbox.

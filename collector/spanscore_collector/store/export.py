@@ -19,6 +19,7 @@ from spanscore_collector.store.tables import identifier, literal, scalar, stream
 
 T = TypeVar("T")
 
+PARQUET_GROUP_ROWS = 8192
 REQUEST_BYTES = 4 * 2**20  # what a gRPC receiver takes by default
 
 # An internal table is exported under the name that people query, with the columns of this view.
@@ -31,7 +32,9 @@ def export_parquet(store: Store, folder: Path, selection: Selection = EVERYTHING
     written = {}
     with _new_folder(store, folder) as staged, store.read(drain=False) as con:
         database.limit_memory(con)
-        con.execute("SET preserve_insertion_order = false; SET partitioned_write_flush_threshold = 8192")
+        con.execute(
+            f"SET preserve_insertion_order = false; SET partitioned_write_flush_threshold = {PARQUET_GROUP_ROWS}"
+        )
         con.execute(f"CREATE TEMP TABLE chosen AS SELECT trace_id, session_id FROM traces WHERE {condition}", params)
         for table, columns in schema.table_columns(con).items():
             rows = "true" if selection == EVERYTHING else _of_chosen(columns)
@@ -99,7 +102,7 @@ def _of_chosen(columns: Sequence[str]) -> str:
 
 def _write_parquet(con: DuckDBPyConnection, table: str, columns: Sequence[str], rows: str, folder: Path) -> int:
     time = next((name for name in ("start_time", "time") if name in columns), None)
-    options = f"FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {database.ROW_GROUP_SIZE}"
+    options = f"FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {PARQUET_GROUP_ROWS}"
     if time:
         selected, target, options = f"*, {time}::DATE AS day", folder, f"{options}, PARTITION_BY (day)"
     else:

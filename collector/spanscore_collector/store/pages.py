@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from spanscore_collector.store.database import ROW_GROUP_SIZE
+from spanscore_collector.store.database import RECORDS_PER_TURN
 from spanscore_collector.store.spool import Spool
 from spanscore_collector.store.store import Store
 from spanscore_collector.store.tables import stream
@@ -18,7 +18,7 @@ def trace_pages(store: Store, condition: str, params: Sequence[object]) -> Itera
         for trace_id, count in chosen:
             page.append(trace_id)
             records += count
-            if records >= ROW_GROUP_SIZE:
+            if records >= RECORDS_PER_TURN:
                 yield page
                 page, records = [], 0
         if page:
