@@ -124,7 +124,7 @@ class Engine:
         for index, plan, case, about in questions:
             consultation = client.consult()
             try:
-                result = _checked(await cast(JudgedMetric, plan.metric).ask(case, consultation))
+                result = _checked(await cast(JudgedMetric, plan.metric).ask(case, consultation), case)
             except DryRun:
                 result = not_applicable("dry run: the judge was not asked", evidence_missing=True)
             except JudgeStopped as stop:
@@ -156,16 +156,18 @@ def _about(case: Case, content: str) -> dict[str, Any]:
 
 def _measure(metric: LocalMetric, case: Case) -> Result:
     try:
-        return _checked(metric.measure(case))
+        return _checked(metric.measure(case), case)
     except Exception as error:
         return _failure(error)
 
 
-def _checked(result: Result) -> Result:
+def _checked(result: Result, case: Case) -> Result:
     if not isinstance(result, Result):
         raise TypeError(f"a metric returns a Result, not {type(result).__name__}")
     if result.details or not result.reason.isascii():
         _encode((result.reason, result.details))  # what cannot be stored must fail here, alone, and not with its batch
+    if result.status == "scored" and not result.span_ids and case.root_span_id:
+        return structs.replace(result, span_ids=(case.root_span_id,))  # it is about the trace as a whole
     return result
 
 

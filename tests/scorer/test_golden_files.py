@@ -35,7 +35,8 @@ def read(name, content, encoding="utf-8"):
         ),
         (
             "g.json",
-            '{"goldens": [{"input": "%s", "expected_output": "Done", "expected_tools": ["lookup", "cancel"], "context": NaN}]}',
+            '{"goldens": [{"input": "%s", "expected_output": "Done", "expected_tools": ["lookup", "cancel"], '
+            '"context": NaN}]}',
             "utf-8",
         ),
         ("g.csv", 'input,expected_output,expected_tools\n"%s",Done,"lookup, cancel"\n', "utf-8"),
