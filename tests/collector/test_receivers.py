@@ -22,7 +22,7 @@ from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
 from spanscore.inbox import waiting
 from spanscore_collector.otlp.decode import decode_logs, decode_spans
 from spanscore_collector.otlp.limits import MAX_REQUEST_BYTES
-from spanscore_collector.receivers import http_receiver
+from spanscore_collector.receivers import backlog, http_receiver
 from spanscore_collector.records import Event, Link, Resource, Scope
 from support.otlp import as_json, as_protobuf, chat_span, log, span, span_id, trace_id
 from support.serving import JSON, PROTOBUF, receive, wait_until
@@ -311,6 +311,21 @@ def test_a_full_backlog_defers_senders_and_health_counts_everything(tmp_path):
         wait_until(lambda: collector.health()["status"] == "ok")
         assert collector.health()["waiting_spans"] == 0
         assert collector.post(as_protobuf([span(id=3)])).status_code == 200
+
+
+def test_a_reply_waits_for_a_store_that_is_at_work_but_not_for_a_stalled_one(collector, monkeypatch):
+    for name, value in [("PACE_BYTES", 1000), ("_LONGEST_HOLD_SECONDS", 600), ("_STALLED_AFTER_SECONDS", 600)]:
+        monkeypatch.setattr(backlog, name, value)
+    large = as_protobuf([span("x" * 1000)])
+    collector.post(large)
+    with ThreadPoolExecutor(1) as pool:
+        held = pool.submit(collector.post, large)
+        with pytest.raises(TimeoutError):
+            held.result(0.2)
+        waiting(collector.store.inbox)[0].unlink()
+        assert held.result().status_code == 200
+    monkeypatch.setattr(backlog, "_STALLED_AFTER_SECONDS", 0)
+    assert collector.post(large).status_code == 200
 
 
 def test_fuzzed_requests_never_give_500_and_whatever_is_accepted_is_stored(tmp_path):

@@ -9,7 +9,7 @@ from spanscore_collector.receivers.access import SESSION_SECONDS
 from support.otlp import as_protobuf, span
 from support.serving import receive
 
-PAGE = [Route("/page", lambda request: PlainTextResponse("private"), methods=["GET", "POST"])]
+PAGE = [Route("/{anything:path}", lambda request: PlainTextResponse("private"), methods=["GET", "POST"])]
 REQUEST = as_protobuf([span()])
 
 
@@ -75,6 +75,13 @@ def test_each_token_opens_only_its_own_door(guarded):
     pages = [guarded.client.get("/page", headers=headers) for headers in attempts]
     assert [page.status_code for page in pages] == [401, 401, 401, 401, 200]
     assert guarded.client.get("/healthz").status_code == 200
+
+
+@pytest.mark.parametrize(("method", "path"), [("GET", "/v1/traces"), ("POST", "/healthz"), ("GET", "/login/x")])
+def test_no_open_path_leads_to_a_readers_route(guarded, method, path):
+    assert guarded.client.request(method, path, headers=bearer("sending")).status_code == 401
+    browser = {"accept": "text/html", "host": "[not an address"}
+    assert guarded.client.request(method, path, headers=browser).status_code in (303, 401)
 
 
 def test_with_a_token_the_server_may_have_any_name(guarded):

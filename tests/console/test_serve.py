@@ -94,7 +94,7 @@ def test_every_acknowledged_span_survives_kill_9_exactly_once(db):
             except httpx.TransportError:
                 unanswered.append(number)
                 return
-            time.sleep(0.01)
+            time.sleep(0.03)
 
     for _ in range(KILL_ROUNDS):
         with ThreadPoolExecutor(2) as pool, serve(db, "--no-grpc") as collector:
@@ -224,7 +224,9 @@ def test_a_port_in_use_is_a_clear_error(cli, tmp_path, taken, free):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_a_file_that_is_not_a_store_is_refused_untouched(cli, db):
-    db.write_text("my notes")
-    assert str(db) in cli("serve", "--db", db, "--port", 0, "--grpc-port", 0, code=2).stderr
-    assert db.read_text() == "my notes"
+def test_a_database_from_a_newer_version_is_refused_untouched(cli, db):
+    with Store(db, create=True).write() as con:
+        con.execute("INSERT INTO spanscore_migrations VALUES (9999, 'future', now())")
+    before = db.read_bytes()
+    assert "newer spanscore" in cli("serve", "--db", db, "--port", 0, "--grpc-port", 0, code=2).stderr
+    assert db.read_bytes() == before

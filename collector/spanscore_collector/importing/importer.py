@@ -61,6 +61,7 @@ def import_paths(paths: Iterable[Path], *, db: str | Path | None = None, redact:
         report.spans += accepted[TRACES]
         report.logs += accepted[LOGS]
     loader.finish()
+    report.problems |= dict.fromkeys(loader.set_aside, "imported records that the database refused; they are kept here")
     return report
 
 
@@ -71,7 +72,7 @@ def _files(paths: Iterable[Path], *, exclude: Path) -> Iterator[tuple[Path, bool
             yield path, True
             continue
         for found in sorted(path.rglob("*")):
-            if not found.is_dir() and not found.resolve().is_relative_to(exclude):
+            if (found.is_symlink() or not found.is_dir()) and not found.resolve().is_relative_to(exclude):
                 yield found, False
 
 
@@ -79,6 +80,7 @@ class _Loader:
     """Joins small requests into one inbox file, and drains often enough that the inbox stays small."""
 
     def __init__(self, database: Path) -> None:
+        self.set_aside: list[Path] = []
         self._database = database
         self._store: Store | None = None
         self._pending = {TRACES: bytearray(), LOGS: bytearray()}
@@ -96,8 +98,7 @@ class _Loader:
         for signal, pending in self._pending.items():
             if pending:
                 self._write(signal)
-        if self._store:
-            self._store.drain()
+        self._drain()
 
     def _write(self, signal: Signal) -> None:
         self._store = self._store or Store(self._database, create=True)
@@ -107,5 +108,9 @@ class _Loader:
         write_request(self._store.inbox, body, signal=signal.name, imported=True)
         self._undrained_bytes += len(body)
         if self._undrained_bytes >= DRAIN_AFTER_BYTES:
-            self._store.drain()
-            self._undrained_bytes = 0
+            self._drain()
+
+    def _drain(self) -> None:
+        if self._store:
+            self.set_aside += [request for request in self._store.drain().rejected if ".imported." in request.name]
+        self._undrained_bytes = 0

@@ -13,10 +13,8 @@ from starlette.routing import BaseRoute, Route
 from spanscore_collector.receivers.access import Access
 from spanscore_collector.receivers.http_replies import refusal_reply
 from spanscore_collector.receivers.refusal import Refusal
-from spanscore_console.server.guard import LOGIN_PATH, Guard
+from spanscore_console.server.guard import Guard
 from spanscore_console.server.login import login_route
-
-HEALTH_PATH = "/healthz"
 
 
 def create_app(
@@ -29,15 +27,10 @@ def create_app(
     def report_health(request: Request) -> Response:
         return JSONResponse(health())
 
-    guard = Middleware(
-        Guard,
-        access=access,
-        public_paths={HEALTH_PATH, LOGIN_PATH},
-        sender_paths={route.path for route in sender_routes},
-    )
+    public = [Route("/healthz", report_health), login_route(access)]
     return Starlette(
-        routes=[*sender_routes, Route(HEALTH_PATH, report_health), login_route(access), *reader_routes],
-        middleware=[guard],
+        routes=[*sender_routes, *public, *reader_routes],
+        middleware=[Middleware(Guard, access=access, public=public, senders=sender_routes)],
         exception_handlers={404: _no_route, 405: _no_route, Exception: _internal_error},
     )
 

@@ -1,11 +1,12 @@
 """Middleware that treats every path as a reader's unless told otherwise, so a new route is private from the start."""
 
-from collections.abc import Set
+from collections.abc import Sequence
 from urllib.parse import quote
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
+from starlette.routing import Match, Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from spanscore_collector.receivers.access import Access, check_host, check_origin
@@ -25,16 +26,16 @@ _PROTECTIVE_HEADERS = {
 
 
 class Guard:
-    """`public_paths` need no token. `sender_paths` are passed on, because the receiver checks and counts them."""
+    """`public` routes need no token. Those of `senders` are passed on, because the receiver checks and counts them."""
 
-    def __init__(self, app: ASGIApp, *, access: Access, public_paths: Set[str], sender_paths: Set[str]) -> None:
+    def __init__(self, app: ASGIApp, *, access: Access, public: Sequence[Route], senders: Sequence[Route]) -> None:
         self._app = app
         self._access = access
-        self._public_paths = public_paths
-        self._sender_paths = sender_paths
+        self._public = public
+        self._senders = senders
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan" or scope["path"] in self._sender_paths:
+        if scope["type"] == "lifespan" or _is_for(self._senders, scope):
             await self._app(scope, receive, send)
             return
 
@@ -57,7 +58,7 @@ class Guard:
                 raise Refusal(403, "another site may link to these pages, but not load them")
             if not self._access.has_tokens:
                 check_host(headers.get("host", ""))
-            if request.scope["path"] not in self._public_paths:
+            if not _is_for(self._public, request.scope):
                 self._access.check_reader(headers.get("authorization", ""), request.cookies.get(SESSION_COOKIE, ""))
         except Refusal as refusal:
             if refusal.status == 401 and request.method == "GET" and "text/html" in headers.get("accept", ""):
@@ -65,6 +66,11 @@ class Guard:
                 return RedirectResponse(f"{LOGIN_PATH}?next={quote(wanted, safe='')}", 303)
             return refusal_reply(request, refusal)
         return None
+
+
+def _is_for(routes: Sequence[Route], scope: Scope) -> bool:
+    """By method too: under another method, the same path could reach a reader's catch-all route."""
+    return any(route.matches(scope)[0] is Match.FULL for route in routes)
 
 
 def _is_navigation(request: Request) -> bool:
