@@ -23,8 +23,10 @@ def peer_python(peer: str) -> Path:
 
 def run_harness(python: Path | str, script: str, *args: object) -> dict[str, Any]:
     """Runs one of the harness's scripts and returns the figures that it prints."""
-    output = subprocess.check_output([python, HARNESS / script, *map(str, args)], text=True)
-    figures: dict[str, Any] = json.loads(output.splitlines()[-1])
+    done = subprocess.run([python, HARNESS / script, *map(str, args)], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{script} failed:\n{done.stderr[-4000:]}")
+    figures: dict[str, Any] = json.loads(done.stdout.splitlines()[-1])
     return figures
 
 

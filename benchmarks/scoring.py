@@ -95,17 +95,8 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="an empty folder in which to leave the database")
     options = parser.parse_args()
     ragas = run_harness(peer_python("ragas"), "score_tools.py", "ragas")["cases_per_s"]
-    score = [
-        "score",
-        "--metric",
-        "tool_correctness",
-        "--metric",
-        "loop_detection",
-        "--goldens",
-        "goldens.jsonl",
-        "--format",
-        "jsonl",
-    ]
+    metrics = ["--metric", "tool_correctness", "--metric", "loop_detection"]
+    score = ["score", *metrics, "--goldens", "goldens.jsonl", "--format", "jsonl"]
     with tempfile.TemporaryDirectory() as temporary:
         folder = options.keep or Path(temporary)
         prepare(folder, options.traces)
