@@ -22,6 +22,11 @@ def stage_name(stage: Stage | None) -> str:
     return stage.replace("_", " ") if stage else "no one stage"
 
 
+def percent(share: float) -> str:
+    """Only none reads as 0% and only all as 100%."""
+    return f"{min(max(share, 0.001), 0.999) if 0 < share < 1 else share:.1%}"
+
+
 def print_summary(summary: Summary, out: TextIO | None = None) -> None:
     out = out or sys.stdout
     rows = [[metric, method, *_cells(tally)] for (metric, method), tally in summary.metrics.items()]
@@ -39,7 +44,7 @@ def print_summary(summary: Summary, out: TextIO | None = None) -> None:
 def _cells(tally: Tally) -> list[object]:
     rate, interval = tally.pass_rate, tally.interval
     return [
-        "-" if rate is None else f"{rate:.1%}",
-        "-" if interval is None else f"{interval[0]:.1%} to {interval[1]:.1%}",
+        "-" if rate is None else percent(rate),
+        "-" if interval is None else " to ".join(map(percent, interval)),
         *(tally.counts[outcome] for outcome in OUTCOME_STYLES),
     ]
