@@ -47,6 +47,10 @@ def cost_per_call(folder: Path, repeats: int) -> None:
 def burst(folder: Path) -> None:
     database = folder / "burst.duckdb"
     embedded = measure("spanscore.embedded", "flood", database)
+    before = os.times()
+    subprocess.run([sys.executable, "-m", "spanscore_collector.store", database], check=True)
+    drain_seconds = sum(os.times()[2:4]) - sum(before[2:4])
+    report("CPU per span in the drain, a process of its own", drain_seconds * 1e6 / embedded["calls"], "us")
     report("burst of 20,000, lost: embedded", embedded["calls"] - stored_spans(database), "spans", at_most=0)
     for peer, label, target in [("spanscore", "OTLP exporter", 0), ("traceloop", "traceloop", None)]:
         figures = measure(peer, "flood", database)
@@ -62,7 +66,12 @@ def imports(repeats: int) -> None:
     stock = import_ms(STOCK_IMPORT, repeats)
     report("import of the SDK and its exporter", stock, "ms")
     report("import spanscore", import_ms("import spanscore", repeats), "ms", at_most=round(stock))
-    report("  and all that it loads on first use", import_ms("from spanscore import *", repeats), "ms")
+    report(
+        "  and all that it loads on first use",
+        import_ms("from spanscore import *", repeats),
+        "ms",
+        at_most=round(stock),
+    )
 
 
 if __name__ == "__main__":
@@ -72,4 +81,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         cost_per_call(Path(scratch), repeats)
         burst(Path(scratch))
-    imports(repeats + 2)
+        # Compiled once, as an installed package is.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = scratch
+        imports(repeats + 2)

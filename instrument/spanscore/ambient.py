@@ -5,12 +5,15 @@ from contextlib import contextmanager
 from itertools import count
 from typing import Any
 
+import opentelemetry.context
 from opentelemetry.context import Context, attach, create_key, get_current
 
 ATTRIBUTES = create_key("spanscore-attributes")
 """Attributes for every span that starts in the context: the session, the user and metadata."""
 RECORDING = create_key("spanscore-recording")
 """The `Recording` that gathers the traces which start in the context."""
+SUPPRESSED: str = getattr(opentelemetry.context, "_SUPPRESS_INSTRUMENTATION_KEY", "suppress_instrumentation")
+"""The key under which instrumentors tell each other to record nothing."""
 
 _block_numbers = count()
 

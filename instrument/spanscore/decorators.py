@@ -6,7 +6,6 @@ from functools import partial, wraps
 from types import CoroutineType
 from typing import Any, TypeVar, overload
 
-import wrapt
 from opentelemetry.context import attach, detach
 
 from spanscore import conventions, guard, runtime
@@ -79,11 +78,15 @@ retriever = Decorator("retriever")
 step = Decorator("step")
 
 
-class _GeneratorFunction(wrapt.FunctionWrapper):  # type: ignore[type-arg]
+def _generator_function(function: Callable[..., Any], call: Callable[..., Any]) -> Callable[..., Any]:
     """Passes for a generator function, yet runs at the call, when the arguments and the parent span are at hand."""
+    import wrapt  # here, since it loads asyncio
 
-    def __reduce_ex__(self, protocol: Any) -> str:
-        return str(self.__qualname__)  # pickled by name, as a function is
+    class GeneratorFunction(wrapt.FunctionWrapper):  # type: ignore[type-arg]
+        def __reduce_ex__(self, protocol: Any) -> str:
+            return str(self.__qualname__)  # pickled by name, as a function is
+
+    return GeneratorFunction(function, call)
 
 
 class _Traced:
@@ -109,9 +112,9 @@ class _Traced:
         function = self._function
         bodies = (function, type(function).__call__)  # the second is for an object that is called
         if any(map(inspect.isasyncgenfunction, bodies)):
-            return _GeneratorFunction(function, partial(self._call_generator, follow_async))
+            return _generator_function(function, partial(self._call_generator, follow_async))
         if any(map(inspect.isgeneratorfunction, bodies)):
-            return _GeneratorFunction(function, partial(self._call_generator, follow))
+            return _generator_function(function, partial(self._call_generator, follow))
         wrapper = self._coroutine_wrapper() if any(map(inspect.iscoroutinefunction, bodies)) else self._plain_wrapper()
         return wraps(function)(wrapper)
 

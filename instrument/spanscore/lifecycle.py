@@ -10,10 +10,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Literal
 
-from spanscore import conventions, generators, guard, propagation, providers, runtime, settings
+from spanscore import conventions, generators, guard, providers, runtime, settings
 from spanscore.errors import SpanscoreError
-from spanscore.export.embedded import InboxDestination
-from spanscore.export.otlp import GrpcDestination, HttpDestination
 from spanscore.export.outbox import Destination, Outbox, Stats
 from spanscore.hooks import wrap
 from spanscore.redaction import RedactionRule, Redactor
@@ -64,6 +62,7 @@ def init(
         redactor=redactor,
         capture_content=settings.capture_content(capture_content),
         service={name: str(value) for name, value in service.items() if value},
+        database=target if isinstance(target, Path) else None,
     )
     with _lock:
         shutdown()
@@ -131,11 +130,17 @@ def borrowed() -> Iterator[None]:
 
 def _connector(target: Path | settings.Endpoint, inbox_cap: int) -> Callable[[], Destination]:
     if isinstance(target, Path):
+        from spanscore.export.embedded import InboxDestination
+
         return partial(InboxDestination, target, inbox_cap)
-    return partial(GrpcDestination if target.protocol == "grpc" else HttpDestination, target.url)
+    from spanscore.export.otlp import OtlpDestination
+
+    return partial(OtlpDestination, target)
 
 
 def _activate(started: runtime.Runtime) -> None:
+    from spanscore import propagation  # it loads multiprocessing's pools, which only a running tracer needs
+
     runtime.active = started
     providers.join(_undo)
     propagation.install(_undo)

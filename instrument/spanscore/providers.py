@@ -6,6 +6,7 @@ leaving it would lose other instrumentors' spans. So a stand-in holds the place 
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from operator import methodcaller
 from typing import Any
 from weakref import WeakSet
 
@@ -16,33 +17,36 @@ from spanscore import guard, runtime
 from spanscore.hooks import wrap
 
 _joined: WeakSet[TracerProvider] = WeakSet()
+_NO_PROVIDER = trace.NoOpTracerProvider()
 
 
-class _FollowingTracer(trace.ProxyTracer):
+class _FollowingTracer(trace.Tracer):
     """Instrumentors keep their tracer for good, so this one follows each change of provider."""
 
-    _source: trace.TracerProvider | None = None
+    def __init__(self, get_tracer: Callable[[trace.TracerProvider], trace.Tracer]) -> None:
+        self._get_tracer = get_tracer
+        self._latest: tuple[trace.TracerProvider, trace.Tracer] | None = None
 
-    @property
-    def _tracer(self) -> trace.Tracer:
+    def start_span(self, *args: Any, **kwargs: Any) -> trace.Span:
+        return self._current().start_span(*args, **kwargs)
+
+    # The API's own version calls `start_span` on each entry, which matters when it decorates a function.
+    start_as_current_span: Any = trace.NoOpTracer.start_as_current_span
+
+    def _current(self) -> trace.Tracer:
         provider = trace.get_tracer_provider()
         if isinstance(provider, trace.ProxyTracerProvider):
-            if runtime.active is None:
-                return self._noop_tracer
-            provider = runtime.active.own_provider
-        if self._real_tracer is None or provider is not self._source:
-            self._real_tracer = provider.get_tracer(
-                self._instrumenting_module_name, self._instrumenting_library_version, self._schema_url, self._attributes
-            )
-            self._source = provider
-        return self._real_tracer
+            provider = runtime.active.own_provider if runtime.active else _NO_PROVIDER
+        if self._latest is None or self._latest[0] is not provider:
+            self._latest = (provider, self._get_tracer(provider))
+        return self._latest[1]
 
 
 class _StandIn(trace.ProxyTracerProvider):
     """A proxy provider, because that is how libraries tell that they may still set their own."""
 
     def get_tracer(self, *args: Any, **kwargs: Any) -> trace.Tracer:
-        return _FollowingTracer(*args, **kwargs)
+        return _FollowingTracer(methodcaller("get_tracer", *args, **kwargs))
 
     def add_span_processor(self, processor: SpanProcessor) -> None:
         if runtime.active:
@@ -54,12 +58,19 @@ class _StandIn(trace.ProxyTracerProvider):
 
 
 def join(undo: ExitStack) -> None:
-    if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
+    if not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
+        _adopt()
+    elif hasattr(trace, "_TRACER_PROVIDER") and hasattr(trace, "_set_tracer_provider"):
         trace._TRACER_PROVIDER = _StandIn()
         undo.callback(_withdraw)
         wrap(undo, trace, "_set_tracer_provider", _set_and_adopt)
     else:
-        _adopt()
+        wrap(undo, trace, "set_tracer_provider", _set_and_adopt)
+        guard.warn_once(
+            "provider",
+            "With this release of OpenTelemetry, spanscore records other instrumentors' spans only if the "
+            "application sets a TracerProvider.",
+        )
 
 
 def _withdraw() -> None:

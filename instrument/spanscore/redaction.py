@@ -63,7 +63,7 @@ class Redactor:
             secret = secret and not (data.get("type") in ("string", "integer") and "value" not in data)
             return {
                 self._by_patterns(key) if isinstance(key, str) else key: self._walk(
-                    item, depth + 1, secret=secret or (isinstance(key, str) and is_secret_name(key))
+                    item, depth + 1, secret=secret or _holds_secret(data, key)
                 )
                 for key, item in data.items()
             }
@@ -133,6 +133,12 @@ class Redactor:
         else:
             digits = 4
         return f"[{label}:{hmac.digest(self._key, _utf8(value), 'sha256').hex()[:digits]}]"
+
+
+def _holds_secret(record: dict[Any, Any], key: object) -> bool:
+    """Form fields and variables come as {"name": "password", "value": ...}."""
+    name = record.get("name", record.get("key")) if key == "value" else key
+    return isinstance(name, str) and is_secret_name(name)
 
 
 def _utf8(text: str) -> bytes:

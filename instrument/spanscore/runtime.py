@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from opentelemetry.context import Context, get_current
@@ -39,7 +40,10 @@ class Runtime:
         redactor: Redactor,
         capture_content: bool,
         service: Mapping[str, str],
+        database: Path | None = None,
     ) -> None:
+        self.database = database
+        """Where the spans go, unless that is an endpoint or nowhere."""
         self.outbox = outbox
         self.sampler = sampler
         self.redactor = redactor
@@ -68,7 +72,8 @@ class Runtime:
         self.is_shared = True
         self.provider = provider
         self.tracer = provider.get_tracer(conventions.SCOPE)
-        self.max_chars = min(self.max_chars, provider._span_limits.max_span_attribute_length or self.max_chars)
+        limit = getattr(getattr(provider, "_span_limits", None), "max_span_attribute_length", None)
+        self.max_chars = min(self.max_chars, limit or self.max_chars)
 
     def finish(self, span: ReadableSpan, attributes: Mapping[str, Any], *, is_own: bool) -> None:
         context = span.context
@@ -85,7 +90,8 @@ class Runtime:
                 return
         self.outbox.put(self._encode(span, attributes, state))
         # Leaving `with Pool()` kills the workers, so there a job is not done until its spans are sent.
-        is_outermost = span.parent is None or span.parent.is_remote
+        parent = span.parent
+        is_outermost = parent is None or parent.is_remote
         if is_outermost and "PoolWorker" in multiprocessing.current_process().name and not self.outbox.is_failing:
             self.outbox.wait(_POOL_WORKER_WAIT_SECONDS)
 
@@ -141,9 +147,8 @@ class Processor(SpanProcessor):
         if runtime is None:
             return
         try:
-            # Copying reaches the dict inside, which is several times quicker to read than the SDK's view of it.
-            attributes = span.attributes.copy() | ours  # type: ignore[attr-defined]
-            runtime.finish(span, attributes, is_own=self._is_own)
+            attributes = _copy(span.attributes)
+            runtime.finish(span, attributes | ours if attributes else ours, is_own=self._is_own)
         except Exception as error:
             guard.report("encoding a span", error)
             if runtime.outbox:
@@ -151,6 +156,14 @@ class Processor(SpanProcessor):
 
     def force_flush(self, timeout_millis: int = 30000) -> bool:
         return active.outbox.flush(timeout_millis / 1000) if active and active.outbox else True
+
+
+def _copy(attributes: Any) -> dict[str, Any]:
+    try:
+        copied: dict[str, Any] = attributes.copy()  # several times quicker than reading the SDK's view item by item
+    except AttributeError:
+        return dict(attributes)
+    return copied
 
 
 def _span_limits() -> SpanLimits:

@@ -24,7 +24,7 @@ _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
 
 # A key's prefix, the characters after it, and the least number of those.
 _KEY_FORMATS = [
-    ("sk-", r"[\w-]", 16),  # OpenAI, Anthropic and their many imitators
+    ("sk-", r"[\w-]", 14),  # OpenAI, Anthropic and their many imitators
     ("[sr]k_(?:live|test)_|whsec_", r"\w", 12),  # Stripe
     ("gh[pousr]_|github_pat_|gsk_", r"\w", 20),  # GitHub, Groq
     ("hf_|npm_|r8_|xai-|pplx-", "[A-Za-z0-9]", 30),
@@ -38,7 +38,8 @@ _KEY_FORMATS = [
 _SECRET_WORDS = (
     "pass(?:word|wd|phrase|code)s?|pwd|secrets?|credentials?|authorization|cookies?|cv[vc]|token"
     "|(?:api|access|secret|private|signing|encryption|master|account|subscription|license)[ _.-]?keys?"
-    "|password[_-]?(?:hash|confirm|confirmation|[12])"
+    "|password[_-]?(?:hash|confirm|confirmation|[12])|(?:db|user|admin|smtp)[_-]?pass|secret[_-]?(?:value|string)"
+    "|auth[_-]?header"
 )
 # Tokens that page through results or belong to a tokenizer are data, and metrics need them.
 _PLAIN_TOKEN = re.compile(
@@ -63,8 +64,13 @@ def _ends_like_secret(name: str) -> bool:
 
 
 def _looks_random(text: str) -> bool:
-    """Tells a key from a word or a slug, such as `sk-learn-compatible-estimators`."""
-    return len(text) >= 32 or any(char.isdigit() for char in text) or any(char.isupper() for char in text[1:])
+    """Tells a key from a word."""
+    return (
+        len(text) >= 16
+        or "_" in text
+        or any(char.isdigit() for char in text)
+        or any(char.isupper() for char in text[1:])
+    )
 
 
 def _random_value(match: re.Match[str]) -> str | None:
@@ -105,8 +111,10 @@ def _ascii(pattern: str) -> re.Pattern[str]:
 _KEYS = "|".join(f"(?:{prefix}){chars}{{{least},}}" for prefix, chars, least in _KEY_FORMATS)
 _KEY_HINTS = "|".join(f"(?:{prefix}){chars}{{8}}" for prefix, chars, _ in _KEY_FORMATS)
 
-_NAME_HINT = rf"""(?i:{_SECRET_WORDS})(?:\\*["'])?(?:\s*[:=]|\x12)|["\x03\x04](?i:auth|pin|pass)[\\"\x12]"""
-"""A secret name as a JSON key, in an assignment, or as a protobuf key, which the byte 0x12 follows."""
+_NAME_HINT = (
+    rf"""(?i:{_SECRET_WORDS})(?:\\*["'])?(?:\s*[:=]|\x12|,\s*\\*"value)|["\x03\x04](?i:auth|pin|pass)[\\"\x12]"""
+)
+"""A secret name as a JSON key, before "value", in an assignment, or as a protobuf key, which 0x12 follows."""
 
 SECRETS = (
     Rule(
@@ -116,7 +124,7 @@ SECRETS = (
         ),
         "PRIVATE KEY",
     ),
-    Rule("secret", _ascii(rf"{_START}(?P<value>{_KEYS})"), _KEY_HINTS, _random_value),
+    Rule("secret", _ascii(rf"{_START}(?!sk-learn)(?:{_KEYS})"), _KEY_HINTS),
     Rule("secret", _ascii(rf"{_START}(?<![_-])eyJ[\w-]{{8,}}+\.[\w-]{{4,}}+\.[\w-]*"), r"eyJ[\w-]{8}"),
     Rule(
         "secret",
@@ -134,6 +142,7 @@ SECRETS = (
         _ascii(r"""(?i:password|passcode) is:? ["']?(?=[^\s\d]{0,64}\d)(?P<value>[^\s"'\\]{3,128}[^\s"'\\.,])"""),
         r"(?i:password|passcode) is:? \S*\d",
     ),
+    Rule("secret", _ascii(r"""(?i:cookie): *(?P<value>[\w.-]{1,64}=[^\r\n"'\\]{1,4096})"""), _NAME_HINT),
     Rule("secret", _ascii(r"""://[^\s:/@"']{0,128}:(?P<value>[^\s/"]{1,256})@"""), r"://[^\s:/@]*:[^\s/]+@"),
     Rule(
         "secret",

@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from opentelemetry import trace
-from opentelemetry.context import _SUPPRESS_INSTRUMENTATION_KEY, Context, get_current
-from opentelemetry.trace import SpanKind, StatusCode
+from opentelemetry.context import Context, get_current
+from opentelemetry.trace import SpanKind, StatusCode, TraceFlags
 
 from spanscore import ambient, capture, conventions, guard, runtime
 
@@ -129,11 +129,11 @@ def start_span(
         return None
     try:
         context = get_current() if parent is None else parent
-        if context.get(_SUPPRESS_INSTRUMENTATION_KEY):
+        if context.get(ambient.SUPPRESSED):
             return None
-        if owner.tracer is owner.own_tracer:
+        if owner.tracer is owner.own_tracer and context:
             above = trace.get_current_span(context).get_span_context()
-            if above.is_valid and not above.trace_flags.sampled and ambient.RECORDING not in context:
+            if not above.trace_flags & TraceFlags.SAMPLED and above.is_valid and ambient.RECORDING not in context:
                 return None
         # Another provider's sampler and processors may look at the attributes. Ours do not, and one call is cheaper.
         otel = owner.tracer.start_span(name, context, kind, attributes if owner.is_shared else None, None, start_time)

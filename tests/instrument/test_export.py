@@ -18,6 +18,7 @@ import spanscore
 from spanscore import inbox
 from spanscore.errors import SpanscoreError
 from spanscore.export import embedded, outbox
+from spanscore.export.decoding import readable_spans
 from spanscore.paths import inbox_path
 from spanscore_collector.store import Store
 from support.tracing import read_spans
@@ -66,7 +67,7 @@ def stored_spans(db):
     return Store(db).query("SELECT count(*) FROM spans")[0][0].as_py()
 
 
-def test_our_encoding_equals_the_stock_one(tracing):
+def test_our_encoding_and_decoding_agree_with_the_stock_encoder(tracing):
     stock = InMemorySpanExporter()
     trace.get_tracer_provider().add_span_processor(SimpleSpanProcessor(stock))
     attributes = {"s": "é", "i": -1, "f": 0.5, "b": False, "y": b"\xff", "l": [1, 2], "m": {"a": ["x"]}, "e": ""}
@@ -76,6 +77,8 @@ def test_our_encoding_equals_the_stock_one(tracing):
         span.set_status(trace.StatusCode.ERROR, "why")
         work()
     expected = read_spans(encode_spans(stock.get_finished_spans()).SerializeToString())
+    decoded = [span for request in tracing.requests() for span in readable_spans(request)]
+    assert read_spans(encode_spans(decoded).SerializeToString()) == expected
     for span in expected:
         span.raw.flags |= 3  # sampled, and a random trace id: the stock encoder leaves both out
         if not span.raw.status.code:
@@ -175,6 +178,16 @@ def test_an_endpoint_may_be_given_with_or_without_its_path(collector, path):
     work()
     assert spanscore.flush()
     assert collector.posts[0][0] == "/v1/traces"
+
+
+def test_an_exporter_with_only_its_public_methods_still_gets_the_spans(tracing, monkeypatch):
+    exporter = InMemorySpanExporter()
+    module = "opentelemetry.exporter.otlp.proto.http.trace_exporter"
+    monkeypatch.setattr(f"{module}.OTLPSpanExporter", lambda endpoint: exporter)
+    spanscore.init(endpoint="http://127.0.0.1:1")
+    work()
+    assert spanscore.flush()
+    assert [span.name for span in exporter.get_finished_spans()] == ["execute_tool work"]
 
 
 def test_grpc_export(tracing):

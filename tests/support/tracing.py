@@ -8,7 +8,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 import spanscore
 from spanscore import guard, inbox
-from spanscore.export.encoding import read_value
+from spanscore.export.encoding import read_attributes
 from spanscore.paths import inbox_path
 
 
@@ -55,7 +55,7 @@ def read_spans(*requests):
 
 
 def _attributes(message):
-    return {pair.key: read_value(pair.value) for pair in message.attributes}
+    return read_attributes(message.attributes)
 
 
 class Tracing:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span, SpanFlags
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
@@ -64,7 +64,8 @@ def encode_span(span: ReadableSpan, attributes: Mapping[str, Any], trace_state: 
     if status.status_code is not StatusCode.UNSET:
         message.status.code = status.status_code.value
         message.status.message = well_formed(status.description or "")
-    if span._events or span._links:  # the public properties lock and copy, even when there is nothing
+    # The public properties lock and copy, even when there is nothing.
+    if getattr(span, "_events", True) or getattr(span, "_links", True):
         _fill_events_and_links(message, span)
     return holder
 
@@ -119,12 +120,16 @@ def fill_value(target: AnyValue, value: Any) -> None:
         target.string_value = well_formed(str(value))
 
 
+def read_attributes(pairs: Iterable[KeyValue]) -> dict[str, Any]:
+    return {pair.key: read_value(pair.value) for pair in pairs}
+
+
 def read_value(value: AnyValue) -> Any:
     field = value.WhichOneof("value")
     if field == "array_value":
         return [read_value(item) for item in value.array_value.values]
     if field == "kvlist_value":
-        return {pair.key: read_value(pair.value) for pair in value.kvlist_value.values}
+        return read_attributes(value.kvlist_value.values)
     return getattr(value, field) if field else None
 
 

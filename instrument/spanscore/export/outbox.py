@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from typing import Protocol
 
-from opentelemetry.context import _SUPPRESS_INSTRUMENTATION_KEY, Context, attach
+from opentelemetry.context import Context, attach
 
-from spanscore import guard, settings
+from spanscore import ambient, guard, settings
 from spanscore.export.encoding import Encoded
 from spanscore.export.scrubbing import masked_request
 from spanscore.redaction import Redactor
@@ -137,7 +137,7 @@ class Outbox:
                     self._has_no_thread = True
 
     def _run(self) -> None:
-        attach(Context({_SUPPRESS_INSTRUMENTATION_KEY: True}))  # or an HTTP instrumentor would trace the export
+        attach(Context({ambient.SUPPRESSED: True}))  # or an HTTP instrumentor would trace the export
         while not self._closed:
             done = None
             with suppress(Empty):
