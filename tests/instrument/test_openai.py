@@ -6,10 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spanscore.integrations.events import EventSplitter
+from spanscore.integrations.events import cut_after_events, take_events
 from support import provider as wire
-from support.model_apis import CHAT, QUESTION, RESPONSES, attributes_of, provider, reply_text  # noqa: F401
-from support.tracing import tracing  # noqa: F401
+from support.model_apis import CHAT, QUESTION, RESPONSES, attributes_of, reply_text
 from support.provider import chat_chunk, streamed, whole
 
 SCHEMA = {"type": "object", "properties": {"order_id": {"type": "string"}}}
@@ -216,6 +215,7 @@ def test_embeddings_record_tokens_and_no_vectors(provider, tracing):
     assert len(str(dict(span.attributes))) < 1000
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_text_completions_are_recorded(provider, tracing):
     chunks = [{"id": "c", "choices": [{"index": 0, "text": piece}]} for piece in ("Hel", "lo")]
     provider.answer(whole({"choices": [{"text": "Hello", "finish_reason": "stop"}]}), streamed([*chunks, "[DONE]"]))
@@ -247,8 +247,11 @@ def test_other_endpoints_are_not_traced(provider, tracing):
 def test_events_are_found_wherever_the_network_cuts_them(payloads, newline, cuts):
     data = "".join(f"event: x{newline}data: {payload}{newline * 2}" for payload in payloads).encode()
     edges = sorted({0, len(data), *cuts})
-    splitter = EventSplitter()
-    pieces = [piece for start, end in pairwise(edges) for piece in splitter.split(data[start:end])]
+    pieces = [piece for start, end in pairwise(edges) for piece in cut_after_events(data[start:end])]
+    assert b"".join(pieces) == data
 
-    assert b"".join(piece for piece, _ in pieces) == data
-    assert [event.decode() for _, event in pieces if event] == payloads
+    buffer, found = bytearray(), []
+    for piece in pieces:
+        buffer += piece
+        found += take_events(buffer)
+    assert ([event.decode() for event in found], buffer) == (payloads, b"")

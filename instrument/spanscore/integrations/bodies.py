@@ -6,11 +6,12 @@ app with the SDK's own objects, so their types and attributes cannot differ from
 
 import os
 import weakref
-from collections.abc import AsyncIterator, Callable, Container, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Container, Iterator, Sequence
 from contextlib import aclosing
 from typing import Any
 
 from spanscore.guard import guarded
+from spanscore.integrations.events import cut_after_events
 from spanscore.integrations.model_call import ModelCall
 
 
@@ -38,17 +39,18 @@ class _Body:
         self.left = False
         self._loop = weakref.ref(loop, lambda _: setattr(self, "left", True))
 
-    def _pieces(self, chunk: bytes, *, sized: bool) -> Iterable[bytes]:
+    def _pieces(self, chunk: bytes, sized: bool) -> Sequence[bytes]:
         self._reading = self.left = False
         # One event at a time, so that the span holds what the app was given and not what had merely arrived.
-        pieces = self.call.read(chunk)
-        return [b"".join(pieces)] if sized else pieces
+        return cut_after_events(chunk) if self.call.is_stream and not sized else (chunk,)
 
     def follow(self, chunks: Iterator[bytes], *, sized: bool) -> Iterator[bytes]:
         try:
             self._reading = True
             for chunk in chunks:
-                yield from self._pieces(chunk, sized=sized)
+                for piece in self._pieces(chunk, sized):
+                    self.call.record_body(piece)
+                    yield piece
                 self._reading = True
         except GeneratorExit:
             self.end(idle=True)
@@ -63,7 +65,8 @@ class _Body:
             async with aclosing(chunks):
                 self._reading = True
                 async for chunk in chunks:
-                    for piece in self._pieces(chunk, sized=sized):
+                    for piece in self._pieces(chunk, sized):
+                        self.call.record_body(piece)
                         yield piece
                     self._reading = True
         except GeneratorExit:

@@ -1,28 +1,28 @@
-"""Splits server-sent events as they pass, without holding any of them back."""
+"""Server-sent events, read from bytes that are on their way to someone else."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-_BLANK_LINE = re.compile(rb"\n\n|\r\n\r\n|\r\r")
-_LONGEST_STRADDLE = 3
+_BLANK_LINES = (b"\n\n", b"\r\n\r\n", b"\r\r")
 
 
-class EventSplitter:
-    def __init__(self) -> None:
-        self._unfinished = bytearray()
+def cut_after_events(chunk: bytes) -> Sequence[bytes]:
+    """The same bytes, in pieces that each end at most one event."""
+    if chunk.find(b"\n\n") == len(chunk) - 2:
+        return (chunk,)
+    blank_line = b"\r\n\r\n" if b"\r" in chunk else b"\n\n"
+    *events, rest = chunk.split(blank_line)
+    return [event + blank_line for event in events] + ([rest] if rest else [])
 
-    def split(self, chunk: bytes) -> Iterator[tuple[bytes, bytes | None]]:
-        """Cuts a chunk after each event. Yields each piece with the data of the event that it ends, if any."""
-        tail = self._unfinished[-_LONGEST_STRADDLE:]
-        start = 0
-        for blank_line in _BLANK_LINE.finditer(tail + chunk if tail else chunk):
-            end = blank_line.end() - len(tail)
-            piece = event = chunk[start:end]
-            start = end
-            if self._unfinished:
-                event = bytes(self._unfinished + piece)
-                self._unfinished.clear()
-            yield piece, b"\n".join([line[5:] for line in event.splitlines() if line.startswith(b"data:")]).strip()
-        if rest := chunk[start:]:
-            self._unfinished += rest
-            yield rest, None
+
+def take_events(buffer: bytearray) -> Iterator[bytes]:
+    """Removes the whole events from a buffer, and yields the data of each."""
+    end = max((at + len(blank) for blank in _BLANK_LINES if (at := buffer.rfind(blank)) >= 0), default=0)
+    lines = bytes(buffer[:end]).splitlines()
+    del buffer[:end]
+    data: list[bytes] = []
+    for line in lines:
+        if line.startswith(b"data:"):
+            data.append(line[5:].strip())
+        elif data and not line:
+            yield b"\n".join(data)
+            data.clear()

@@ -27,6 +27,16 @@ def _read_block(block: Json) -> Json:
     return block
 
 
+def _merged(shown: object, structured: object) -> object:
+    """Servers usually send one result in both forms. Both are kept only if they differ."""
+    if structured is None or structured == {"result": shown}:
+        return shown
+    if not shown:
+        return structured
+    data = parts.decoded(shown)
+    return data if structured in (data, {"result": data}) else {"content": shown, "structuredContent": structured}
+
+
 def _finish(current: Running, result: Any) -> None:
     # The protocol's names hold in every version of the SDK, and its Python names do not.
     reply = result.model_dump(by_alias=True, exclude_none=True)
@@ -34,12 +44,10 @@ def _finish(current: Running, result: Any) -> None:
     shown, structured = parts.flattened(content), reply.get("structuredContent")
     if reply.get("isError"):
         current.fail("tool_error", str(shown or structured or ""))
-    elif structured is None or structured == {"result": shown} or parts.holds_blob(content):
-        current.span.set_json(conventions.TOOL_RESULT, shown)
-        if parts.holds_blob(content):
-            current.span.mark_cut(conventions.TOOL_RESULT)
-    else:
-        current.span.set_json(conventions.TOOL_RESULT, structured)
+        return
+    current.span.set_json(conventions.TOOL_RESULT, _merged(shown, structured))
+    if parts.holds_blob(content):
+        current.span.mark_cut(conventions.TOOL_RESULT)
 
 
 _CALL = Operation(_begin, _finish)

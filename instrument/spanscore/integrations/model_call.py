@@ -4,20 +4,22 @@ The bytes are the one form that every way of calling an SDK shares, and reading 
 """
 
 import json
-from collections.abc import Iterator
 from time import time_ns
 from typing import Any
 
 import msgspec
 
 from spanscore import ambient, conventions, guard
-from spanscore.integrations.apis import Api, Json, parts, request_settings
-from spanscore.integrations.events import EventSplitter
+from spanscore.integrations.apis import Api, Assembler, Json, parts, request_settings
+from spanscore.integrations.events import take_events
 from spanscore.integrations.history import latest_messages
 from spanscore.spans import Span
 
 INCOMPLETE = "spanscore.incomplete"
 """True when the app or the server stopped before the end of the reply."""
+
+_BATCH_BYTES = 32_768
+"""Events are read in batches, which costs half as much as reading each between two steps of the SDK's own work."""
 
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 
@@ -38,12 +40,13 @@ def _decode(data: bytes) -> Json:
 class ModelCall:
     def __init__(self, span: Span, api: Api, *, stream: bool, start_time: int) -> None:
         self.span = span
+        self.is_stream = stream
         self._api = api
         self._start_time = self._last_active = start_time
         self._assembler = api.assembler() if stream and api.assembler else None
-        self._splitter = EventSplitter()
-        self._chunks: list[bytes] = []
-        self._has_events = self._is_done = False
+        self._unread = bytearray()
+        self._next_batch_at = 0
+        self._has_events = self._saw_done = False
         self._stream_error: object = None
 
     @guard.guarded
@@ -66,25 +69,12 @@ class ModelCall:
         if prompt.tools:
             span.set_json(conventions.TOOL_DEFINITIONS, prompt.tools)
 
-    def record_body(self, content: bytes) -> None:
-        self._chunks.append(content)
-
-    def read(self, chunk: bytes) -> Iterator[bytes]:
-        """Passes on a chunk of the body: a stream's one event at a time, each recorded as it is handed over."""
+    def record_body(self, piece: bytes) -> None:
+        """The next bytes that the app is given."""
         self._last_active = time_ns()
-        if self._assembler is None:
-            self.record_body(chunk)
-            yield chunk
-            return
-        for piece, data in self._splitter.split(chunk):
-            if data and not self._is_done:
-                try:
-                    self._is_done = self._add_event(data, self._assembler.add)
-                except Exception as error:
-                    guard.report("reading a stream", error)
-                if self._is_done:
-                    self.end()
-            yield piece
+        self._unread += piece
+        if self._assembler and len(self._unread) > self._next_batch_at:
+            self._read_events(self._assembler)
 
     def end(self, error: BaseException | None = None, *, idle: bool = False) -> None:
         """`idle` says that the call was over when it was last read, however long ago that was."""
@@ -94,28 +84,37 @@ class ModelCall:
                 self.span.fail(error)
             self.span.end(self._last_active if idle else None)
 
-    def _add_event(self, data: bytes, add: Any) -> bool:
+    @guard.guarded
+    def _read_events(self, assembler: Assembler) -> None:
         if not self._has_events:
+            if b"data:" not in self._unread:  # a gateway's keep-alive comments are not the first chunk
+                return
             self._has_events = True
             self.span.set(conventions.TIME_TO_FIRST_CHUNK, (self._last_active - self._start_time) / 1e9)
-        if data == b"[DONE]":
-            return True
-        event = _decode(data)
-        if event.get("error") or event.get("type") == "error":
-            self._stream_error = event.get("error") or event
-            return True
-        return bool(add(event))
+        for data in take_events(self._unread):
+            if data == b"[DONE]":
+                self._saw_done = True
+            elif (event := _decode(data)).get("error") or event.get("type") == "error":
+                self._stream_error = event.get("error") or event
+            else:
+                try:
+                    assembler.add(event)
+                except Exception as error:  # one odd event must not cost the rest of its batch
+                    guard.report("reading a stream's event", error)
+        # Doubling keeps the work linear when one event is huge, as an image is.
+        self._next_batch_at = 2 * len(self._unread) + _BATCH_BYTES
 
     @guard.guarded
     def _record_reply(self, *, raised: bool) -> None:
         span = self.span
         if self._assembler is None:
-            body = _decode(b"".join(self._chunks)) if self._chunks else {}
+            body = _decode(bytes(self._unread))
             is_complete = bool(body) or raised
         else:
+            self._read_events(self._assembler)
             body = self._assembler.body()
-            is_complete = self._assembler.complete or (self._is_done and not self._stream_error)
-            is_complete = is_complete or (raised and not self._has_events)
+            was_refused = raised and not self._has_events
+            is_complete = self._assembler.complete or self._saw_done or was_refused
         if not is_complete:
             span.set(INCOMPLETE, True)
         if failure := self._stream_error or body.get("error"):

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from time import time_ns
-from typing import Any
+from typing import Any, Self
 
 from opentelemetry import context, trace
 
@@ -34,40 +34,44 @@ _APIS = {
 
 @dataclass(slots=True)
 class _Exchange:
-    """A call while the SDK is making it, with the HTTP request and response of its latest attempt."""
+    """A call while the SDK is making it, with the HTTP request and response of its latest attempt.
 
-    call: ModelCall
-    is_stream: bool
+    A request that is not traced has one too, so that it cannot pass for a traced one whose hook or middleware made it.
+    """
+
+    call: ModelCall | None = None
     request: Any = None
     response: Any = None
     result: Any = None
     _tokens: Any = None
 
-    def __enter__(self) -> None:
-        self._tokens = _exchange.set(self), context.attach(self.call.span.context)
+    def __enter__(self) -> Self:
+        self._tokens = _exchange.set(self), self.call and context.attach(self.call.span.context)
+        return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if not isinstance(error, GeneratorExit):  # a coroutine that is collected unfinished has lost its context
             _exchange.reset(self._tokens[0])
-            context.detach(self._tokens[1])
-        if self.call.span.is_recording and not self._hand_over(error):
+            if self.call:
+                context.detach(self._tokens[1])
+        if self.call and self.call.span.is_recording and not self._hand_over(self.call, error):
             self.call.end(error)
 
     @guarded
-    def _hand_over(self, error: BaseException | None) -> bool:
+    def _hand_over(self, call: ModelCall, error: BaseException | None) -> bool:
         """Records what is known by now. True if the app has yet to read the body, which will then end the span."""
         if self.request is not None:
-            self.call.record_request(self.request.content)
-        if self.is_stream and error is None:
+            call.record_request(self.request.content)
+        if call.is_stream and error is None:
             # Middleware may have put a response of its own in place of the one that the server sent.
-            bodies.watch(getattr(self.result, "http_response", None) or self.result.response, self.call)
+            bodies.watch(getattr(self.result, "http_response", None) or self.result.response, call)
             return True
-        if self.response is None or self.is_stream:
+        if self.response is None or call.is_stream:
             return False
         if self.response.is_closed:
-            self.call.record_body(self.response.content)
+            call.record_body(self.response.content)
         elif error is None:
-            bodies.watch(self.response, self.call)
+            bodies.watch(self.response, call)
             return True
         return False
 
@@ -103,14 +107,11 @@ def _begin(client: Any, cast_to: object, options: Any, *, stream: bool = False, 
     span.set("server.port", url.port or (443 if url.scheme == "https" else 80))
     if api is MESSAGES:
         span.set(conventions.CONVERSATION_ID, getattr(client, "_open_telemetry", {}).get("conversation_id"))
-    return _Exchange(ModelCall(span, api, stream=stream, start_time=start_time), stream)
+    return _Exchange(ModelCall(span, api, stream=stream, start_time=start_time))
 
 
 def _request(wrapped: Callable[..., Any], client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    exchange = _begin(client, *args, **kwargs)
-    if exchange is None:
-        return wrapped(*args, **kwargs)
-    with exchange:
+    with _begin(client, *args, **kwargs) or _Exchange() as exchange:
         exchange.result = wrapped(*args, **kwargs)
     return exchange.result
 
@@ -118,10 +119,7 @@ def _request(wrapped: Callable[..., Any], client: Any, args: tuple[Any, ...], kw
 async def _request_async(
     wrapped: Callable[..., Any], client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
-    exchange = _begin(client, *args, **kwargs)
-    if exchange is None:
-        return await wrapped(*args, **kwargs)
-    with exchange:
+    with _begin(client, *args, **kwargs) or _Exchange() as exchange:
         exchange.result = await wrapped(*args, **kwargs)
     return exchange.result
 

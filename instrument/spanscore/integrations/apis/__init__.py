@@ -30,8 +30,7 @@ class Assembler(Protocol):
     def complete(self) -> bool:
         """Whether the model has finished its reply."""
 
-    def add(self, event: Json) -> bool:
-        """Returns whether this event is the stream's last."""
+    def add(self, event: Json) -> None: ...
 
     def body(self) -> Json: ...
 

@@ -40,7 +40,7 @@ def _read_block(block: Json) -> Json:
             part = parts.tool_response(block.get("tool_use_id"), parts.read_content(block.get("content"), _read_block))
             return {**part, "is_error": True} if block.get("is_error") else part
         case {"type": "server_tool_use" | "mcp_tool_use", "name": name}:
-            arguments = parts.tool_call(None, name, block.get("input"))["arguments"]
+            arguments = parts.decoded(block.get("input"))
             return parts.server_tool_call(block.get("id"), name, {"type": name, "arguments": arguments})
         case {"tool_use_id": call_id}:
             return parts.server_tool_response(call_id, block)
@@ -99,7 +99,7 @@ class _Assembler:
     def complete(self) -> bool:
         return bool(self._message.get("stop_reason"))
 
-    def add(self, event: Json) -> bool:
+    def add(self, event: Json) -> None:
         kind = event.get("type")
         if kind == "content_block_delta":
             delta = event["delta"]
@@ -115,7 +115,6 @@ class _Assembler:
             self._message.update(event["delta"])
             # These counts are running totals, not increments.
             self._usage.update((key, count) for key, count in (event.get("usage") or {}).items() if count is not None)
-        return kind == "message_stop"
 
     def body(self) -> Json:
         for (index, name), pieces in self._pieces.items():

@@ -144,7 +144,7 @@ class _Assembler:
     def complete(self) -> bool:
         return bool(self._choices) and all(choice.finish_reason for choice in self._choices.values())
 
-    def add(self, event: Json) -> bool:
+    def add(self, event: Json) -> None:
         if not self._head.get("id"):  # Azure opens with a chunk whose id and model are blank
             self._head = event
         self._usage = event.get("usage") or self._usage
@@ -154,7 +154,6 @@ class _Assembler:
                 if piece:
                     choice.add(name, piece)
             choice.finish_reason = update.get("finish_reason") or choice.finish_reason
-        return False  # usage may follow the finish reason; "[DONE]" ends this stream
 
     def body(self) -> Json:
         choices = [self._choices[index].whole() for index in sorted(self._choices)]

@@ -123,7 +123,7 @@ class _Assembler:
         self._items: dict[int, Json] = {}
         self._deltas: defaultdict[int, list[str]] = defaultdict(list)
 
-    def add(self, event: Json) -> bool:
+    def add(self, event: Json) -> None:
         kind, index = event.get("type"), event.get("output_index") or 0
         if kind in _DELTA_EVENTS:
             self._deltas[index].append(event["delta"])
@@ -133,7 +133,6 @@ class _Assembler:
         elif "response" in event:
             self._response = event["response"]
             self.complete = kind in _LAST_EVENTS
-        return self.complete
 
     def body(self) -> Json:
         if self.complete and self._response.get("output"):

@@ -42,13 +42,16 @@ def media(modality: str, *, url: str | None = None, file_id: str | None = None) 
     return blob(modality)
 
 
+def decoded(value: object) -> object:
+    """The data in a JSON text. What a model got wrong, or did not finish, is kept as it was written."""
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        return value
+
+
 def tool_call(call_id: object, name: object, arguments: object) -> Json:
-    if isinstance(arguments, str):
-        try:
-            arguments = json.loads(arguments)
-        except (ValueError, RecursionError):
-            pass  # arguments that the model got wrong, or did not finish, are kept as it wrote them
-    return {"type": "tool_call", "id": call_id, "name": name, "arguments": arguments}
+    return {"type": "tool_call", "id": call_id, "name": name, "arguments": decoded(arguments)}
 
 
 def tool_response(call_id: object, content: list[Json]) -> Json:
