@@ -200,6 +200,7 @@ def test_a_reader_leaves_a_backlog_to_the_collector_only_while_spans_arrive(
 ):
     monkeypatch.setattr(drain, "BATCH_RECORDS", 1)
     monkeypatch.setattr(store_module, "SMALL_BACKLOG_BYTES", 0)
+    monkeypatch.setattr(store_module, "AT_WORK_SECONDS", 600)  # the fixture's drain counts as the collector's last
     with ThreadPoolExecutor(1) as pool:
         with store.exclusive() as collector:
             files = deque(send(store, agent_trace(trace)) for trace in range(1, 5))

@@ -64,6 +64,17 @@ def test_prune_removes_the_text_from_every_file(store, cli, choice):
     assert rows(store, "SELECT count(*) FROM llm_calls") == [(2,)]
 
 
+def test_goldens_from_traffic_outlive_their_traces_but_not_an_erasure_request(store, cli):
+    with store.write() as con:
+        con.execute(
+            "INSERT INTO goldens (dataset, version, input, source_user_id, source_session_id) VALUES "
+            "('d', 1, 'ann', 'ann', NULL), ('d', 1, 'old', NULL, 'old'), ('d', 1, 'new', NULL, 'new')"
+        )
+    for choice, kept in ("--older-than=1h", "ann new old"), ("--user=ann", "new old"), ("--user=bob", "old"):
+        cli("prune", choice)
+        assert rows(store, "SELECT string_agg(input, ' ' ORDER BY input) FROM goldens") == [(kept,)]
+
+
 def test_prune_gives_the_space_back_and_keeps_the_schema(store, cli):
     rng = random.Random(0)
     send(store, [span(trace=9, id=n, attributes={"text": rng.randbytes(4000).hex()}) for n in range(1, 1001)])

@@ -37,7 +37,7 @@ def export_parquet(store: Store, folder: Path, selection: Selection = EVERYTHING
         )
         con.execute(f"CREATE TEMP TABLE chosen AS SELECT trace_id, session_id FROM traces WHERE {condition}", params)
         for table, columns in schema.table_columns(con).items():
-            rows = "true" if selection == EVERYTHING else _of_chosen(columns)
+            rows = "true" if selection == EVERYTHING else schema.belongs_to("chosen", columns)
             name, source = _VIEWS.get(table, (table, table))
             if rows and table != "spanscore_migrations":
                 written[name] = _write_parquet(con, source, columns, rows, staged / name.replace("/", "_"))
@@ -88,16 +88,6 @@ def _new_folder(store: Store, folder: Path) -> Iterator[Path]:
                 path.replace(folder / path.name)
         else:
             put_in_place(staged, folder, mode=0o700)
-
-
-def _of_chosen(columns: Sequence[str]) -> str:
-    """Empty for a table that is about neither traces nor sessions."""
-    conditions = ["trace_id IN (SELECT trace_id FROM chosen)"] if "trace_id" in columns else []
-    if "session_id" in columns:
-        conditions.append(
-            f"{'trace_id IS NULL AND ' if conditions else ''}session_id IN (SELECT session_id FROM chosen)"
-        )
-    return " OR ".join(conditions)
 
 
 def _write_parquet(con: DuckDBPyConnection, table: str, columns: Sequence[str], rows: str, folder: Path) -> int:

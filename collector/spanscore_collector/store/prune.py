@@ -24,9 +24,11 @@ ABANDONED_SECONDS = 60
 # A turn that names no user belongs to whoever the rest of its conversation names.
 _CHOOSE = """
     CREATE TEMP TABLE erased AS
-    SELECT trace_id, session_id, span_count FROM trace_rows
-    WHERE start_time < $before OR list_contains($users, user_id) OR list_contains($sessions, session_id)
-        OR user_id IS NULL AND session_id IN (SELECT session_id FROM trace_rows WHERE list_contains($users, user_id))
+    SELECT trace_id, session_id, span_count,
+        list_contains($users, user_id) OR list_contains($sessions, session_id) OR user_id IS NULL
+        AND session_id IN (SELECT session_id FROM trace_rows WHERE list_contains($users, user_id)) AS on_request
+    FROM trace_rows
+    WHERE start_time < $before OR on_request
 """
 _LOOSE_LOGS = """
     trace_id IS NULL AND (
@@ -75,23 +77,26 @@ def prune(
             _remove_verdicts(store.path)
         with database.transaction(con):
             rows = scalar(con, f"DELETE FROM logs WHERE {_LOOSE_LOGS}", choice)
-            if traces or sessions:
-                rows += _delete_everywhere(con, sessions)
+            if traces or users or sessions:
+                rows += _delete_everywhere(con, users, sessions)
         if compact or (rows and _is_worth_compacting(con, size)):
             copies.compact(con, store.path)
     return Pruned(traces, spans, size, store.path.stat().st_size)
 
 
-def _delete_everywhere(con: DuckDBPyConnection, sessions: Sequence[str]) -> int:
-    """A row about a whole conversation may quote any turn, so it goes with the first of them."""
-    con.execute("INSERT INTO erased (session_id) SELECT unnest(?::VARCHAR[])", [list(sessions)])
-    of_trace, of_session = (f"{name}::VARCHAR IN (SELECT {name} FROM erased)" for name in ("trace_id", "session_id"))
+def _delete_everywhere(con: DuckDBPyConnection, users: Sequence[str], sessions: Sequence[str]) -> int:
+    con.execute("INSERT INTO erased (session_id, on_request) SELECT unnest(?::VARCHAR[]), true", [list(sessions)])
     rows = 0
     for table, columns in schema.table_columns(con).items():
-        conditions = [of_trace] if "trace_id" in columns else []
-        if "session_id" in columns:
-            conditions.append(f"trace_id IS NULL AND {of_session}" if conditions else of_session)
-        rows += sum(scalar(con, f"DELETE FROM {identifier(table)} WHERE {condition}") for condition in conditions)
+        delete = f"DELETE FROM {identifier(table)} WHERE "
+        # A row about a whole conversation may quote any turn, so it goes with the first of them.
+        if condition := schema.belongs_to("erased", columns):
+            rows += scalar(con, delete + condition)
+        # What was made from traffic to be kept, such as a golden, outlives its trace but not an erasure request.
+        if "source_user_id" in columns:
+            rows += scalar(con, delete + "list_contains(?::VARCHAR[], source_user_id)", [list(users)])
+        if "source_session_id" in columns:
+            rows += scalar(con, delete + "source_session_id IN (SELECT session_id FROM erased WHERE on_request)")
     return rows
 
 

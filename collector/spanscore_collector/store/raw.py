@@ -103,26 +103,26 @@ def log_rows(logs: Iterable[tuple[str, Log]]) -> Iterator[Row]:
 
 
 def read_spans(rows: Iterable[Row]) -> list[Span]:
-    """From rows of SPAN_FIELDS."""
+    """From rows that start with SPAN_FIELDS."""
     resource, scope = cache(json.Decoder(Resource).decode), cache(json.Decoder(Scope).decode)
-    return [
-        Span(
-            *row[:6],
-            *(_decode(row[6]), resource(row[7]), scope(row[8])),
-            *row[9:14],
-            *(_decode_events(row[14]), _decode_links(row[15])),
-            *row[16:19],
-        )
-        for row in rows
-    ]
+    spans = []
+    for row in rows:
+        fields = list(row[:19])
+        fields[6:9] = _decode(row[6]), resource(row[7]), scope(row[8])
+        fields[14:16] = _decode_events(row[14]), _decode_links(row[15])
+        spans.append(Span(*fields))
+    return spans
 
 
 def read_logs(rows: Iterable[Row]) -> list[Log]:
     """From rows of LOG_FIELDS."""
     resource, scope = cache(json.Decoder(Resource).decode), cache(json.Decoder(Scope).decode)
-    return [
-        Log(*row[:4], *(_decode(row[4]), _decode(row[5]), resource(row[6]), scope(row[7])), *row[8:13]) for row in rows
-    ]
+    logs = []
+    for row in rows:
+        fields = list(row)
+        fields[4:8] = _decode(row[4]), _decode(row[5]), resource(row[6]), scope(row[7])
+        logs.append(Log(*fields))
+    return logs
 
 
 def _service(resource: Resource) -> str | None:

@@ -53,3 +53,14 @@ def table_columns(con: DuckDBPyConnection) -> dict[str, list[str]]:
             "AND table_oid IN (SELECT table_oid FROM duckdb_tables()) GROUP BY ALL ORDER BY ALL"
         ).fetchall()
     )
+
+
+def belongs_to(chosen: str, columns: list[str]) -> str:
+    """A condition for the rows about the traces in table `chosen`, or about their sessions as a whole.
+
+    It is empty for a table whose columns name neither.
+    """
+    of_trace, of_session = (f"{name}::VARCHAR IN (SELECT {name} FROM {chosen})" for name in ("trace_id", "session_id"))
+    if "trace_id" not in columns:
+        return of_session if "session_id" in columns else ""
+    return f"{of_trace} OR trace_id IS NULL AND {of_session}" if "session_id" in columns else of_trace

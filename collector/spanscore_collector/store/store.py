@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
@@ -31,6 +32,7 @@ log = logging.getLogger("spanscore.store")
 EVERYTHING = Selection()
 # A reader stores this much itself even when a collector is at work, so that light traffic is always seen at once.
 SMALL_BACKLOG_BYTES = 4 * 2**20
+AT_WORK_SECONDS = 2.0
 
 
 class Store:
@@ -47,6 +49,7 @@ class Store:
         self.inbox = inbox_path(self.path)
         self.config = config_path(self.path)
         self.timeout = timeout
+        self._last_drain = self.inbox / "last-drain"
         if self.path.is_dir():
             raise StoreError(f"{self.path} is a folder; name a database file")
         if not (create or self.inbox.is_dir()) and database.is_absent(self.path):
@@ -98,13 +101,16 @@ class Store:
         while files or database.is_absent(self.path):
             with Ticket(self.inbox) as ticket, self._open(ticket, write=True) as con:
                 drained.add(self._drain_batch(con, files))
+                with suppress(OSError):
+                    self._last_drain.touch(mode=0o600)
         return drained
 
     def query(self, sql: str, params: Sequence[object] | Mapping[str, object] = ()) -> "pyarrow.Table":
         """The result of a read-only query. `.to_pandas()` makes it a DataFrame, and `.to_pylist()` a list of dicts."""
         with self.read() as con:
             confine(con, sql)
-            return con.sql(sql, params=params or None).to_arrow_table()
+            table: pyarrow.Table = con.sql(sql, params=params or None).to_arrow_table()
+            return table
 
     def spans(self, trace_id: str) -> list[Span]:
         """The spans of one trace as they were received, in order of start; none for an unknown trace."""
@@ -152,7 +158,11 @@ class Store:
 
     def _is_left_to_collector(self, files: deque[Path]) -> bool:
         """While spans pour in and someone else is storing them, there is no catching up, and no reason to try."""
-        if not files or files[0].exists():
+        if (
+            not files
+            or not self._last_drain.exists()
+            or time.time() - self._last_drain.stat().st_mtime > AT_WORK_SECONDS
+        ):
             return False
         now_waiting = waiting(self.inbox)
         left = sum(file.stat().st_size for file in now_waiting if file.name <= files[-1].name)
