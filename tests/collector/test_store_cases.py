@@ -56,6 +56,12 @@ def test_a_condition_cannot_be_more_than_a_condition(where):
         Selection(where=where).sql()
 
 
+def test_a_condition_cannot_read_files(store, tmp_path):
+    (tmp_path / "private.txt").write_text("q1")
+    with pytest.raises(SpanscoreError, match="Permission"):
+        list(store.cases(Selection(where="input IN (SELECT content FROM read_text('private.txt'))")))
+
+
 def test_an_unknown_column_is_named(store):
     with pytest.raises(SpanscoreError, match="colour"):
         list(store.cases(Selection(where="colour = 1")))

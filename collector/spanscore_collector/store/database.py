@@ -23,7 +23,7 @@ from spanscore_collector.store.turns import Ticket
 log = logging.getLogger("spanscore.store")
 
 CATALOG = "spanscore"
-SCRATCH_PREFIX = "scratch-"
+SPILL_PREFIX = "spill-"
 REJECTED = "rejected"
 # Closing the file merges row groups that are not full and compresses them again. With larger groups than this, the
 # smallest that DuckDB allows, that costs as much as the insert itself.
@@ -51,7 +51,7 @@ def opened(path: Path, ticket: Ticket, *, write: bool, timeout: float) -> Iterat
     if _holders.get(path, (None, None))[1] == threading.get_ident():
         raise RuntimeError("this thread already has the store open: use that connection, or close it first")
     try:
-        with scratch_folder(path) as scratch, engine(scratch) as con:
+        with _private_folder(path) as scratch, engine(scratch) as con:
             if write and is_absent(path):
                 _create(con, path)
             _wait_to_attach(con, path, ticket, write, timeout)
@@ -82,15 +82,18 @@ def transaction(con: DuckDBPyConnection) -> Iterator[None]:
 
 
 @contextmanager
-def scratch_folder(path: Path) -> Iterator[Path]:
-    """A private folder, on the database's disk where that can be written: the system's may be held in memory."""
+def _private_folder(path: Path) -> Iterator[Path]:
+    """The inbox where it will do, because the system's temporary folder may be held in memory."""
     inbox = inbox_path(path)
-    try:
-        folder = TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=inbox, ignore_cleanup_errors=True)
-    except OSError:
-        folder = TemporaryDirectory(prefix="spanscore-", ignore_cleanup_errors=True)
-    with folder as name:
-        yield Path(name)
+    if os.access(inbox, os.W_OK) and not inbox.stat().st_mode & 0o077:
+        yield inbox
+    else:
+        with TemporaryDirectory(prefix="spanscore-") as name:
+            yield Path(name)
+
+
+def bar_files(con: DuckDBPyConnection) -> DuckDBPyConnection:
+    return con.execute("SET enable_external_access = false")
 
 
 def limit_memory(con: DuckDBPyConnection) -> None:
@@ -113,7 +116,7 @@ def engine(scratch: Path) -> DuckDBPyConnection:
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "python_enable_replacements": False,  # or a mistyped table name would read a variable of ours
-            "temp_directory": str(scratch / "spill"),
+            "temp_directory": str(scratch / f"{SPILL_PREFIX}{os.urandom(4).hex()}"),  # made only if needed
         }
     )
     return con.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")

@@ -30,7 +30,7 @@ def export_parquet(store: Store, folder: Path, selection: Selection = EVERYTHING
     """Writes FOLDER/TABLE/day=YYYY-MM-DD/*.parquet from one moment of the store. Returns each table's row count."""
     condition, params = selection.sql()
     written = {}
-    with _new_folder(store, folder) as staged, store.read(drain=False) as con:
+    with _new_folder(store, folder) as staged, store.read(drain=False, files=True) as con:
         database.limit_memory(con)
         con.execute(
             f"SET preserve_insertion_order = false; SET partitioned_write_flush_threshold = {PARQUET_GROUP_ROWS}"

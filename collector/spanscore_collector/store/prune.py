@@ -122,7 +122,7 @@ def _remove_unstored(con: DuckDBPyConnection, inbox: Path, before: datetime | No
         if (before and written_ns(file) < before.timestamp() * 1e9) or any(mark in content for mark in marks):
             file.unlink()
     # Killed processes leave half-written requests, and rows that a query spilled to disk.
-    for left in [*inbox.glob("*.part"), *inbox.glob(f"{database.SCRATCH_PREFIX}*/spill")]:
+    for left in [*inbox.glob("*.part"), *inbox.glob(f"{database.SPILL_PREFIX}*")]:
         with suppress(FileNotFoundError):
             if left.stat().st_mtime < time.time() - ABANDONED_SECONDS:
                 _remove([left])

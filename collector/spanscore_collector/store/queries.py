@@ -2,6 +2,7 @@
 
 from duckdb import DuckDBPyConnection, StatementType
 
+from spanscore_collector.store.database import bar_files
 from spanscore_collector.store.errors import StoreError
 
 # MULTI is how DuckDB parses a PIVOT.
@@ -15,7 +16,7 @@ def confine(con: DuckDBPyConnection, sql: str) -> None:
     Read-only is not enough, because COPY would still write files. Nor is barring files, because DuckDB exempts the
     database itself, which a script could detach and attach again for writing.
     """
-    con.execute("SET enable_external_access = false; SET lock_configuration = true")
+    bar_files(con).execute("SET lock_configuration = true")
     kinds = [statement.type for statement in con.extract_statements(sql)]
     if not kinds:
         raise StoreError("the query is empty")

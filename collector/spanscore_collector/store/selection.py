@@ -30,7 +30,7 @@ class Selection:
     """The traces that meet every condition given; with none, all of them."""
 
     where: str | None = None
-    """SQL on the columns of `traces`. It may hold subqueries, so it is for the database's owner to write."""
+    """SQL on the columns of `traces`. With subqueries it can read any table."""
     since: datetime | str | None = None
     trace_ids: Sequence[str] | None = None
     settled_only: bool = False

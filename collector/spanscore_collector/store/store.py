@@ -71,8 +71,11 @@ class Store:
                 pass
 
     @contextmanager
-    def read(self, *, drain: bool = True) -> Iterator[DuckDBPyConnection]:
-        """A read-only connection, after storing what waits. Writers wait for as long as it is open."""
+    def read(self, *, drain: bool = True, files: bool = False) -> Iterator[DuckDBPyConnection]:
+        """A read-only connection, after storing what waits. Writers wait for as long as it is open.
+
+        Its SQL reaches no other file unless `files` is set, because a condition may have come from a stranger.
+        """
         with ExitStack() as stack:
             ticket = self._catch_up(stack, drain)
             try:
@@ -81,17 +84,17 @@ class Store:
                 with self._open(ticket, write=True):
                     pass
                 con = stack.enter_context(self._open(ticket, write=False))
-            yield con
+            yield con if files else database.bar_files(con)
 
     @contextmanager
-    def write(self, *, drain: bool = True) -> Iterator[DuckDBPyConnection]:
+    def write(self, *, drain: bool = True, files: bool = False) -> Iterator[DuckDBPyConnection]:
         """One transaction, after storing what waits. Everyone else waits for as long as it is open."""
         with self.exclusive(drain=drain) as con, database.transaction(con):
-            yield con
+            yield con if files else database.bar_files(con)
 
     @contextmanager
     def exclusive(self, *, drain: bool = True) -> Iterator[DuckDBPyConnection]:
-        """As `write`, but with no transaction begun."""
+        """As `write`, but with no transaction begun, and with access to files."""
         with ExitStack() as stack:
             yield stack.enter_context(self._open(self._catch_up(stack, drain), write=True))
 

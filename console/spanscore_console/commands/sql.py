@@ -38,7 +38,7 @@ def command(
     store = Store(db)
     sql = recipes()[recipe].sql if recipe else _query_text(query, file)
     with Spool() as spool:
-        with store.write() if write else store.read() as con:
+        with store.write(files=True) if write else store.read() as con:
             if not write:
                 confine(con, sql)
             columns = con.execute(sql).description
