@@ -1,3 +1,8 @@
+import json
+import struct
+import zlib
+from base64 import b64encode
+
 import pydantic
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
@@ -5,7 +10,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from support.model_apis import ANTHROPIC, QUESTION, attributes_of, reply_text
-from support.provider import anthropic_block_events, anthropic_message, streamed, whole
+from support.provider import Answer, anthropic_block_events, anthropic_message, streamed, whole
 
 SCHEMA = {"type": "object", "properties": {"order_id": {"type": "string"}}}
 TOOL_USE = {"type": "tool_use", "id": "call-1", "name": "lookup", "input": {"order_id": "7"}}
@@ -89,6 +94,28 @@ def test_parse_and_the_beta_client_are_traced_and_token_counting_is_not(provider
 
     assert [reply_text(span) for span in tracing.spans()] == ['{"status":"shipped"}'] * 2
     assert tracing.spans()[0].attributes["gen_ai.output.type"] == "json"
+
+
+def aws_frame(event):
+    headers = b"\x0b:event-type\x07\x00\x05chunk\x0d:message-type\x07\x00\x05event"
+    payload = json.dumps({"bytes": b64encode(json.dumps(event).encode()).decode()}).encode()
+    frame = struct.pack(">II", len(headers + payload) + 16, len(headers))
+    frame += struct.pack(">I", zlib.crc32(frame)) + headers + payload
+    return frame + struct.pack(">I", zlib.crc32(frame))
+
+
+def test_bedrocks_binary_stream_is_recorded(provider, tracing):
+    from anthropic import AnthropicBedrock
+
+    data = b"".join(map(aws_frame, ANTHROPIC.events("Hel", "lo")))
+    provider.answer(Answer([data[:5], data[5:700], data[700:]], "application/vnd.amazon.eventstream"))
+    client = AnthropicBedrock(api_key="key", aws_region="us-east-1", base_url=provider.url)
+    with client.messages.with_streaming_response.create(**ANTHROPIC.request(stream=True)) as raw:
+        assert raw.read() == data
+
+    span = tracing.one()
+    assert (span.name, span.attributes["gen_ai.provider.name"]) == ("chat model", "aws.bedrock")
+    assert (reply_text(span), span.attributes["gen_ai.usage.output_tokens"]) == ("Hello", 12)
 
 
 def test_no_trace_ids_are_sent_to_anthropic_unasked(provider, tracing):

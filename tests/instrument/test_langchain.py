@@ -131,3 +131,25 @@ def test_a_tool_message_with_an_error_status_is_a_failure(tracing):
 
     lookup.invoke(model_call())
     assert tracing.one().error == "tool_error: Database down"
+
+
+def test_an_image_in_a_tools_result_is_not_copied(tracing):
+    from langchain_core.tools import tool
+
+    caption = {"type": "text", "text": "The page"}
+
+    @tool
+    def lookup() -> list:
+        """Shows a page."""
+        url = {"url": "data:image/png;base64,iVBO"}
+        return [
+            caption,
+            {"type": "image", "base64": "iVBO", "mime_type": "image/png"},
+            {"type": "image_url", "image_url": url},
+        ]
+
+    assert lookup.invoke(model_call()).content[1]["base64"] == "iVBO"
+    attributes = attributes_of(tracing.one())
+    blob = {"type": "blob", "modality": "image", "mime_type": "image/png", "content": ""}
+    assert attributes["gen_ai.tool.call.result"] == [caption, blob, blob]
+    assert list(attributes["spanscore.cut"]) == ["gen_ai.tool.call.result"]

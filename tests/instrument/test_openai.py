@@ -119,6 +119,18 @@ def test_images_audio_and_files_are_named_and_not_copied(provider, tracing):
     assert list(span.attributes["spanscore.cut"]) == ["gen_ai.input.messages"]
 
 
+def test_a_long_tool_loop_keeps_the_question_and_the_last_result(provider, tracing):
+    provider.answer(whole(CHAT.body("Done")))
+    results = [{"role": "tool", "tool_call_id": f"call-{n}", "content": "ok"} for n in range(3000)]
+    huge = {"role": "tool", "tool_call_id": "last", "content": "row " * 500_000}
+    CHAT.resource(provider).create(**CHAT.request([*QUESTION, *results, huge]))
+
+    attributes = attributes_of(tracing.one())
+    question, *_, before, last = (message["parts"][0] for message in attributes["gen_ai.input.messages"])
+    assert (question, before["id"], last["id"], last["response"][:8]) == (text("Hi"), "call-2999", "last", "row row ")
+    assert list(attributes["spanscore.cut"]) == ["gen_ai.input.messages"]
+
+
 def test_parse_gives_its_model_and_records_the_text(provider, tracing):
     reply = '{"status": "shipped"}'
     provider.answer(whole(CHAT.body(reply)), whole(RESPONSES.body(reply)))

@@ -17,7 +17,7 @@ from support.tracing import read_spans
 APP = """
 import os, sys, spanscore
 spanscore.init(db="app.duckdb")
-print(*{"openai", "anthropic", "httpx", "httpx2", "chromadb", "qdrant_client", "langchain_core", "mcp"} & {*sys.modules})
+print(*{"openai", "anthropic", "httpx2", "chromadb", "qdrant_client", "langchain_core", "mcp"} & {*sys.modules})
 spanscore.shutdown()
 spanscore.init(db="app.duckdb")
 
@@ -107,6 +107,28 @@ def test_another_instrumentors_wrapper_outlives_ours(ask, tracing, style):
     finally:
         integrations.uninstall()
         SyncAPIClient.request = original
+
+
+@pytest.mark.parametrize("reaches_base", [False, True])
+def test_a_wrapper_that_was_on_the_client_class_first_runs_beside_ours(ask, tracing, reaches_base):
+    from openai import OpenAI
+
+    integrations.uninstall()
+    seen, unpatched = [], OpenAI.request
+
+    def theirs(self, *args, **kwargs):
+        seen.append("call")
+        return super(OpenAI, self).request(*args, **kwargs) if reaches_base else unpatched(self, *args, **kwargs)
+
+    OpenAI.request = theirs
+    try:
+        integrations.install()
+        ask()
+        integrations.uninstall()
+        assert (seen, reply_text(tracing.one()), OpenAI.request) == (["call"], "Hello", theirs)
+    finally:
+        integrations.uninstall()
+        del OpenAI.request
 
 
 def test_a_request_made_by_a_hook_does_not_pass_for_the_call(provider, tracing):

@@ -9,6 +9,7 @@ __all__ = ["end_left_streams", "install", "uninstall"]
 _patcher = Patcher(
     {
         "openai._base_client": "spanscore.integrations.model_clients",
+        "openai._client": "spanscore.integrations.model_clients",
         "anthropic._base_client": "spanscore.integrations.model_clients",
         **dict.fromkeys(bodies.WRAPPERS, bodies.__name__),
         "chromadb.api.models.Collection": "spanscore.integrations.chroma",

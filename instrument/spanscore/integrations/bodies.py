@@ -27,7 +27,8 @@ class _Body:
         self._response = weakref.ref(response, lambda _: self.end(idle=True))
 
     def end(self, error: BaseException | None = None, *, idle: bool = False) -> None:
-        if _open.get(self._key) is self and _open.pop(self._key, None):
+        # Of two threads that get here together, one pops it.
+        if _open.get(self._key) is self and _open.pop(self._key, None) is not None:
             self.call.end(error, idle=idle)
 
     def closed(self) -> None:
@@ -87,6 +88,7 @@ if hasattr(os, "register_at_fork"):
 
 def watch(response: Any, call: ModelCall) -> None:
     """Feeds the call with the response's body, and ends it when that is read, closed or dropped."""
+    call.expect(response.headers.get("content-type", ""))
     _open[id(response)] = _Body(response, call)
 
 

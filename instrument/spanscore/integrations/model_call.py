@@ -11,7 +11,7 @@ import msgspec
 
 from spanscore import ambient, conventions, guard
 from spanscore.integrations.apis import Api, Assembler, Json, parts, request_settings
-from spanscore.integrations.events import take_events
+from spanscore.integrations.events import take_aws_events, take_events
 from spanscore.integrations.history import latest_messages
 from spanscore.spans import Span
 
@@ -45,6 +45,7 @@ class ModelCall:
         self._start_time = self._last_active = start_time
         self._assembler = api.assembler() if stream and api.assembler else None
         self._unread = bytearray()
+        self._take_events = take_events
         self._next_batch_at = 0
         self._has_events = self._saw_done = False
         self._stream_error: object = None
@@ -69,6 +70,10 @@ class ModelCall:
         if prompt.tools:
             span.set_json(conventions.TOOL_DEFINITIONS, prompt.tools)
 
+    def expect(self, content_type: str) -> None:
+        if content_type.startswith("application/vnd.amazon.eventstream"):
+            self._take_events = take_aws_events
+
     def record_body(self, piece: bytes) -> None:
         """The next bytes that the app is given."""
         self._last_active = time_ns()
@@ -86,12 +91,10 @@ class ModelCall:
 
     @guard.guarded
     def _read_events(self, assembler: Assembler) -> None:
-        if not self._has_events:
-            if b"data:" not in self._unread:  # a gateway's keep-alive comments are not the first chunk
-                return
-            self._has_events = True
-            self.span.set(conventions.TIME_TO_FIRST_CHUNK, (self._last_active - self._start_time) / 1e9)
-        for data in take_events(self._unread):
+        for data in self._take_events(self._unread):
+            if not self._has_events:
+                self._has_events = True
+                self.span.set(conventions.TIME_TO_FIRST_CHUNK, (self._last_active - self._start_time) / 1e9)
             if data == b"[DONE]":
                 self._saw_done = True
             elif (event := _decode(data)).get("error") or event.get("type") == "error":
@@ -101,8 +104,9 @@ class ModelCall:
                     assembler.add(event)
                 except Exception as error:  # one odd event must not cost the rest of its batch
                     guard.report("reading a stream's event", error)
-        # Doubling keeps the work linear when one event is huge, as an image is.
-        self._next_batch_at = 2 * len(self._unread) + _BATCH_BYTES
+        # The first event is read at once, to time it. Doubling keeps the work linear when one is huge, as an image is.
+        if self._has_events or len(self._unread) > _BATCH_BYTES:
+            self._next_batch_at = 2 * len(self._unread) + _BATCH_BYTES
 
     @guard.guarded
     def _record_reply(self, *, raised: bool) -> None:

@@ -5,6 +5,7 @@ also reaches clients and bound methods that were made before `init()`.
 """
 
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
@@ -39,6 +40,8 @@ class _Exchange:
     A request that is not traced has one too, so that it cannot pass for a traced one whose hook or middleware made it.
     """
 
+    client: Any
+    options: Any
     call: ModelCall | None = None
     request: Any = None
     response: Any = None
@@ -88,12 +91,12 @@ def _provider(client_class: type) -> str:
 
 
 @guarded
-def _begin(client: Any, cast_to: object, options: Any, *, stream: bool = False, **_: object) -> _Exchange | None:
+def _start_call(client: Any, options: Any, *, stream: bool) -> ModelCall | None:
     api = _APIS.get(options.url.partition("?")[0])
     if api is None or options.method.lower() != "post":
         return None
     model = options.json_data.get("model") if isinstance(options.json_data, Mapping) else None
-    attributes = {conventions.OPERATION: api.operation, conventions.PROVIDER: _provider(type(client))}
+    attributes = {conventions.OPERATION: api.operation, conventions.PROVIDER: _provider(client.__class__)}
     name = api.operation
     if isinstance(model, str):
         attributes[conventions.REQUEST_MODEL] = model
@@ -107,11 +110,20 @@ def _begin(client: Any, cast_to: object, options: Any, *, stream: bool = False, 
     span.set("server.port", url.port or (443 if url.scheme == "https" else 80))
     if api is MESSAGES:
         span.set(conventions.CONVERSATION_ID, getattr(client, "_open_telemetry", {}).get("conversation_id"))
-    return _Exchange(ModelCall(span, api, stream=stream, start_time=start_time))
+    return ModelCall(span, api, stream=stream, start_time=start_time)
+
+
+def _begin(
+    client: Any, cast_to: object = None, options: Any = None, *_: object, stream: bool = False, **__: object
+) -> AbstractContextManager[_Exchange]:
+    outer = _exchange.get()
+    if outer and outer.options is options:  # a subclass's `request`, also patched, has called its base's
+        return nullcontext(outer)
+    return _Exchange(client, options, _start_call(client, options, stream=stream))
 
 
 def _request(wrapped: Callable[..., Any], client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    with _begin(client, *args, **kwargs) or _Exchange() as exchange:
+    with _begin(client, *args, **kwargs) as exchange:
         exchange.result = wrapped(*args, **kwargs)
     return exchange.result
 
@@ -119,7 +131,7 @@ def _request(wrapped: Callable[..., Any], client: Any, args: tuple[Any, ...], kw
 async def _request_async(
     wrapped: Callable[..., Any], client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
-    with _begin(client, *args, **kwargs) or _Exchange() as exchange:
+    with _begin(client, *args, **kwargs) as exchange:
         exchange.result = await wrapped(*args, **kwargs)
     return exchange.result
 
@@ -140,10 +152,11 @@ def _process_response(wrapped: Callable[..., Any], client: Any, args: tuple[Any,
 def _start_sdk_span(wrapped: Callable[..., Any], _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Anthropic's SDK takes any tracer provider as a request for its own span and for a traceparent header.
 
-    A proxy tracer while the global provider is still a proxy means that the app has set up neither.
+    While the global provider is a proxy, the app has not set one, and the one that the SDK sees is ours.
     """
-    tracer = args[0] if args else None
-    if isinstance(tracer, trace.ProxyTracer) and isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
+    exchange = _exchange.get()
+    has_own = exchange and "tracer_provider" in getattr(exchange.client, "_open_telemetry", ())
+    if not has_own and isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
         return None
     return wrapped(*args, **kwargs)
 
@@ -157,5 +170,7 @@ _CLIENT = {
 }
 WRAPPERS = {
     "openai._base_client": _CLIENT,
+    # Some instrumentors put a wrapper of the base's unpatched `request` on these, which would go around ours.
+    "openai._client": {"OpenAI.request": _request, "AsyncOpenAI.request": _request_async},
     "anthropic._base_client": {**_CLIENT, "start_api_call_span": _start_sdk_span},
 }

@@ -77,6 +77,8 @@ class Patcher:
             patches = self._patches[module.__name__] = []
             for name, wrapper in wrappers.items():
                 with suppress(wrapt.PathResolutionError):  # not in this version of the library
-                    patch = _Patch(module, name, wrapper)
-                    patch.apply()
-                    patches.append(patch)
+                    owner, attribute, _ = wrapt.resolve_path(module, name)
+                    if attribute in vars(owner):  # wrapping an inherited method would hide later patches of its base
+                        patch = _Patch(module, name, wrapper)
+                        patch.apply()
+                        patches.append(patch)
