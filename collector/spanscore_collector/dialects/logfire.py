@@ -10,7 +10,7 @@ class Logfire(GenAI):
     dialect = "logfire"
     marks: ClassVar[tuple[str, ...]] = ("logfire.span_type",)
     keys: ClassVar[Keys] = {"input": ("request_data",), "output": ("response_data",)}
-    capture_setting = "pass version='latest' to logfire.instrument_openai()"
+    capture_setting = "call logfire.instrument_openai() or its like, and check that scrubbing leaves messages alone"
     __slots__ = ()
 
     def read_kind(self) -> Kind:

@@ -12,7 +12,7 @@ from spanscore_collector.dialects.values import first_of, parse
 
 _KINDS: dict[str, Kind] = {"workflow": "agent", "agent": "agent", "tool": "tool"}
 _REQUESTS: dict[str, Kind] = {"chat": "llm", "completion": "llm", "embedding": "embedding"}
-_RETRIEVING = re.compile(r"retriev|search|(get|find|fetch|query|load)_?\w*(doc|context|chunk|passage)", re.I)
+_RETRIEVING = re.compile(r"retriev|search|(get|find|fetch|query|load)\w{0,40}(doc|context|chunk|passage)", re.I)
 
 
 class OpenLLMetry(GenAI):

@@ -32,7 +32,7 @@ def read_result(value: Any) -> tuple[Any, bool]:
     """What a tool returned, and whether that says it failed."""
     failed = False
     for _ in range(4):
-        value = parse(value)
+        value = parse(value, scalars=isinstance(value, str) and value.startswith('"') and value.endswith('"'))
         inner, flagged = _open_envelope(value)
         failed = failed or flagged
         if inner is value:

@@ -12,11 +12,11 @@ OWN_CUT_MARK = "…[cut]"
 _MAX_REPR = 100_000
 _MAX_COUNT = 2**40
 
-_HIDDEN = frozenset({"__REDACTED__", "<elided>", "<redacted>"})
+_HIDDEN = frozenset({"__REDACTED__", "<elided>", "<redacted>", "[REDACTED]"})
 _LONE_SURROGATE = re.compile(r"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..", re.I)
 _JSON_START = re.compile(r'\[*\s*(\{\s*)?"')
 _CUT_MARK = re.compile(r"[\[<(][^\[<(]{0,30}truncated[^\]>)]{0,40}[\]>)]\W{0,4}$|(\.\.\.|…) ?truncated\W{0,4}$", re.I)
-_OBJECT_REPR = re.compile(r"<[\w.]+( (object|at 0x)[^>]*)?>$|[A-Z]\w*[a-z]\w*\((\w+=.*|\)$)", re.S)
+_OBJECT_REPR = re.compile(r"<[\w.]+( (object|at 0x)[^>]*)?>$|[A-Z]\w{0,40}[a-z]\w{0,40}\((\w+=|\)$)", re.S)
 
 _decode = json.Decoder().decode
 

@@ -23,7 +23,7 @@ _MAX_NESTING = 4
 
 # A template's last label, as in "Context: ...\n\nQuestion: How long?\nAnswer:".
 _LABELLED = re.compile(
-    r"^[#* ]*(?:user(?:'s)? |customer )?(?:question|query|q)\**:\**\s*(\S.*)|<(?:question|query)>\s*([^<]+)</",
+    r"^[#* ]*(?:user(?:'s)? |customer )?(?:question|query|q)\**:\**\s*(\S.*)|<(?:question|query)>([^<]++)</",
     re.I | re.M,
 )
 _SPEAKS_OF_CONTEXT = re.compile(r"context|document|source|passage|excerpt", re.I)
@@ -37,7 +37,7 @@ def question_in(data: Any, depth: int = _MAX_NESTING) -> str | None:
         return None
     if isinstance(data, list) or is_message(data):
         spoken = [item for item in data if not isinstance(item, str)] if isinstance(data, list) else data
-        return last_text(read_messages(spoken, "user"), "user") if spoken else question_in(data[-1:] and data[-1])
+        return last_text(read_messages(spoken, "user"), "user") if spoken else question_in(data[-1] if data else None)
     positional, named = split_arguments(data)
     for value in (named[key] for key in _QUESTION_KEYS if key in named):
         if question := question_in(value, depth - 1):
