@@ -1,15 +1,26 @@
 """The record of one evaluation."""
 
-from collections import defaultdict
+import os
+from collections import Counter, defaultdict
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
 
 from spanscore.errors import SpanscoreError
 from spanscore_collector.case import Case
 from spanscore_scorer.result import Score
-from spanscore_scorer.summary import Outcome, case_outcome, first_fault
+from spanscore_scorer.statistics import repeats
+from spanscore_scorer.statistics.comparison import DEFAULT_TOLERANCE
+from spanscore_scorer.statistics.intervals import Estimate
+from spanscore_scorer.summary import Outcome, case_outcome, first_fault, outcome
+
+if TYPE_CHECKING:
+    from spanscore_scorer.datasets import Database
+
+Standing = Literal["passed", "failed", "crashed", "error", "no_evidence", "not_applicable"]
+"""An outcome that also tells a crash of the application, and evidence that should be there and is not."""
+UNSCORED: tuple[Standing, ...] = ("error", "no_evidence")
 
 
 class Attempt(Struct, frozen=True, kw_only=True):
@@ -39,6 +50,19 @@ class Attempt(Struct, frozen=True, kw_only=True):
     def passed(self) -> bool:
         return self.outcome == "passed"
 
+    def standing(self, metric: str | None = None) -> Standing:
+        """On one metric, or on all together."""
+        if self.app_error or self.fault:
+            return "crashed" if self.app_error else "error"
+        if metric is None:
+            found = self.outcome
+            lacking = found == "not_applicable" and any(score.evidence_missing for score in self.scores)
+            return "no_evidence" if lacking else found
+        for score in self.scores:
+            if score.metric == metric:
+                return "no_evidence" if score.evidence_missing else outcome(score)
+        return "error"
+
     @property
     def first_fault(self) -> Score | None:
         return first_fault(self.scores)
@@ -62,6 +86,8 @@ class MetricRecord(Struct, frozen=True):
     key: str
     """Equal for two runs only if the metric's version, its settings and the judge are."""
     settings: dict[str, Any]
+    requested: bool = True
+    """False for a default metric that nobody named, which may apply to no case without failing a gate."""
 
 
 class Run(Struct, frozen=True, kw_only=True):
@@ -94,24 +120,81 @@ class Run(Struct, frozen=True, kw_only=True):
         """Every attempt that did not pass, for whatever reason."""
         return [attempt for attempt in self.attempts if not attempt.passed]
 
+    def by_golden(self) -> dict[str, list[Attempt]]:
+        grouped: defaultdict[str, list[Attempt]] = defaultdict(list)
+        for attempt in self.attempts:
+            grouped[attempt.golden_id].append(attempt)
+        return dict(grouped)
+
+    def counts(self, metric: str | None = None) -> Counter[Standing]:
+        self.check_metric(metric)
+        return Counter(attempt.standing(metric) for attempt in self.attempts)
+
     def outcomes(self, metric: str | None = None) -> dict[str, list[bool]]:
         """Whether each repeat passed, by golden. A metric's leave out only the cases to which it does not apply."""
-        if metric is not None and metric not in self.metrics:
-            raise SpanscoreError(f"the run has no metric {metric!r}; it has {', '.join(self.metrics)}")
+        self.check_metric(metric)
         found: defaultdict[str, list[bool]] = defaultdict(list)
         for attempt in self.attempts:
-            if metric is None:
-                found[attempt.golden_id].append(attempt.passed)
-            for score in attempt.scores:
-                if score.metric == metric and (score.status != "not_applicable" or score.evidence_missing):
-                    found[attempt.golden_id].append(bool(score.passed))
+            standing = attempt.standing(metric)
+            if metric is None or standing != "not_applicable":
+                found[attempt.golden_id].append(standing == "passed")
         return dict(found)
+
+    def check_metric(self, metric: str | None) -> None:
+        if metric is not None and metric not in self.metrics:
+            raise SpanscoreError(f"the run has no metric {metric!r}; it has {', '.join(self.metrics)}")
 
     @property
     def pass_rate(self) -> float:
         """The share of all attempts that passed."""
         return sum(attempt.passed for attempt in self.attempts) / self.planned if self.planned else 0.0
 
-    def assert_pass_rate(self, minimum: float) -> None:
-        if not self.attempts or self.pass_rate < minimum:
-            raise AssertionError(f"pass rate {self.pass_rate:.1%} is below {minimum:.1%}")
+    def interval(self, metric: str | None = None, *, confidence: float = 0.95) -> Estimate | None:
+        """The pass rate as (value, low, high), with repeats clustered by golden. None if there is no case."""
+        return repeats.pass_rate(self.outcomes(metric), confidence)
+
+    def pass_shares(self, metric: str | None = None) -> dict[str, float]:
+        """The share of its repeats that each golden passed."""
+        return repeats.pass_shares(self.outcomes(metric))
+
+    def flaky(self, metric: str | None = None) -> list[str]:
+        """The goldens that passed some repeats and not others."""
+        return repeats.flaky(self.outcomes(metric))
+
+    def pass_at_k(self, k: int, metric: str | None = None) -> float | None:
+        """pass@k, the chance that one of k tries of a golden passes. None if there were fewer repeats."""
+        return repeats.pass_at_k(self.outcomes(metric), k)
+
+    def pass_hat_k(self, k: int, metric: str | None = None) -> float | None:
+        """pass^k, the chance that all of k tries of a golden pass. None if there were fewer repeats."""
+        return repeats.pass_hat_k(self.outcomes(metric), k)
+
+    def assert_pass_rate(self, minimum: float, metric: str | None = None, *, max_unscored: float = 0) -> None:
+        """Raises AssertionError if the observed rate, overall or on `metric`, is lower, or the run is not sound."""
+        __tracebackhide__ = True
+        from spanscore_scorer.gating.decision import gate
+
+        if metric is None:
+            gate(self, min_pass_rate=minimum, max_unscored=max_unscored).assert_passed()
+        else:
+            gate(self, metric_minimums={metric: minimum}, max_unscored=max_unscored).assert_passed()
+
+    def assert_no_regression(
+        self,
+        baseline: "Run | str | os.PathLike[str]",
+        *,
+        tolerance: float = DEFAULT_TOLERANCE,
+        max_unscored: float = 0,
+        db: "Database" = None,
+    ) -> None:
+        """Raises AssertionError unless the comparison passes, so also if it is inconclusive."""
+        __tracebackhide__ = True
+        from spanscore_scorer.gating.decision import gate
+
+        gate(self, baseline=baseline, tolerance=tolerance, max_unscored=max_unscored, db=db).assert_passed()
+
+    def save_baseline(self, path: str | os.PathLike[str]) -> None:
+        """Writes a small file, with no text from the traces, for later runs to be compared with."""
+        from spanscore_scorer.gating.baseline import baseline_of, write_baseline
+
+        write_baseline(baseline_of(self), path)

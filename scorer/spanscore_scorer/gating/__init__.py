@@ -1,0 +1,1 @@
+"""Passes or fails a run, alone or against a baseline, and says why."""

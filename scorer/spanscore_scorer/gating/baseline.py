@@ -1,0 +1,189 @@
+"""What a comparison needs to know of an earlier run, and the file that keeps it in git."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct, json
+
+from spanscore.errors import SpanscoreError
+from spanscore_collector.case import digest
+from spanscore_collector.store import tables
+from spanscore_scorer.datasets import Database, open_store
+from spanscore_scorer.runs.run import Attempt, Run, Standing
+from spanscore_scorer.runs.stored_runs import load_run
+
+FORMAT_VERSION = 1
+MARKS: dict[Standing, str] = {
+    "passed": "P",
+    "failed": "F",
+    "crashed": "X",
+    "error": "E",
+    "no_evidence": "E",
+    "not_applicable": "-",
+}
+
+Marks = Annotated[str, Meta(pattern=r"\A[PFXE-]+\Z")]
+"""A letter for each repeat, sorted, so that a file changes only when the counts do."""
+
+_FILE_LIKE = re.compile(r".*\.json", re.I)
+
+
+class BaselineGolden(Struct, frozen=True, forbid_unknown_fields=True):
+    overall: Marks
+    metrics: dict[str, Marks]
+    given: str | None
+    """A digest of the input; None for a conversation, or where it was not recorded."""
+    expects: str
+    """A digest of the expectations."""
+
+
+class BaselineMetric(Struct, frozen=True, forbid_unknown_fields=True):
+    method: str
+    key: str
+    settings: dict[str, Any]
+    judge: str | None
+    prompt_version: str | None
+
+
+class Baseline(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    spanscore_baseline: int = FORMAT_VERSION
+    run_id: str
+    git_commit: str | None
+    metrics: dict[str, BaselineMetric]
+    goldens: Annotated[dict[str, BaselineGolden], Meta(min_length=1)]
+
+
+class _Version(Struct):
+    spanscore_baseline: int
+
+
+def baseline_of(run: Run) -> Baseline:
+    if not run.attempts or len(run.attempts) < run.planned:
+        raise SpanscoreError(
+            f"run {run.id} cannot be a baseline: it has {len(run.attempts)} of its {run.planned} attempts; run it again"
+        )
+    return outline(run)
+
+
+def outline(run: Run) -> Baseline:
+    """A run in the form of a baseline, whether or not it is fit to be one."""
+    prompts = {score.metric: score.prompt_version for score in run.scores if score.prompt_version}
+    metrics = {
+        name: BaselineMetric(
+            record.method,
+            record.key,
+            record.settings,
+            run.judge if record.method == "judge" else None,
+            prompts.get(name),
+        )
+        for name, record in run.metrics.items()
+    }
+    goldens = {golden_id: _golden(attempts, metrics) for golden_id, attempts in run.by_golden().items()}
+    return Baseline(run_id=run.id, git_commit=run.git_commit, metrics=metrics, goldens=goldens)
+
+
+def _golden(attempts: Sequence[Attempt], metrics: Iterable[str]) -> BaselineGolden:
+    def marks(metric: str | None) -> str:
+        return "".join(sorted((MARKS[attempt.standing(metric)] for attempt in attempts), reverse=True))
+
+    case = next((attempt for attempt in attempts if not (attempt.app_error or attempt.fault)), attempts[0]).case
+    # A simulated user opens with other words each time.
+    given = None if case.turns or case.input is None else _short_digest(case.input)
+    return BaselineGolden(marks(None), {name: marks(name) for name in metrics}, given, _short_digest(case.expected))
+
+
+def _short_digest(value: object) -> str:
+    return digest(json.encode(value, order="sorted"))[:8]
+
+
+def write_baseline(baseline: Baseline, path: str | os.PathLike[str]) -> None:
+    """JSON with one line for each metric and each golden, in order of name."""
+
+    def line(value: object) -> str:
+        return json.format(json.encode(value, order="deterministic"), indent=0).decode()
+
+    def field(name: str, value: object) -> str:
+        if not isinstance(value, dict):
+            return f"  {line(name)}: {line(value)}"
+        rows = ",\n".join(f"    {line(key)}: {line(value[key])}" for key in sorted(value))
+        return f"  {line(name)}: {{\n{rows}\n  }}"
+
+    fields = ",\n".join(field(name, value) for name, value in msgspec.structs.asdict(baseline).items())
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(f"{{\n{fields}\n}}\n", encoding="utf-8", newline="\n")
+
+
+def read_baseline(path: str | os.PathLike[str]) -> Baseline:
+    again = "make one with `spanscore gate --save-baseline FILE`"
+    try:
+        content = Path(path).read_bytes()
+        if (version := json.decode(content, type=_Version).spanscore_baseline) != FORMAT_VERSION:
+            raise SpanscoreError(f"the baseline {path} has format {version}, not {FORMAT_VERSION}; upgrade or {again}")
+        baseline = json.decode(content, type=Baseline)
+    except OSError as error:
+        raise SpanscoreError(f"cannot read the baseline {path}: {error.strerror}; {again}") from error
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise SpanscoreError(f"{path} is not a baseline file ({error}); {again}") from error
+    for golden_id, golden in baseline.goldens.items():
+        if golden.metrics.keys() != baseline.metrics.keys():
+            raise SpanscoreError(f"in the baseline {path}, golden {golden_id} has other metrics than the file; {again}")
+    return baseline
+
+
+def find_baseline(reference: Run | str | os.PathLike[str], run: Run, db: Database) -> Baseline:
+    """A path, or text that ends in .json or names a file, is a file. Other text is the id or name of a stored run."""
+    if isinstance(reference, Run):
+        baseline = baseline_of(reference)
+    elif not isinstance(reference, str) or _FILE_LIKE.fullmatch(reference) or os.path.isfile(reference):  # noqa: PTH113
+        baseline = read_baseline(reference)
+    else:
+        baseline = baseline_of(_stored(reference, run, db))
+    if baseline.run_id == run.id:
+        raise SpanscoreError(f"run {run.id} is its own baseline, which shows nothing; make a new run, or name another")
+    return baseline
+
+
+def _stored(reference: str, run: Run, db: Database) -> Run:
+    """A name that the run shares, as on the main branch, means the newest other run of that name."""
+    store = open_store(db)
+    query = (
+        "SELECT arg_max(run_id, started_at) FROM runs "
+        "WHERE run_id != $2 AND ($1 IN (run_id, name) OR ($1 = 'latest' AND started_at <= $3))"
+    )
+    with store.read() as con:
+        other = tables.scalar(con, query, [reference, run.id, run.started_at])
+    return load_run(other or reference, db=store)
+
+
+def check_same_metrics(baseline: Baseline, now: Baseline) -> None:
+    differences = [
+        f"{name} {difference}"
+        for name in {**baseline.metrics, **now.metrics}
+        for difference in _differences(baseline.metrics.get(name), now.metrics.get(name))
+    ]
+    if differences:
+        raise SpanscoreError(
+            f"the baseline was made with other metric settings: {'; '.join(differences)}. "
+            "Use the same ones, or make a new baseline"
+        )
+
+
+def _differences(old: BaselineMetric | None, new: BaselineMetric | None) -> list[str]:
+    if old is None or new is None:
+        return ["is not in the baseline" if old is None else "is not in this run"]
+    if old.key == new.key:
+        return []
+    before, after = (
+        {"method": one.method, "judge": one.judge, "prompt version": one.prompt_version, **one.settings}
+        for one in (old, new)
+    )
+    changed = [
+        f"{name} was {before.get(name)!r:.80}, is {after.get(name)!r:.80}"
+        for name in {**before, **after}
+        if before.get(name) != after.get(name)
+    ]
+    return changed or ["has a judge at another endpoint" if old.judge else "is another kind of metric"]

@@ -1,0 +1,91 @@
+"""`gate`: a run in, pass, fail or inconclusive out."""
+
+import os
+from collections.abc import Mapping
+from numbers import Real
+
+from spanscore.errors import SpanscoreError
+from spanscore_scorer.datasets import Database
+from spanscore_scorer.gating.baseline import find_baseline
+from spanscore_scorer.gating.findings import Rate, first_stages, golden_results, rates_of
+from spanscore_scorer.gating.regression import compare_runs
+from spanscore_scorer.gating.soundness import soundness_checks
+from spanscore_scorer.gating.text import rate_cells
+from spanscore_scorer.gating.verdict import Check, GateResult
+from spanscore_scorer.runs.run import Run
+from spanscore_scorer.runs.stored_runs import load_run
+from spanscore_scorer.statistics.comparison import DEFAULT_TOLERANCE, Verdict
+
+_WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
+_ROUNDING = 1e-12
+"""A minimum that was itself computed, such as 1 - 0.7, can lie a hair above the rate that is meant."""
+
+
+def gate(
+    run: Run | str = "latest",
+    *,
+    min_pass_rate: float | None = None,
+    metric_minimums: Mapping[str, float] | None = None,
+    baseline: Run | str | os.PathLike[str] | None = None,
+    tolerance: float = DEFAULT_TOLERANCE,
+    max_unscored: float = 0,
+    db: Database = None,
+) -> GateResult:
+    """Holds a run to minimum pass rates, to a baseline, or to both.
+
+    Args:
+        run: A run, or the id or name of a stored one.
+        min_pass_rate: The lowest share of attempts that must pass every metric that applies.
+        metric_minimums: The lowest pass rate of each metric named.
+        baseline: A run, the id or name of a stored one, or a file from `Run.save_baseline`.
+        tolerance: The drop from the baseline's pass rates that is accepted: 0.05 is five points.
+        max_unscored: The share of attempts that a metric may leave unscored, through errors or missing evidence.
+            They count against the pass rates all the same.
+    """
+    minimums: dict[str | None, float] = {} if min_pass_rate is None else {None: min_pass_rate}
+    minimums.update((metric_minimums or {}).items())
+    if not minimums and baseline is None:
+        raise SpanscoreError("a gate needs something to hold the run to: give a minimum pass rate, a baseline or both")
+    for minimum in minimums.values():
+        check_share("a minimum pass rate", minimum)
+    check_share("the tolerated drop", tolerance)
+    check_share("the share that may be unscored", max_unscored)
+    run = run if isinstance(run, Run) else load_run(run, db=db)
+    for metric in minimums:
+        run.check_metric(metric)
+
+    rates, goldens = rates_of(run), golden_results(run)
+    checks = list(soundness_checks(run, rates, max_unscored))
+    checks += [_minimum_check(rate, minimums[rate.metric]) for rate in rates if rate.metric in minimums]
+    comparison = None
+    if baseline is not None:
+        comparison, compared = compare_runs(find_baseline(baseline, run, db), run, goldens, tolerance)
+        checks += compared
+    checks.sort(key=lambda check: _WORST_FIRST.index(check.verdict))
+    return GateResult(
+        verdict=checks[0].verdict,
+        run_id=run.id,
+        run_name=run.name,
+        checks=checks,
+        rates=rates,
+        first_stages=first_stages(run),
+        goldens=goldens,
+        comparison=comparison,
+    )
+
+
+def check_share(name: str, value: object) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= 1:
+        raise SpanscoreError(f"{name} is a share from 0 to 1, such as 0.9 for 90%; got {value!r}")
+
+
+def _minimum_check(rate: Rate, minimum: float) -> Check:
+    wanted = f"the minimum of {float(minimum) * 100:g}%"
+    if rate.rate is None:
+        return Check(name="minimum", metric=rate.metric, verdict="fail", message=f"no case to hold to {wanted}.")
+    total = rate.passed + rate.failed + rate.errors + rate.no_evidence + (0 if rate.metric else rate.not_applicable)
+    met = rate.passed / total >= minimum - _ROUNDING
+    share, interval = rate_cells(rate)
+    message = f"pass rate {share} ({rate.passed:,} of {total:,}; 95% interval {interval}) "
+    message += f"{'meets' if met else 'is below'} {wanted}."
+    return Check(name="minimum", metric=rate.metric, verdict="pass" if met else "fail", message=message)

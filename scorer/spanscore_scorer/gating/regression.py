@@ -1,0 +1,170 @@
+"""Compares a run with its baseline: pairs the goldens, and turns the statistics into checks."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from spanscore_scorer.gating.baseline import Baseline, BaselineGolden, check_same_metrics, outline
+from spanscore_scorer.gating.findings import GoldenResult
+from spanscore_scorer.gating.soundness import RARELY_APPLICABLE
+from spanscore_scorer.gating.verdict import BaselineComparison, Check, Flip, MetricChange
+from spanscore_scorer.metrics.reasons import counted, listed
+from spanscore_scorer.runs.run import Run
+from spanscore_scorer.statistics.comparison import Change, Verdict, compare
+
+Pairs = Mapping[str, tuple[BaselineGolden, BaselineGolden]]
+_NEW_BASELINE = "If that is meant, make a new baseline."
+
+
+class _Column(NamedTuple):
+    """One thing that may have dropped: a pass rate, or the share of cases on which a metric gives a verdict."""
+
+    metric: str | None
+    coverage: bool = False
+
+    def marks(self, golden: BaselineGolden) -> str:
+        return golden.overall if self.metric is None else golden.metrics[self.metric]
+
+    def outcomes(self, golden: BaselineGolden, *, in_baseline: bool) -> list[bool]:
+        """An unscored repeat counts against the run. In the baseline it is left out, or it would lower the bar."""
+        marks = self.marks(golden)
+        if self.coverage:
+            return [mark != "-" for mark in marks if mark in "PF-"]
+        left_out = ("E" if in_baseline else "") + ("-" if self.metric else "")
+        return [mark == "P" for mark in marks if mark not in left_out]
+
+    def paired(self, pairs: Pairs) -> tuple[dict[str, list[bool]], dict[str, list[bool]]]:
+        before, after = {}, {}
+        for golden_id, (old, new) in pairs.items():
+            was, now = self.outcomes(old, in_baseline=True), self.outcomes(new, in_baseline=False)
+            if was and now:
+                before[golden_id], after[golden_id] = was, now
+        return before, after
+
+
+def compare_runs(
+    baseline: Baseline, run: Run, goldens: Sequence[GoldenResult], tolerance: float
+) -> tuple[BaselineComparison, list[Check]]:
+    now = outline(run)
+    check_same_metrics(baseline, now)
+    shared = {key: (old, now.goldens[key]) for key, old in baseline.goldens.items() if key in now.goldens}
+    pairs = {key: pair for key, pair in shared.items() if not _edited(*pair)}
+    columns = [_Column(metric) for metric in (None, *run.metrics)]
+    columns += [_Column(metric, coverage=True) for metric in run.metrics if metric not in RARELY_APPLICABLE]
+    sides = {column: both for column in columns if (both := column.paired(pairs))[0]}
+    # All go through one test, so that together they keep to its rate of false alarms.
+    before, after = ({repr(column): both[side] for column, both in sides.items()} for side in (0, 1))
+    compared = compare(before, after, tolerance=tolerance)
+    changes = {column: compared.changes[repr(column)] for column in sides}
+    rates = {column.metric: change for column, change in changes.items() if not column.coverage}
+    results = {golden.golden_id: golden for golden in goldens}
+    regressed = _flips({metric: change.regressed for metric, change in rates.items()}, results, baseline)
+    improved = _flips({metric: change.improved for metric, change in rates.items()}, results, baseline)
+    metric_changes = [_metric_change(metric, change) for metric, change in rates.items()]
+    is_open = any(change.verdict == "inconclusive" for change in rates.values())
+    comparison = BaselineComparison(
+        run_id=baseline.run_id,
+        git_commit=baseline.git_commit,
+        tolerance=tolerance,
+        changes=metric_changes,
+        regressed=list(regressed.values()),
+        improved=[flip for key, flip in improved.items() if key not in regressed],
+        added=[key for key in now.goldens if key not in baseline.goldens],
+        removed=[key for key in baseline.goldens if key not in now.goldens],
+        edited=[key for key in shared if key not in pairs],
+        # Ready-made cases have no application to call again.
+        more_repeats=compared.more_repeats if is_open and run.app else None,
+        more_goldens=compared.more_goldens if is_open else None,
+    )
+    checks = [_rate_check(change, tolerance) for change in metric_changes]
+    checks += (
+        check for column, change in changes.items() if column.coverage for check in _coverage(column, change, pairs)
+    )
+    checks += _golden_checks(comparison, pairs, results)
+    return comparison, checks
+
+
+def _edited(old: BaselineGolden, new: BaselineGolden) -> bool:
+    return old.expects != new.expects or bool(old.given and new.given and old.given != new.given)
+
+
+def _flips(
+    moved: Mapping[str | None, Sequence[str]], results: Mapping[str, GoldenResult], baseline: Baseline
+) -> dict[str, Flip]:
+    metrics: dict[str, list[str]] = {}
+    for metric, golden_ids in moved.items():
+        for golden_id in golden_ids:
+            metrics.setdefault(golden_id, []).extend([metric] if metric else [])
+    return {
+        golden_id: Flip(
+            golden=results[golden_id],
+            baseline_passed=baseline.goldens[golden_id].overall.count("P"),
+            baseline_attempts=len(baseline.goldens[golden_id].overall),
+            metrics=tuple(names),
+        )
+        for golden_id, names in metrics.items()
+    }
+
+
+def _metric_change(metric: str | None, change: Change[str]) -> MetricChange:
+    assert change.difference and change.baseline_rate is not None and change.candidate_rate is not None
+    return MetricChange(
+        metric=metric,
+        verdict=change.verdict,
+        goldens=change.goldens,
+        baseline_rate=change.baseline_rate,
+        rate=change.candidate_rate,
+        difference=change.difference.value,
+        low=change.difference.low,
+        high=change.difference.high,
+        p_value=change.p_value,
+    )
+
+
+def _rate_check(change: MetricChange, tolerance: float) -> Check:
+    tolerated = f"{tolerance * 100:g} points"
+    endings: dict[Verdict, str] = {
+        "pass": f"no drop of more than {tolerated}",
+        "fail": f"a drop of more than the {tolerated} tolerated",
+        "inconclusive": f"a drop of more than {tolerated} is neither shown nor ruled out",
+    }
+    message = f"{change.baseline_rate:.1%} to {change.rate:.1%} on {counted(change.goldens, 'golden')}"
+    if change.verdict == "inconclusive":
+        message += f" (95% interval {change.low * 100:+.1f} to {change.high * 100:+.1f} points)"
+    message += f"; {endings[change.verdict]}."
+    return Check(name="baseline", metric=change.metric, verdict=change.verdict, message=message)
+
+
+def _coverage(column: _Column, change: Change[str], pairs: Pairs) -> Iterator[Check]:
+    """An agent that stops making claims, say, would otherwise keep a perfect faithfulness."""
+    before, after = column.paired({key: pairs[key] for key in change.regressed})
+    lost = [key for key in change.regressed if all(before[key]) and not any(after[key])]
+    if change.verdict == "fail" or lost or (change.verdict == "inconclusive" and change.regressed):
+        yield Check(
+            name="coverage",
+            metric=column.metric,
+            verdict="fail" if change.verdict == "fail" else "inconclusive",
+            message=f"it applies less often than in the baseline on {counted(len(change.regressed), 'golden')} "
+            f"({change.baseline_rate:.1%} of cases to {change.candidate_rate:.1%}):",
+            detail=listed(change.regressed),
+        )
+
+
+def _golden_checks(
+    comparison: BaselineComparison, pairs: Pairs, results: Mapping[str, GoldenResult]
+) -> Iterator[Check]:
+    def check(verdict: Verdict, golden_ids: Sequence[str], message: str) -> Iterator[Check]:
+        if golden_ids:
+            count = counted(len(golden_ids), "golden")
+            yield Check(name="goldens", verdict=verdict, message=message.format(count), detail=listed(golden_ids))
+
+    def fails(golden_id: str) -> bool:
+        return results[golden_id].passed < results[golden_id].attempts
+
+    if not pairs:
+        yield Check(name="goldens", verdict="fail", message="the run and the baseline have no golden in common.")
+    unknown = [key for key, (old, _) in pairs.items() if set(old.overall) == {"E"} and fails(key)]
+    new_failures = sum(map(fails, comparison.added))
+    yield from check("inconclusive", comparison.removed, f"the run lacks {{}} of the baseline. {_NEW_BASELINE}")
+    yield from check("inconclusive", comparison.edited, f"input or expectations changed in {{}}. {_NEW_BASELINE}")
+    yield from check("inconclusive", unknown, "the baseline could not score {} that the run does not pass:")
+    yield from check("pass", comparison.added, f"{{}} added since the baseline, not compared; {new_failures} failing:")

@@ -1,0 +1,51 @@
+"""Checks that a run shows what it was meant to show. Whatever its pass rate, one that does not fails the gate."""
+
+from collections.abc import Iterator, Sequence
+
+from spanscore_scorer.gating.findings import Rate
+from spanscore_scorer.gating.verdict import Check
+from spanscore_scorer.metrics.reasons import counted
+from spanscore_scorer.runs.run import UNSCORED, Attempt, Run
+
+RARELY_APPLICABLE = ("error_recovery",)
+"""These apply only after something went wrong, so a run in which they never apply is a healthy one."""
+
+
+def soundness_checks(run: Run, rates: Sequence[Rate], max_unscored: float) -> Iterator[Check]:
+    if not run.attempts:
+        yield Check(name="complete", verdict="fail", message="the run is empty.")
+        return
+    if (missing := run.planned - len(run.attempts)) > 0:
+        message = f"the run lacks {counted(missing, 'attempt')}: it was cut short, or its traces were pruned."
+        yield Check(name="complete", verdict="fail", message=message)
+    yield from _unscored(run, rates[1:], max_unscored)
+    for rate in rates[1:]:
+        if rate.rate is None and rate.metric not in RARELY_APPLICABLE and run.metrics[str(rate.metric)].requested:
+            message = "it applied to no case, so it checked nothing:"
+            detail = _reason(run.attempts[0], rate.metric)
+            yield Check(name="applies", metric=rate.metric, verdict="fail", message=message, detail=detail)
+    if rates[0].not_applicable == len(run.attempts):
+        yield Check(name="applies", verdict="fail", message="no metric applied to any case.")
+
+
+def _unscored(run: Run, rates: Sequence[Rate], allowed: float) -> Iterator[Check]:
+    for rate in rates:
+        if unscored := rate.errors + rate.no_evidence:
+            first = next(attempt for attempt in run.attempts if attempt.standing(rate.metric) in UNSCORED)
+            causes = [
+                rate.errors and counted(rate.errors, "error"),
+                rate.no_evidence and f"{rate.no_evidence} lacking evidence",
+            ]
+            yield Check(
+                name="scored",
+                metric=rate.metric,
+                verdict="pass" if unscored / len(run.attempts) <= allowed else "fail",
+                message=f"{unscored} of {counted(len(run.attempts), 'attempt')} unscored "
+                f"({', '.join(cause for cause in causes if cause)}; {allowed * 100:g}% allowed). The first:",
+                detail=_reason(first, rate.metric),
+            )
+
+
+def _reason(attempt: Attempt, metric: str | None) -> str:
+    own = (score.reason for score in attempt.scores if score.metric == metric)
+    return attempt.fault or next(own, "its score is no longer stored")

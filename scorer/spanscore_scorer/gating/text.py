@@ -1,0 +1,113 @@
+"""A gate's result in plain words, for a terminal or a failed assertion."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TypeVar
+
+from spanscore_scorer.gating.findings import GoldenResult, Rate, failing
+from spanscore_scorer.gating.verdict import BaselineComparison, Check, Flip, GateResult
+from spanscore_scorer.metrics.reasons import counted
+
+T = TypeVar("T")
+
+MOST_SHOWN = 20
+HEADLINES = {"pass": "Gate passed", "fail": "Gate failed", "inconclusive": "Gate inconclusive"}
+
+_STAGE_NAMES = {"none": "no one stage", "application": "crash or time-out"}
+_JOINERS = "\u200c\u200d"  # invisible, but part of Persian words and of emoji
+
+
+def printable(text: str, width: int = 400) -> str:
+    """One line that neither a terminal nor an XML parser can take for anything but text."""
+    line = " ".join(text[: width * 4].split())
+    if len(line) > width or len(text) > width * 4:
+        line = line[: width - 1] + "…"
+    if line.isprintable():
+        return line
+    return "".join(c if c.isprintable() or c in _JOINERS else c.encode("unicode_escape").decode() for c in line)
+
+
+def metric_name(metric: str | None) -> str:
+    return "overall" if metric is None else printable(metric, 80)
+
+
+def rate_cells(rate: Rate) -> list[str]:
+    """The rate and its interval."""
+    return ["-", "-"] if rate.rate is None else [f"{rate.rate:.1%}", f"{rate.low:.1%} to {rate.high:.1%}"]
+
+
+def stages_text(stages: Mapping[str, int]) -> str:
+    return ", ".join(f"{_STAGE_NAMES.get(stage, stage).replace('_', ' ')} ({n:,})" for stage, n in stages.items())
+
+
+def place_of(golden: GoldenResult) -> str:
+    """Where it went wrong, as a prefix for the reason."""
+    parts = [golden.stage and f"stage {golden.stage.replace('_', ' ')}", golden.turn and f"turn {golden.turn}"]
+    return f"[{', '.join(part for part in parts if part)}] " if any(parts) else ""
+
+
+def tally_of(item: GoldenResult | Flip) -> str:
+    if isinstance(item, Flip):
+        return f"{tally_of(item.golden)}, was {item.baseline_passed} of {item.baseline_attempts}"
+    return f"passed {item.passed} of {item.attempts}"
+
+
+def golden_lines(item: GoldenResult | Flip) -> Iterator[str]:
+    golden = item.golden if isinstance(item, Flip) else item
+    asked = f'"{printable(golden.input, 100)}" ' if golden.input else ""
+    yield f"{asked}(golden {printable(golden.golden_id, 120)}): {tally_of(item)}"
+    if golden.reason:
+        yield f"  {place_of(golden)}{printable(golden.reason)}"
+        if isinstance(item, Flip) and item.metrics:
+            yield f"  moved on {', '.join(map(metric_name, item.metrics))}"
+        if golden.trace_id:
+            yield f"  trace {printable(golden.trace_id)}"
+
+
+def section(title: str, items: Sequence[T], lines_of: Callable[[T], Iterator[str]]) -> Iterator[str]:
+    if items:
+        yield from ("", f"{title} ({len(items):,}):")
+        yield from (f"  {line}" for item in items[:MOST_SHOWN] for line in lines_of(item))
+        if len(items) > MOST_SHOWN:
+            yield f"  and {len(items) - MOST_SHOWN:,} more"
+
+
+def listings(result: GateResult) -> dict[str, Sequence[GoldenResult | Flip]]:
+    """The goldens worth a look, by heading. Each is listed once."""
+    if (comparison := result.comparison) is None:
+        return {"Goldens that did not pass": failing(result.goldens)}
+    flipped = {flip.golden.golden_id for flip in (*comparison.regressed, *comparison.improved)}
+    return {
+        "Worse than the baseline": comparison.regressed,
+        "Better than the baseline": comparison.improved,
+        "Other goldens that did not pass": [one for one in failing(result.goldens) if one.golden_id not in flipped],
+    }
+
+
+def advice(comparison: BaselineComparison | None) -> str | None:
+    if comparison is None:
+        return None
+    ways = [
+        comparison.more_repeats and f"{counted(comparison.more_repeats, 'more repeat')} in both runs",
+        comparison.more_goldens and counted(comparison.more_goldens, "more golden"),
+    ]
+    return f"About {', or '.join(way for way in ways if way)} would settle it." if any(ways) else None
+
+
+def check_line(check: Check) -> str:
+    detail = f" {printable(check.detail)}" if check.detail else ""
+    return f"{metric_name(check.metric)}: {check.message}{detail}"
+
+
+def as_text(result: GateResult) -> str:
+    name = f" ({printable(result.run_name, 80)})" if result.run_name else ""
+    against = f" against {printable(result.comparison.run_id)}" if result.comparison else ""
+    lines = [f"{HEADLINES[result.verdict]}: run {result.run_id}{name}{against}"]
+    width = max(len(check.verdict) for check in result.checks)
+    lines += [f"  {check.verdict.upper():{width}}  {check_line(check)}" for check in result.checks]
+    if settling := advice(result.comparison):
+        lines.append(settling)
+    if result.first_stages:
+        lines += ["", f"Where the failures start: {stages_text(result.first_stages)}"]
+    for title, items in listings(result).items():
+        lines += section(title, items, golden_lines)
+    return "\n".join(lines)
