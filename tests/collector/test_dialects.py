@@ -1,5 +1,6 @@
 import json
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,8 @@ from spanscore_collector.rebuild import Rebuilder
 from spanscore_collector.records import Event
 from support import traces
 from support.traces import ANSWER, QUESTION, STORIES, at, case_of, chat, j, rebuild, say
+
+MANUAL = Path(__file__).parents[2] / "docs/dialects.md"
 
 each_story = pytest.mark.parametrize("story", STORIES, ids=lambda story: story.__name__)
 
@@ -52,7 +55,7 @@ def test_the_order_of_spans_and_logs_makes_no_difference(story):
 def test_every_dialect_has_a_story_and_a_row_in_the_manual():
     names = {dialect.dialect for dialect in DIALECTS}
     assert names - {"spanscore"} == set(STORIES.values())
-    manual = (Path(__file__).parents[2] / "docs/dialects.md").read_text()
+    manual = MANUAL.read_text()
     assert [name for name in names if f"| `{name}` |" not in manual] == []
 
 
@@ -267,3 +270,18 @@ def test_odd_values_anywhere_still_give_a_case_that_can_be_stored(value, seed):
         ]
         if case := rebuild(spans, logs).case:
             assert decode(encode(case), type=Case).id == case.id
+
+
+def test_mapped_values_count_on_any_span(mapped):
+    received, sent = at(2, 1, 1, 2, {"app.question": "As typed"}), at(4, 1, 20, 21, {"app.answer": "As sent"})
+    case = case_of(at(1, None, 0, 99), received, at(3, 1, 3, 9, chat()), sent, config=mapped)
+    assert (case.input, case.output, case.output_span_id) == ("As typed", "As sent", sent.span_id)
+
+
+def test_the_manuals_settings_are_valid(tmp_path):
+    (config := tmp_path / "spanscore.toml").write_text(
+        "\n".join(re.findall(r"```toml(.*?)```", MANUAL.read_text(), re.S))
+    )
+    attributes = chat(tokens=(10**6, 0), **{"gen_ai.request.model": "our-model-2027-01-31", "app.chat_id": "c"})
+    case = case_of(at(1, None, 0, 9, attributes), config=config)
+    assert (case.cost, case.session_id) == (0.5, "c")

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import json
 
-from spanscore_collector.records import Resource
+from spanscore_collector.records import Event, Resource
 from support.otlp import START_NS, span_id
 from support.traces import ANSWER, DOCUMENTS, MS, QUESTION, ask, at, case_of, chat, j, rebuild, retrieval, say, tool
 
@@ -142,3 +142,14 @@ def test_the_outermost_span_names_the_session_and_user():
     rebuilt = rebuild([at(1, None, 0, 99, root), at(2, 1, 1, 9, chat(**{"gen_ai.conversation.id": "inner"}))])
     assert (rebuilt.session_id, rebuilt.user_id, rebuilt.metadata) == ("outer", "u1", {"plan": "pro"})
     assert rebuilt.case.root_span_id == span_id(1)
+
+
+def test_a_model_call_whose_reply_is_not_recorded_may_have_asked_for_tools():
+    assert case_of(at(1, None, 0, 9, chat(reply=None, tokens=None))).tools_called is None
+
+
+@pytest.mark.parametrize(
+    ("event", "cut"), [("gen_ai.user.message", ("attributes",)), ("llm.content.completion.chunk", ())]
+)
+def test_dropped_events_are_flagged_where_events_hold_the_messages(event, cut):
+    assert case_of(at(1, None, 0, 9, chat(), events=(Event(event, 0),), dropped_events=70)).cut == cut

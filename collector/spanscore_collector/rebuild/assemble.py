@@ -6,7 +6,7 @@ from spanscore import conventions
 from spanscore_collector.case import Case, ToolDefinition
 from spanscore_collector.dialects.step import Step
 from spanscore_collector.prices import Prices
-from spanscore_collector.rebuild.exchange import find_answer, find_question
+from spanscore_collector.rebuild.exchange import Text, find_answer, find_question
 from spanscore_collector.rebuild.model_calls import Call, find_calls
 from spanscore_collector.rebuild.passages import agents_instructions, find_passages
 from spanscore_collector.rebuild.plain_text import question_in
@@ -30,11 +30,8 @@ def assemble(
 ) -> Case | None:
     """`steps` has parents before their children. None when the trace did no LLM work."""
     by_kind: dict[str, list[Step]] = {}
-    dropped = False
     for step in steps:
         by_kind.setdefault(step.kind, []).append(step)
-        if step.span.dropped_attributes or step.span.dropped_events:
-            dropped = dropped or step.kind != "other"
     calls = find_calls(by_kind["llm"]) if "llm" in by_kind else []
     own_calls = [call for call in calls if not call.step.delegated] or calls
     if own_calls:
@@ -49,8 +46,9 @@ def assemble(
     queries = [found.query for found in retrievals[:_MAX_QUERIES] if found.query]
     if "embedding" in by_kind:
         queries += filter(None, map(_embedded_text, by_kind["embedding"][:_MAX_QUERIES]))
-    question = find_question(first, own_calls, queries)
-    answer = find_answer(last, final, root)
+    mapped = [step for step in steps if _is_mapped(step)] if "step" in by_kind or "agent" in by_kind else []
+    question = find_question(first, own_calls, queries, mapped)
+    answer = find_answer(last, final, root, mapped)
     retrieved = [chunk.text for found in retrievals for chunk in found.chunks or () if chunk.text]
     instructions, history, prompts = find_passages(calls, question.text, retrieved)
 
@@ -58,26 +56,19 @@ def assemble(
     instructions = instructions or agents_instructions(agents)
 
     definitions = _definitions(calls, agents)
-    tools = []
-    if "tool" in by_kind or [True for call in calls for message in call.reply if message.requests]:
-        tools = find_tool_calls(by_kind.get("tool", []), calls, definitions)
-    # With content capture off, the absence of a request for a tool or of a quoted document proves nothing.
-    if calls:
-        silent = bool([True for call in calls if not call.reply and not call.prompt and not call.step.failed()])
-        unheard = silent or bool([True for call in calls if not call.reply and call.usage.output])
-    else:
+    asked = silent = unheard = False
+    for call in calls:
+        for message in call.reply:
+            asked = asked or bool(message.requests)
+        if not call.reply and "reply" not in call.step.layout.at and not call.step.failed():
+            unheard, silent = True, silent or not call.prompt
+    if not calls:
         silent = unheard = question.text is None and answer.text is None
+    tools = find_tool_calls(by_kind.get("tool", []), calls, definitions) if asked or "tool" in by_kind else []
+    # Without content, that no tool was asked for and no document quoted proves nothing. Nor does the lack of a
+    # retriever's span, in a trace with an embedding or with context in its prompt.
     unseen_retrieval = silent or question.from_template or "embedding" in by_kind
 
-    cut = []
-    for part, is_cut in (
-        ("attributes", dropped),
-        ("history", _lacks_history(calls)),
-        ("input", question.cut),
-        ("output", answer.cut),
-    ):
-        if is_cut:
-            cut.append(part)
     trace_id = first.span.trace_id
     return Case(
         id=trace_id,
@@ -91,7 +82,7 @@ def assemble(
         prompts=prompts,
         tool_definitions=tuple(definitions.values()),
         error=(root.failure() or "the root span failed") if root and root.failed() else None,
-        cut=tuple(cut),
+        cut=_cut(steps, calls, question, answer),
         finished=root is not None,
         trace_id=trace_id,
         root_span_id=root.span.span_id if root else None,
@@ -105,6 +96,15 @@ def assemble(
 
 def _end(call: Call) -> int:
     return call.end
+
+
+def _is_mapped(step: Step) -> bool:
+    """Whether the user named this span's input or output, which then counts wherever in the trace it is."""
+    attributes = step.attributes
+    declared = conventions.KIND not in attributes and (
+        conventions.INPUT in attributes or conventions.OUTPUT in attributes
+    )
+    return declared and step.kind in ("step", "agent") and not step.delegated
 
 
 def _work_without_models(steps: list[Step]) -> list[Step]:
@@ -131,6 +131,15 @@ def _definitions(calls: list[Call], agents: list[Step]) -> dict[str, ToolDefinit
     return found
 
 
-def _lacks_history(calls: list[Call]) -> bool:
-    """Whether the first call continues a response that the provider holds, so that its earlier turns are not here."""
-    return bool(calls) and _PREVIOUS_RESPONSE in calls[0].step.attributes
+def _cut(steps: list[Step], calls: list[Call], question: Text, answer: Text) -> tuple[str, ...]:
+    parts: tuple[str, ...] = ()
+    for step in steps:
+        # A stream may overflow its span with an event for each chunk, which loses nothing that a case needs.
+        lost_messages = step.span.dropped_events and any(event.name.startswith("gen_ai.") for event in step.span.events)
+        if (step.span.dropped_attributes or lost_messages) and step.kind != "other":
+            parts = ("attributes",)
+    if calls and _PREVIOUS_RESPONSE in calls[0].step.attributes:
+        parts += ("history",)
+    if question.cut:
+        parts += ("input",)
+    return (*parts, "output") if answer.cut else parts

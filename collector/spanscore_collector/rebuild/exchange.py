@@ -42,13 +42,14 @@ def _content_above(step: Step) -> int:
     return sum("input" in outer.layout.at for outer in lineage(step))
 
 
-def find_question(first: Step, calls: list[Call], queries: list[str]) -> Text:
+def find_question(first: Step, calls: list[Call], queries: list[str], mapped: list[Step]) -> Text:
     """`first` is the first piece of work, `calls` the application's own model calls, `queries` its searches."""
     wrappers = _wrappers(first, calls[0] if calls else None)
-    for outer in wrappers:
+    declared = [step for step in mapped if conventions.INPUT in step.attributes][:1] if mapped else []
+    for outer in declared + wrappers:
         given = outer.input()
         if question := question_in(given):
-            if outer.parent is None or outer.kind == "agent":
+            if outer.parent is None or outer.kind == "agent" or outer in declared:
                 return Text(question, None, _is_cut(question, given, outer, outer.cut_input))
             return _bare(question, outer, queries)
     for outer in wrappers[:1]:
@@ -81,14 +82,16 @@ def _bare(text: str, step: Step, queries: list[str]) -> Text:
     return Text(text, None, step.cut_input or has_cut_mark(text))
 
 
-def find_answer(last: Step, call: Call | None, root: Step | None) -> Text:
+def find_answer(last: Step, call: Call | None, root: Step | None, mapped: list[Step]) -> Text:
     """`last` is the piece of work that ended last, and `call` the application's last model call."""
     reply = call.answer if call else None
     failed = root is not None and root.failed()
-    for outer in _wrappers(last, call):
+    declared = [step for step in mapped if conventions.OUTPUT in step.attributes] if mapped else []
+    declared = declared and [max(declared, key=lambda step: step.end)]
+    for outer in declared + _wrappers(last, call):
         output = outer.output()
         answer = answer_in(output, reply)
-        if answer is None and (outer is root or outer.kind == "agent"):
+        if answer is None and (outer is root or outer.kind == "agent" or outer in declared):
             answer = as_json_text(output)
         if answer is not None:
             if outer.cut_output and call and not call.step.cut_output and _continues(reply, answer):

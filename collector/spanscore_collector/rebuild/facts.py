@@ -15,8 +15,9 @@ def read_context(steps: list[Step]) -> tuple[dict[str, str], dict[str, Any]]:
     ids: dict[str, str] = {}
     metadata: dict[str, Any] = {}
     feedback: dict[str, tuple[int, Any]] = {}
-    described_by = None
+    outermost: dict[str, Step] = {}
     for step in steps:
+        outermost.setdefault(step.dialect, step)
         if not step.layout.context:
             continue
         for meaning, key, value in _entries(step):
@@ -27,12 +28,10 @@ def read_context(steps: list[Step]) -> tuple[dict[str, str], dict[str, Any]]:
                 metadata.setdefault(key, value)
             elif meaning == "metadata":
                 # Frameworks fill inner spans' metadata with their own settings.
-                if step.kind != "llm" and described_by in (None, step) and not step.delegated and step.kind != "tool":
+                if outermost[step.dialect] is step:
                     metadata.setdefault(key, value)
             elif meaning not in ids and not is_hidden(value) and (name := as_name(value)):
                 ids[meaning] = name
-        if step.kind != "other":
-            described_by = described_by or step
     if feedback:
         metadata["feedback"] = {name: value for name, (_, value) in feedback.items()}
     return ids, shallow(metadata) if metadata else metadata
