@@ -1,5 +1,7 @@
 """The `spanscore` command. A subcommand's module is loaded only when it runs, which keeps start-up short."""
 
+import io
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -53,6 +55,8 @@ class Commands(click.Group):
             formatter.write_dl(list(SUMMARIES.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # data is UTF-8 whatever the locale; a screen shows what it can
+            sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
         try:
             return super().invoke(ctx)
         except BrokenPipeError:

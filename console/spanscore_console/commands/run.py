@@ -60,10 +60,11 @@ def command(
     database = database_path(db)
     user: Judge | None = replace(scoring, judge_model=simulator).judge(database) if simulator else None
     with redirect_stdout(sys.stderr):  # what the application prints is not data
+        metrics = scoring.metrics(database)
         evaluation = Evaluation(
             _application(app, headers) if app else None,
             pull_dataset(dataset, db=database) if dataset else goldens_file,
-            scoring.metrics(database),
+            metrics if scoring.metric_names or scoring.collection else None,
             judge=scoring.judge(database) if scoring.judge_model or not simulator else None,
             simulator=user,
             config=scoring.config_file(database),

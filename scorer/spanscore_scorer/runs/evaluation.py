@@ -82,7 +82,7 @@ class Evaluation:
             raise SpanscoreError("timeout and wait are numbers of seconds above 0")
         self.engine: Engine | None = None
 
-    async def run(self, progress: Progress = _no_progress) -> Run:
+    async def run(self, progress: Progress = _no_progress, keep: Callable[[Store, Run], None] = save_run) -> Run:
         store = open_store(self.db or _traced_database(), create=True)
         config = Path(self.config) if self.config else find_config(store.path)
         started_at = datetime.now(UTC)
@@ -96,8 +96,10 @@ class Evaluation:
             finally:
                 git, _ = await prepared
             with progress("Scoring", len(attempts) * len(self.engine.plans)) as self.engine.on_progress:
-                run = await score_attempts(self.engine, attempts, **about, **git, repeats=self.repeats)
-            await asyncio.to_thread(save_run, store, run)
+                requested = self.metrics is not None or self.collection is not None
+                about.update(git, repeats=self.repeats)
+                run = await score_attempts(self.engine, attempts, requested=requested, **about)
+            await asyncio.to_thread(keep, store, run)
         return run
 
     def _metrics(self, config: Path) -> list[Metric]:
@@ -147,7 +149,7 @@ class Evaluation:
 
 def _traced_database() -> Path | None:
     """The one that `spanscore.init(db=...)` named."""
-    return getattr(runtime.active, "database", None)
+    return runtime.active.database if runtime.active else None
 
 
 def _judge(model: Judge | str | None, store: Store, config: Path) -> Judge | None:

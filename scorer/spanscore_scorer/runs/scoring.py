@@ -17,7 +17,7 @@ def new_run_id(started_at: datetime) -> str:
     return f"{started_at:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
 
 
-async def score_attempts(engine: Engine, attempts: Sequence[Attempt], **about: Any) -> Run:
+async def score_attempts(engine: Engine, attempts: Sequence[Attempt], *, requested: bool = True, **about: Any) -> Run:
     """`about` holds the fields of the run that the engine does not know. A broken attempt costs no judge call."""
     scores = await engine.score([attempt.case for attempt in attempts if not (attempt.app_error or attempt.fault)])
     for attempt in attempts:
@@ -28,7 +28,9 @@ async def score_attempts(engine: Engine, attempts: Sequence[Attempt], **about: A
         **about,
         finished_at=datetime.now(UTC),
         judge=engine.client.judge.model if engine.client else None,
-        metrics={plan.metric.name: MetricRecord(plan.method, plan.key, plan.settings) for plan in engine.plans},
+        metrics={
+            plan.metric.name: MetricRecord(plan.method, plan.key, plan.settings, requested) for plan in engine.plans
+        },
         planned=len(attempts),
         attempts=tuple(structs.replace(attempt, scores=tuple(own[attempt.case.id])) for attempt in attempts),
     )
