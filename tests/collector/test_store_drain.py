@@ -12,6 +12,7 @@ from spanscore_collector import Store, rebuild
 from spanscore_collector.case import case_digest
 from spanscore_collector.records import Event, Link, Resource, Scope
 from spanscore_collector.store import drain, extents
+from spanscore_collector.store import store as store_module
 from support.otlp import START_NS, chat_span, log, span, trace_id
 from support.stores import agent_trace, contents, rows, send
 
@@ -228,6 +229,21 @@ def test_a_large_backlog_goes_in_bounded_batches(store, monkeypatch):
         send(store, agent_trace(trace))
     assert rows(store, "SELECT count(*) FROM spans") == [(20,)]
     assert sizes == [2, 2, 1]
+
+
+def test_large_and_small_drains_mix_and_replaced_rows_do_not_pile_up(store, cli, monkeypatch):
+    monkeypatch.setattr(store_module, "SMALL_BACKLOG_BYTES", 100_000)
+    rng = random.Random(0)
+    send(store, [chat_span(rng.randbytes(300).hex(), trace=number) for number in range(1, 2501)])
+    store.drain()
+    size = store.path.stat().st_size
+    for number in range(2, 5):
+        send(store, [span(trace=number, id=2, parent=1)])
+        cli("rederive", "--all")
+    assert rows(store, "SELECT count(*), sum(span_count), (SELECT count(*) FROM llm_calls) FROM traces") == [
+        (2500, 2503, 2500)
+    ]
+    assert store.path.stat().st_size < 2.2 * size
 
 
 def test_rederive_applies_new_prices_and_a_new_version_once(store, cli, monkeypatch):

@@ -9,7 +9,7 @@ from duckdb import DuckDBPyConnection
 
 from spanscore.errors import SpanscoreError
 from spanscore_collector.store import database
-from spanscore_collector.store.database import CATALOG
+from spanscore_collector.store.database import CATALOG, Access
 from spanscore_collector.store.staging import put_in_place, staging
 from spanscore_collector.store.store import Store
 
@@ -26,7 +26,7 @@ def backup(store: Store, target: Path) -> None:
                 shutil.copyfile(f"{store.path}.wal", f"{copy}.wal")
             shutil.copyfile(store.path, copy)
         with database.engine(copy.parent) as con:
-            database.attach(con, copy, CATALOG, write=True)
+            database.attach(con, copy, CATALOG, Access.WRITE)
             con.execute(f"CHECKPOINT {CATALOG}")
         with copy.open("rb+") as file:
             os.fsync(file.fileno())
@@ -41,7 +41,7 @@ def compact(con: DuckDBPyConnection, path: Path) -> None:
     con.execute("CHECKPOINT")
     database.limit_memory(con)
     with staging(path) as new:
-        database.attach(con, new, "compacted", write=True)
+        database.attach(con, new, "compacted", Access.CREATE)
         con.execute(f"COPY FROM DATABASE {CATALOG} TO compacted; CHECKPOINT compacted")
         old = path.stat()
         if hasattr(os, "chown"):

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from enum import Enum
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -25,9 +26,7 @@ log = logging.getLogger("spanscore.store")
 CATALOG = "spanscore"
 SPILL_PREFIX = "spill-"
 REJECTED = "rejected"
-# Closing the file merges row groups that are not full and compresses them again. With larger groups than this, the
-# smallest that DuckDB allows, that costs as much as the insert itself.
-ROW_GROUP_SIZE = 2048
+BLOCK_BYTES = 64 * 2**10  # a quarter of DuckDB's own, which makes a look-up read less
 # Enough to outweigh the cost of opening the file, and few enough to bound memory and how long others wait.
 RECORDS_PER_TURN = 8192
 QUIET_WAIT_SECONDS = 2.0
@@ -41,20 +40,35 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_holders.clear)
 
 
+class Access(Enum):
+    """How to attach the file, and what to set afterwards.
+
+    A commit starts a new row group, and closing the file merges those that are not full by compressing them again.
+    Small writes need that, and keep it cheap with the smallest groups there are. A large batch is worth a group of
+    its own, so it merges nothing, and goes straight to the file instead of through the log.
+    """
+
+    READ = ("READ_ONLY", "")
+    WRITE = ("ROW_GROUP_SIZE 2048", "SET max_vacuum_tasks = 4")
+    BULK = ("ROW_GROUP_SIZE 16384", "SET max_vacuum_tasks = 0; SET checkpoint_threshold = '1MB'")
+    CREATE = (f"ROW_GROUP_SIZE 8192, BLOCK_SIZE {BLOCK_BYTES}", "")
+
+
 class OutOfDate(StoreError):
     """Migrations are due, and the file was opened for reading."""
 
 
 @contextmanager
-def opened(path: Path, ticket: Ticket, *, write: bool, timeout: float) -> Iterator[DuckDBPyConnection]:
+def opened(path: Path, ticket: Ticket, access: Access, *, timeout: float) -> Iterator[DuckDBPyConnection]:
     """A connection to a file with the current schema. DuckDB's errors leave the block as StoreError."""
     if _holders.get(path, (None, None))[1] == threading.get_ident():
         raise RuntimeError("this thread already has the store open: use that connection, or close it first")
+    write = access is not Access.READ
     try:
         with _private_folder(path) as scratch, engine(scratch) as con:
             if write and is_absent(path):
                 _create(con, path)
-            _wait_to_attach(con, path, ticket, write, timeout)
+            _wait_to_attach(con, path, ticket, access, timeout)
             try:
                 _prepare(con, path, write)
                 with _private_log(path) if write else nullcontext():
@@ -105,9 +119,9 @@ def is_absent(path: Path) -> bool:
     return not path.exists() or path.stat().st_size == 0
 
 
-def attach(con: DuckDBPyConnection, path: Path, name: str, *, write: bool) -> None:
-    mode = f"ROW_GROUP_SIZE {ROW_GROUP_SIZE}" if write else "READ_ONLY"
-    con.execute(f"ATTACH {literal(str(path))} AS {name} (TYPE duckdb, {mode})")
+def attach(con: DuckDBPyConnection, path: Path, name: str, access: Access) -> None:
+    options, settings = access.value
+    con.execute(f"ATTACH {literal(str(path))} AS {name} (TYPE duckdb, {options}); {settings}")
 
 
 def engine(scratch: Path) -> DuckDBPyConnection:
@@ -132,7 +146,7 @@ def _create(con: DuckDBPyConnection, path: Path) -> None:
         # A log that outlived its database would be replayed into the new one.
         Path(f"{path}.wal").unlink(missing_ok=True)
         with staging(path) as new:
-            attach(con, new, CATALOG, write=True)
+            attach(con, new, CATALOG, Access.CREATE)
             con.execute(f"USE {CATALOG}")
             with transaction(con):
                 schema.migrate(con, schema.pending(con, path))
@@ -140,14 +154,14 @@ def _create(con: DuckDBPyConnection, path: Path) -> None:
             put_in_place(new, path)
 
 
-def _wait_to_attach(con: DuckDBPyConnection, path: Path, ticket: Ticket, write: bool, timeout: float) -> None:
+def _wait_to_attach(con: DuckDBPyConnection, path: Path, ticket: Ticket, access: Access, timeout: float) -> None:
     started, has_spoken = time.monotonic(), False
     while True:
         waited = time.monotonic() - started
         # Only an attempt tells who the holder is, so one is made out of turn when there is something to say.
         should_speak = waited > QUIET_WAIT_SECONDS and not has_spoken
         if ticket.is_first() or should_speak or waited >= timeout:
-            holder = _try_to_attach(con, path, ticket, write)
+            holder = _try_to_attach(con, path, ticket, access)
             if holder is None:
                 return
             if waited >= timeout:
@@ -158,19 +172,19 @@ def _wait_to_attach(con: DuckDBPyConnection, path: Path, ticket: Ticket, write: 
         time.sleep(0.05 if has_spoken else 0.005)
 
 
-def _try_to_attach(con: DuckDBPyConnection, path: Path, ticket: Ticket, write: bool) -> str | None:
+def _try_to_attach(con: DuckDBPyConnection, path: Path, ticket: Ticket, access: Access) -> str | None:
     """Returns who holds the file, or None once it is ours."""
     if _holders.setdefault(path, (ticket, threading.get_ident()))[0] is not ticket:
         return f"another thread of this process (PID {os.getpid()})"
     inode = path.stat().st_ino
     try:
-        attach(con, path, CATALOG, write=write)
+        attach(con, path, CATALOG, access)
     except duckdb.ResourceInUseException:
         holder = f"a DuckDB connection in this process (PID {os.getpid()})"
     except duckdb.Error as error:
         named = _HOLDER.search(str(error))
         if not named and "Could not set lock" not in str(error):
-            raise StoreError(f"cannot open {path}{' for writing' if write else ''}: {error}") from error
+            raise StoreError(f"cannot open {path}{'' if access is Access.READ else ' for writing'}: {error}") from error
         holder = named[1] if named else "another process"
     else:
         if path.stat().st_ino == inode:

@@ -5,7 +5,7 @@ import os
 import re
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,6 +17,7 @@ from spanscore.paths import config_path, database_path, inbox_path
 from spanscore_collector.records import Log, Span
 from spanscore_collector.store import cases, database, extents, raw
 from spanscore_collector.store.cases import StoredCase
+from spanscore_collector.store.database import Access
 from spanscore_collector.store.drained import Drained
 from spanscore_collector.store.errors import StoreBusy, StoreError
 from spanscore_collector.store.queries import confine
@@ -66,7 +67,7 @@ class Store:
             with (
                 suppress(StoreBusy, database.OutOfDate),
                 Ticket(self.inbox) as ticket,
-                database.opened(self.path, ticket, write=False, timeout=0),
+                database.opened(self.path, ticket, Access.READ, timeout=0),
             ):
                 pass
 
@@ -79,11 +80,11 @@ class Store:
         with ExitStack() as stack:
             ticket = self._catch_up(stack, drain)
             try:
-                con = stack.enter_context(self._open(ticket, write=False))
+                con = stack.enter_context(self._open(ticket, Access.READ))
             except database.OutOfDate:
-                with self._open(ticket, write=True):
+                with self._open(ticket, Access.WRITE):
                     pass
-                con = stack.enter_context(self._open(ticket, write=False))
+                con = stack.enter_context(self._open(ticket, Access.READ))
             yield con if files else database.bar_files(con)
 
     @contextmanager
@@ -96,13 +97,13 @@ class Store:
     def exclusive(self, *, drain: bool = True) -> Iterator[DuckDBPyConnection]:
         """As `write`, but with no transaction begun, and with access to files."""
         with ExitStack() as stack:
-            yield stack.enter_context(self._open(self._catch_up(stack, drain), write=True))
+            yield stack.enter_context(self._open(self._catch_up(stack, drain), Access.WRITE))
 
     def drain(self) -> Drained:
         """Stores all that waits now, in batches, between which others get their turn."""
         files, drained = deque(waiting(self.inbox)), Drained()
         while files or database.is_absent(self.path):
-            with Ticket(self.inbox) as ticket, self._open(ticket, write=True) as con:
+            with Ticket(self.inbox) as ticket, self._open(ticket, _access_for(files)) as con:
                 drained.add(self._drain_batch(con, files))
                 with suppress(OSError):
                     self._last_drain.touch(mode=0o600)
@@ -137,8 +138,8 @@ class Store:
         with self.read() as con:
             return extents.select(con, table, columns, extents.find(con, trace_ids))
 
-    def _open(self, ticket: Ticket, *, write: bool) -> AbstractContextManager[DuckDBPyConnection]:
-        return database.opened(self.path, ticket, write=write, timeout=self.timeout)
+    def _open(self, ticket: Ticket, access: Access) -> AbstractContextManager[DuckDBPyConnection]:
+        return database.opened(self.path, ticket, access, timeout=self.timeout)
 
     def _drain_batch(self, con: DuckDBPyConnection, files: deque[Path]) -> Drained:
         from spanscore_collector.store.drain import drain_batch  # protobuf and the dialects are slow to import
@@ -151,7 +152,7 @@ class Store:
         while True:
             ticket = stack.enter_context(Ticket(self.inbox))
             if files or database.is_absent(self.path):
-                with self._open(ticket, write=True) as con:
+                with self._open(ticket, _access_for(files)) as con:
                     if self._is_left_to_collector(files):
                         return ticket
                     self._drain_batch(con, files)
@@ -173,3 +174,13 @@ class Store:
             return False
         log.warning("Spans are still arriving; the latest %.0f MB are not stored yet.", left / 1e6)
         return True
+
+
+def _access_for(files: Iterable[Path]) -> Access:
+    size = 0
+    for file in files:
+        with suppress(FileNotFoundError):  # someone else has stored it
+            size += file.stat().st_size
+        if size > SMALL_BACKLOG_BYTES:
+            return Access.BULK
+    return Access.WRITE
