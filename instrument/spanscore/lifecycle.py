@@ -57,7 +57,7 @@ def init(
     target = settings.destination(db, endpoint, protocol)
     service = {"service.name": service_name, conventions.SERVICE_VERSION: version}
     started = runtime.Runtime(
-        outbox=Outbox(_connector(target, inbox_cap), redactor) if target else None,
+        outbox=Outbox(_connector(target, inbox_cap), redactor, batch_bytes=inbox_cap // 4) if target else None,
         sampler=ConsistentSampler(settings.sample_rate(sample_rate), by_session=sample_by == "session"),
         redactor=redactor,
         capture_content=settings.capture_content(capture_content),

@@ -27,7 +27,7 @@ _POOL_WORKER_WAIT_SECONDS = 2
 active: "Runtime | None" = None
 recorded: dict[int, Any] = {}
 """The `Recording` that gathers each trace, by trace id."""
-handed_over: dict[int, Mapping[str, Any]] = {}
+handed_over: dict[int, dict[str, Any]] = {}
 """The attributes of spans that are ending, by span id. With no other reader, they skip the SDK's costly checks."""
 
 

@@ -113,8 +113,8 @@ def test_an_unpaced_burst_loses_nothing(tracing):
 def test_an_unattended_app_writes_several_times_the_cap_and_keeps_every_span(tracing, monkeypatch):
     monkeypatch.setattr(embedded, "_WAIT_AT_CAP_SECONDS", 120)
     tracing.init(inbox_cap=300_000)
-    for _ in range(10):
-        for _ in range(10):
+    for _ in range(2):
+        for _ in range(50):
             work("word " * 2000)
         assert spanscore.flush(240)
         assert inbox.backlog_bytes(inbox_path(tracing.db)) <= 300_000

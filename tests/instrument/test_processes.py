@@ -23,7 +23,7 @@ def work(label):
 def run(script, *before, code=0, **environment):
     Path("app.py").write_text(script)
     # With so long a delay, only the handling of the exit can save a span.
-    environment |= os.environ | {"OTEL_BSP_SCHEDULE_DELAY": "600000"} | environment
+    environment = os.environ | {"OTEL_BSP_SCHEDULE_DELAY": "600000"} | environment
     done = subprocess.run(
         [*before, sys.executable, "app.py", "--flag"], env=environment, capture_output=True, text=True, timeout=240
     )
@@ -126,3 +126,18 @@ def test_trace_runs_a_program_that_never_calls_init(tmp_path):
 )
 def test_trace_refuses_bad_usage_before_it_runs_anything(cli, arguments, message):
     assert message in cli("trace", *arguments, code=2).output
+
+
+def test_a_dead_collector_neither_fails_nor_holds_up_the_exit():
+    script = """
+    import socket
+    reserved = socket.create_server(("127.0.0.1", 0))
+    spanscore.init(endpoint=f"http://127.0.0.1:{reserved.getsockname()[1]}")
+    reserved.close()
+    print(work("answer"), spanscore.flush(), spanscore.stats().dropped)
+    work("unsent")
+    """
+    done, _ = run(PRELUDE + dedent(script), OTEL_EXPORTER_OTLP_TIMEOUT="0.2")
+    assert done.stdout == "answer False 1\n"
+    assert len(done.stderr.splitlines()) == 1
+    assert "dropping spans" in done.stderr

@@ -46,7 +46,8 @@ class Stats:
 
 
 class Outbox:
-    def __init__(self, connect: Callable[[], Destination], redactor: Redactor) -> None:
+    def __init__(self, connect: Callable[[], Destination], redactor: Redactor, batch_bytes: int) -> None:
+        self._batch_bytes = min(batch_bytes, BATCH_BYTES)
         self._connect = connect
         self._redactor = redactor
         self._interval = max(settings.number("OTEL_BSP_SCHEDULE_DELAY", 1000) / 1000, 0.01)
@@ -78,7 +79,7 @@ class Outbox:
             self.drop(1, "the queue is full")
         elif self._thread is None:
             self._start()
-        elif not self._called and (self._bytes >= BATCH_BYTES or self._queued >= self._batch_spans):
+        elif not self._called and (self._bytes >= self._batch_bytes or self._queued >= self._batch_spans):
             self._called = True
             self._calls.put(None)
 
@@ -162,7 +163,7 @@ class Outbox:
         batch: list[Encoded] = []
         size = 0
         while self._spans and len(batch) < self._batch_spans:
-            if batch and size + len(self._spans[0].span) > BATCH_BYTES:
+            if batch and size + len(self._spans[0].span) > self._batch_bytes:
                 break
             batch.append(self._spans.popleft())
             size += len(batch[-1].span) + _OVERHEAD
