@@ -12,7 +12,7 @@ import re2
 
 from spanscore import guard
 from spanscore.errors import SpanscoreError
-from spanscore.sensitive import PERSONAL, SECRETS, Rule, is_secret_name
+from spanscore.sensitive import PERSONAL, SECRETS, Rule, is_secret_header, is_secret_name
 
 RedactionRule = str | re.Pattern[str] | Callable[[str], str]
 
@@ -68,6 +68,8 @@ class Redactor:
                 for key, item in data.items()
             }
         if isinstance(data, list | tuple):
+            if not secret and is_secret_header(data):
+                return [data[0], self._walk(data[1], depth + 1, secret=True)]
             return [self._walk(item, depth + 1, secret=secret) for item in data]
         if secret:
             return self._whole_secret(str(data))

@@ -4,7 +4,7 @@ Every pattern starts at a literal or at the start of a run and never backtracks 
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -55,6 +55,13 @@ _NOT_VALUES = {"none", "null", "true", "false", "str", "string", "bearer", "basi
 
 def is_secret_name(name: str) -> bool:
     return _ends_like_secret(name[-_NAME_TAIL:])
+
+
+def is_secret_header(pair: Sequence[object]) -> bool:
+    """Such as ("x-api-key", value). A list of parameter names, such as ["password", "user"], is not one."""
+    name = pair[0] if len(pair) == 2 else None
+    is_header = isinstance(name, str) and ("-" in name or name.lower() in ("authorization", "cookie"))
+    return is_header and is_secret_name(str(name))
 
 
 @lru_cache(maxsize=4096)
@@ -111,10 +118,8 @@ def _ascii(pattern: str) -> re.Pattern[str]:
 _KEYS = "|".join(f"(?:{prefix}){chars}{{{least},}}" for prefix, chars, least in _KEY_FORMATS)
 _KEY_HINTS = "|".join(f"(?:{prefix}){chars}{{8}}" for prefix, chars, _ in _KEY_FORMATS)
 
-_NAME_HINT = (
-    rf"""(?i:{_SECRET_WORDS})(?:\\*["'])?(?:\s*[:=]|\x12|,\s*\\*"value)|["\x03\x04](?i:auth|pin|pass)[\\"\x12]"""
-)
-"""A secret name as a JSON key, before "value", in an assignment, or as a protobuf key, which 0x12 follows."""
+_NAME_HINT = rf"""(?i:{_SECRET_WORDS})(?:\\*["'])?(?:\s*[:=]|\x12|,\s*\\*")|["\x03\x04](?i:auth|pin|pass)[\\"\x12]"""
+"""A secret name as a JSON key, before another string, in an assignment, or as a protobuf key, which 0x12 follows."""
 
 SECRETS = (
     Rule(

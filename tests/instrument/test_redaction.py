@@ -211,3 +211,11 @@ def test_with_capture_off_no_text_is_written(tracing):
         "gen_ai.conversation.id": "c1",
         "spanscore.content": False,
     }
+
+
+def test_a_header_in_a_list_of_pairs_is_masked_but_a_list_of_names_is_not():
+    masked = Redactor().text(
+        '{"headers": [["X-Api-Key", "plain"], ["Accept", "*/*"]], "required": ["password", "user"]}'
+    )
+    assert "plain" not in masked
+    assert '["Accept","*/*"]],"required":["password","user"]' in masked
