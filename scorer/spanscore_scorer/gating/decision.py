@@ -54,12 +54,12 @@ def gate(
     for metric in minimums:
         run.check_metric(metric)
 
-    rates, goldens = rates_of(run), golden_results(run)
+    rates = rates_of(run)
     checks = list(soundness_checks(run, rates, max_unscored))
     checks += [_minimum_check(rate, minimums[rate.metric]) for rate in rates if rate.metric in minimums]
     comparison = None
     if baseline is not None:
-        comparison, compared = compare_runs(find_baseline(baseline, run, db), run, goldens, tolerance)
+        comparison, compared = compare_runs(find_baseline(baseline, run, db), run, tolerance)
         checks += compared
     checks.sort(key=lambda check: _WORST_FIRST.index(check.verdict))
     return GateResult(
@@ -69,7 +69,7 @@ def gate(
         checks=checks,
         rates=rates,
         first_stages=first_stages(run),
-        goldens=goldens,
+        goldens=golden_results(run),
         comparison=comparison,
     )
 

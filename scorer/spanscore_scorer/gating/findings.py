@@ -1,12 +1,13 @@
 """What a run shows, as plain data: its rates, and the goldens that did not pass."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 
 from spanscore_scorer.result import Stage
 from spanscore_scorer.runs.run import Attempt, Run
+from spanscore_scorer.summary import first_fault
 
 
 class Rate(Struct, frozen=True, kw_only=True):
@@ -64,7 +65,7 @@ def rates_of(run: Run) -> list[Rate]:
 
 
 def golden_results(run: Run) -> list[GoldenResult]:
-    return [_golden_result(attempts) for attempts in run.by_golden().values()]
+    return [golden_result(attempts) for attempts in run.by_golden().values()]
 
 
 def failing(goldens: Sequence[GoldenResult]) -> list[GoldenResult]:
@@ -86,11 +87,16 @@ def first_stages(run: Run) -> dict[str, int]:
     return dict(Counter(stages).most_common())
 
 
-def _golden_result(attempts: Sequence[Attempt]) -> GoldenResult:
+def golden_result(attempts: Sequence[Attempt], metrics: Collection[str] = ()) -> GoldenResult:
+    """From its repeats. A failure on one of `metrics` is shown in preference to any other."""
     missed = [attempt for attempt in attempts if not attempt.passed]
     failed = [attempt for attempt in missed if attempt.outcome == "failed"]
     shown = (failed or missed or attempts)[0]
-    fault, trace_ids = shown.first_fault, shown.trace_ids
+    fault, reason = shown.first_fault, shown.reason
+    for attempt in failed:
+        if preferred := first_fault(score for score in attempt.scores if score.metric in metrics):
+            shown, fault, reason = attempt, preferred, f"{preferred.metric}: {preferred.reason}"
+            break
     turn = fault.turn if fault else None
     return GoldenResult(
         golden_id=shown.golden_id,
@@ -98,8 +104,8 @@ def _golden_result(attempts: Sequence[Attempt]) -> GoldenResult:
         passed=len(attempts) - len(missed),
         attempts=len(attempts),
         unscored=bool(missed) and not failed,
-        reason=shown.reason,
+        reason=reason,
         stage=fault.stage if fault else None,
         turn=turn,
-        trace_id=trace_ids[:turn][-1] if trace_ids else None,
+        trace_id=shown.trace_ids[:turn][-1] if shown.trace_ids else None,
     )

@@ -4,15 +4,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from spanscore_scorer.gating.baseline import Baseline, BaselineGolden, check_same_metrics, outline
-from spanscore_scorer.gating.findings import GoldenResult
+from spanscore_scorer.gating.findings import golden_result
 from spanscore_scorer.gating.soundness import RARELY_APPLICABLE
 from spanscore_scorer.gating.verdict import BaselineComparison, Check, Flip, MetricChange
 from spanscore_scorer.metrics.reasons import counted, listed
-from spanscore_scorer.runs.run import Run
+from spanscore_scorer.runs.run import Attempt, Run
 from spanscore_scorer.statistics.comparison import Change, Verdict, compare
 
 Pairs = Mapping[str, tuple[BaselineGolden, BaselineGolden]]
-_NEW_BASELINE = "If that is meant, make a new baseline."
+_IF_MEANT = " (if that is meant, make a new baseline):"
 
 
 class _Column(NamedTuple):
@@ -41,9 +41,7 @@ class _Column(NamedTuple):
         return before, after
 
 
-def compare_runs(
-    baseline: Baseline, run: Run, goldens: Sequence[GoldenResult], tolerance: float
-) -> tuple[BaselineComparison, list[Check]]:
+def compare_runs(baseline: Baseline, run: Run, tolerance: float) -> tuple[BaselineComparison, list[Check]]:
     now = outline(run)
     check_same_metrics(baseline, now)
     shared = {key: (old, now.goldens[key]) for key, old in baseline.goldens.items() if key in now.goldens}
@@ -56,9 +54,9 @@ def compare_runs(
     compared = compare(before, after, tolerance=tolerance)
     changes = {column: compared.changes[repr(column)] for column in sides}
     rates = {column.metric: change for column, change in changes.items() if not column.coverage}
-    results = {golden.golden_id: golden for golden in goldens}
-    regressed = _flips({metric: change.regressed for metric, change in rates.items()}, results, baseline)
-    improved = _flips({metric: change.improved for metric, change in rates.items()}, results, baseline)
+    attempts = run.by_golden()
+    regressed = _flips({metric: change.regressed for metric, change in rates.items()}, attempts, baseline)
+    improved = _flips({metric: change.improved for metric, change in rates.items()}, attempts, baseline)
     metric_changes = [_metric_change(metric, change) for metric, change in rates.items()]
     is_open = any(change.verdict == "inconclusive" for change in rates.values())
     comparison = BaselineComparison(
@@ -79,7 +77,7 @@ def compare_runs(
     checks += (
         check for column, change in changes.items() if column.coverage for check in _coverage(column, change, pairs)
     )
-    checks += _golden_checks(comparison, pairs, results)
+    checks += _golden_checks(comparison, pairs, attempts)
     return comparison, checks
 
 
@@ -87,8 +85,16 @@ def _edited(old: BaselineGolden, new: BaselineGolden) -> bool:
     return old.expects != new.expects or bool(old.given and new.given and old.given != new.given)
 
 
+def _may_have_fallen(old: BaselineGolden, new: BaselineGolden) -> bool:
+    """Whether it fails a metric on which the baseline has no verdict to compare with."""
+    return any(
+        "E" in marks and set(marks) <= set("E-") and set(new.metrics[name]) & set("FX")
+        for name, marks in old.metrics.items()
+    )
+
+
 def _flips(
-    moved: Mapping[str | None, Sequence[str]], results: Mapping[str, GoldenResult], baseline: Baseline
+    moved: Mapping[str | None, Sequence[str]], attempts: Mapping[str, Sequence[Attempt]], baseline: Baseline
 ) -> dict[str, Flip]:
     metrics: dict[str, list[str]] = {}
     for metric, golden_ids in moved.items():
@@ -96,7 +102,7 @@ def _flips(
             metrics.setdefault(golden_id, []).extend([metric] if metric else [])
     return {
         golden_id: Flip(
-            golden=results[golden_id],
+            golden=golden_result(attempts[golden_id], names),
             baseline_passed=baseline.goldens[golden_id].overall.count("P"),
             baseline_attempts=len(baseline.goldens[golden_id].overall),
             metrics=tuple(names),
@@ -150,7 +156,7 @@ def _coverage(column: _Column, change: Change[str], pairs: Pairs) -> Iterator[Ch
 
 
 def _golden_checks(
-    comparison: BaselineComparison, pairs: Pairs, results: Mapping[str, GoldenResult]
+    comparison: BaselineComparison, pairs: Pairs, attempts: Mapping[str, Sequence[Attempt]]
 ) -> Iterator[Check]:
     def check(verdict: Verdict, golden_ids: Sequence[str], message: str) -> Iterator[Check]:
         if golden_ids:
@@ -158,13 +164,13 @@ def _golden_checks(
             yield Check(name="goldens", verdict=verdict, message=message.format(count), detail=listed(golden_ids))
 
     def fails(golden_id: str) -> bool:
-        return results[golden_id].passed < results[golden_id].attempts
+        return not all(attempt.passed for attempt in attempts[golden_id])
 
     if not pairs:
         yield Check(name="goldens", verdict="fail", message="the run and the baseline have no golden in common.")
-    unknown = [key for key, (old, _) in pairs.items() if set(old.overall) == {"E"} and fails(key)]
+    unknown = [key for key, pair in pairs.items() if _may_have_fallen(*pair)]
     new_failures = sum(map(fails, comparison.added))
-    yield from check("inconclusive", comparison.removed, f"the run lacks {{}} of the baseline. {_NEW_BASELINE}")
-    yield from check("inconclusive", comparison.edited, f"input or expectations changed in {{}}. {_NEW_BASELINE}")
+    yield from check("inconclusive", comparison.removed, f"the run lacks {{}} of the baseline{_IF_MEANT}")
+    yield from check("inconclusive", comparison.edited, f"input or expectations changed in {{}}{_IF_MEANT}")
     yield from check("inconclusive", unknown, "the baseline could not score {} that the run does not pass:")
     yield from check("pass", comparison.added, f"{{}} added since the baseline, not compared; {new_failures} failing:")

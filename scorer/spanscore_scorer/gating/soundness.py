@@ -19,13 +19,15 @@ def soundness_checks(run: Run, rates: Sequence[Rate], max_unscored: float) -> It
         message = f"the run lacks {counted(missing, 'attempt')}: it was cut short, or its traces were pruned."
         yield Check(name="complete", verdict="fail", message=message)
     yield from _unscored(run, rates[1:], max_unscored)
-    for rate in rates[1:]:
-        if rate.rate is None and rate.metric not in RARELY_APPLICABLE and run.metrics[str(rate.metric)].requested:
+    measured = {score.metric for score in run.scores if score.status == "scored"}
+    if not measured:
+        yield Check(name="applies", verdict="fail", message="no metric scored any case.")
+    for metric, record in run.metrics.items():
+        if metric in measured or metric in RARELY_APPLICABLE or not record.requested:
+            continue
+        if first := next((attempt for attempt in run.attempts if attempt.standing(metric) == "not_applicable"), None):
             message = "it applied to no case, so it checked nothing:"
-            detail = _reason(run.attempts[0], rate.metric)
-            yield Check(name="applies", metric=rate.metric, verdict="fail", message=message, detail=detail)
-    if rates[0].not_applicable == len(run.attempts):
-        yield Check(name="applies", verdict="fail", message="no metric applied to any case.")
+            yield Check(name="applies", metric=metric, verdict="fail", message=message, detail=_reason(first, metric))
 
 
 def _unscored(run: Run, rates: Sequence[Rate], allowed: float) -> Iterator[Check]:

@@ -87,6 +87,16 @@ class GateResult(Struct, frozen=True, kw_only=True):
 
         return as_text(self)
 
+    def to_markdown(self) -> str:
+        from spanscore_scorer.gating.markdown import as_markdown
+
+        return as_markdown(self)
+
+    def to_junit(self) -> str:
+        from spanscore_scorer.gating.junit import as_junit
+
+        return as_junit(self)
+
     def assert_passed(self) -> None:
         __tracebackhide__ = True
         if not self.passed:

@@ -1,0 +1,68 @@
+"""`assert_test`: one golden or one ready-made case, as a test."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from spanscore.errors import SpanscoreError
+from spanscore_collector.store import Store
+from spanscore_scorer.blocking import run_blocking
+from spanscore_scorer.gating.decision import check_share
+from spanscore_scorer.gating.findings import golden_results
+from spanscore_scorer.gating.gathering import gatherers
+from spanscore_scorer.gating.merging import encode_part
+from spanscore_scorer.gating.text import golden_lines, printable
+from spanscore_scorer.goldens import AnyGolden
+from spanscore_scorer.metric import Metric
+from spanscore_scorer.runs.apps import App
+from spanscore_scorer.runs.evaluation import Evaluation
+from spanscore_scorer.runs.run import UNSCORED, Run
+
+
+def assert_test(
+    test_case: Any,
+    metrics: Iterable[Metric | str] | None = None,
+    *,
+    app: Callable[..., Any] | App | str | None = None,
+    min_pass_rate: float = 1.0,
+    **options: Any,
+) -> Run:
+    """Raises AssertionError, with the reason and the stage, unless the test case passes.
+
+    Under pytest, all the calls of a session are stored as one run.
+
+    Args:
+        test_case: With `app`, a golden to call it on. Without, a ready-made case: a dict with the fields of a row of
+            a cases file, such as input, actual_output and retrieval_context.
+        min_pass_rate: The share of the repeats that must pass.
+        options: Those of `evaluate`, such as repeats, judge and db.
+    """
+    __tracebackhide__ = True
+    gathered = gatherers[-1] if gatherers else []
+    place = len(gathered)
+    gathered.append(None)
+    check_share("a minimum pass rate", min_pass_rate)
+    if app is None and isinstance(test_case, AnyGolden):
+        raise SpanscoreError("a golden has no answer to score yet: pass the application as app=")
+
+    def keep(store: Store, run: Run) -> None:
+        gathered[place] = encode_part(store.path, run)
+
+    given: dict[str, Any] = {"cases": [test_case]} if app is None else {"app": app, "goldens": [test_case]}
+    run = run_blocking(Evaluation(metrics=metrics, **given, **options).run(keep=keep))
+    unscored = any(attempt.standing(metric) in UNSCORED for attempt in run.attempts for metric in run.metrics)
+    if unscored or run.pass_rate < min_pass_rate:
+        raise AssertionError(_failure_text(run))
+    return run
+
+
+def _failure_text(run: Run) -> str:
+    """The first fault, then whatever else went wrong in any repeat."""
+    [golden] = golden_results(run)
+    others = (
+        f"{score.metric}: {score.reason}"
+        for attempt in run.failures
+        for score in attempt.scores
+        if attempt.standing(score.metric) in ("failed", *UNSCORED) and not attempt.fault
+    )
+    also = [f"  also {printable(reason)}" for reason in dict.fromkeys(others) if reason != golden.reason]
+    return "\n".join([*golden_lines(golden), *also])
