@@ -13,7 +13,7 @@ import pytest
 from spanscore.inbox import write_request
 from spanscore.paths import verdict_cache_path
 from spanscore_collector import Store
-from spanscore_collector.store import export
+from spanscore_collector.store import database, export
 from spanscore_collector.store import prune as pruning
 from spanscore_collector.store.cases import decode_case
 from support.otlp import START_NS, as_protobuf, log, span, trace_id
@@ -130,6 +130,14 @@ def test_an_export_holds_only_what_was_selected(store, cli, file_format, counts)
     Path("out").mkdir()
     assert counts in cli("export", "out", "--format", file_format, "--where", "user_id = 'bob'").stdout
     assert "already exists" in cli("export", "out", code=2).stderr
+
+
+def test_rows_too_large_for_the_usual_memory_are_still_copied(store, cli, monkeypatch):
+    monkeypatch.setattr(database, "COPYING_MEMORY_MB", 20)
+    send(store, [span(trace=9, id=number, attributes={"text": f"{number}" * 200_000}) for number in range(1, 100)])
+    cli("prune", "--user", "ann")
+    cli("export", "out")
+    assert duckdb.sql("SELECT count(*) FROM 'out/spans/*/*.parquet'").fetchall() == [(103,)]
 
 
 def test_a_failed_export_leaves_nothing(store, cli):

@@ -39,10 +39,11 @@ def compact(con: DuckDBPyConnection, path: Path) -> None:
     Both files stay locked throughout, so nobody can write to the one that is discarded. Close `con` afterwards.
     """
     con.execute("CHECKPOINT")
-    database.limit_memory(con)
     with staging(path) as new:
         database.attach(con, new, "compacted", Access.CREATE)
-        con.execute(f"COPY FROM DATABASE {CATALOG} TO compacted; CHECKPOINT compacted")
+        con.execute("SET write_buffer_row_group_count = 1")
+        database.copy_frugally(con, lambda: con.execute(f"COPY FROM DATABASE {CATALOG} TO compacted"))
+        con.execute("CHECKPOINT compacted")
         old = path.stat()
         if hasattr(os, "chown"):
             with suppress(PermissionError):

@@ -5,11 +5,12 @@ import os
 import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from enum import Enum
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TypeVar
 
 import duckdb
 from duckdb import DuckDBPyConnection
@@ -21,6 +22,8 @@ from spanscore_collector.store.staging import put_in_place, staging
 from spanscore_collector.store.tables import literal
 from spanscore_collector.store.turns import Ticket
 
+T = TypeVar("T")
+
 log = logging.getLogger("spanscore.store")
 
 CATALOG = "spanscore"
@@ -30,7 +33,7 @@ BLOCK_BYTES = 64 * 2**10  # a quarter of DuckDB's own, which makes a look-up rea
 # Enough to outweigh the cost of opening the file, and few enough to bound memory and how long others wait.
 RECORDS_PER_TURN = 8192
 QUIET_WAIT_SECONDS = 2.0
-COPYING_MEMORY_MB = 1000
+COPYING_MEMORY_MB = 300
 
 _HOLDER = re.compile(r"(?:held|already open) in\s+(.*?\(PID \d+\)|PID \d+)", re.DOTALL)
 
@@ -110,9 +113,14 @@ def bar_files(con: DuckDBPyConnection) -> DuckDBPyConnection:
     return con.execute("SET enable_external_access = false")
 
 
-def limit_memory(con: DuckDBPyConnection) -> None:
-    """For work that reads the whole file, which DuckDB would otherwise keep in memory. It spills past the limit."""
+def copy_frugally(con: DuckDBPyConnection, copy: Callable[[], T]) -> T:
+    """DuckDB would fill most of the machine's memory with the file that it reads. Only very large rows need that."""
     con.execute(f"SET memory_limit = '{COPYING_MEMORY_MB}MB'; SET threads = 2")
+    try:
+        return copy()
+    except duckdb.OutOfMemoryException:
+        con.execute("RESET memory_limit; SET threads = 1")
+        return copy()
 
 
 def is_absent(path: Path) -> bool:

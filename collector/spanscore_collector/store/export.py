@@ -31,7 +31,6 @@ def export_parquet(store: Store, folder: Path, selection: Selection = EVERYTHING
     condition, params = selection.sql()
     written = {}
     with _new_folder(store, folder) as staged, store.read(drain=False, files=True) as con:
-        database.limit_memory(con)
         con.execute(
             f"SET preserve_insertion_order = false; SET partitioned_write_flush_threshold = {PARQUET_GROUP_ROWS}"
         )
@@ -94,12 +93,13 @@ def _write_parquet(con: DuckDBPyConnection, table: str, columns: Sequence[str], 
     time = next((name for name in ("start_time", "time") if name in columns), None)
     options = f"FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {PARQUET_GROUP_ROWS}"
     if time:
-        selected, target, options = f"*, {time}::DATE AS day", folder, f"{options}, PARTITION_BY (day)"
+        selected, target, options = f"*, {time}::DATE AS day", folder, f"{options}, PARTITION_BY (day), OVERWRITE"
     else:
         folder.mkdir()
         selected, target = "*", folder / "data_0.parquet"
     query = f"SELECT {selected} FROM {identifier(table)} WHERE {rows}"
-    return int(scalar(con, f"COPY ({query}) TO {literal(str(target))} ({options})"))
+    statement = f"COPY ({query}) TO {literal(str(target))} ({options})"
+    return int(database.copy_frugally(con, lambda: scalar(con, statement)))
 
 
 def _requests(records: Sequence[T], encode: Callable[[Sequence[T]], bytes]) -> Iterator[bytes]:
