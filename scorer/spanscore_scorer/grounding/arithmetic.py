@@ -16,9 +16,11 @@ _FEW = 10
 _LATEST_AMOUNTS = 12
 _LATEST_NUMBERS = 400
 _COMPUTING = re.compile(
-    r"total|differen|sav(?:e|ing)|remain|\bleft|leav|refund|\bmore\b|\bless\b|together|combined|\bowe|extra|additional|balance"
-    r"|\bafter\b|comes? to|\bsum\b|cheaper|lower|higher|includ|\bplus\b|minus|\beach\b|\bback\b|\bnet\b|\bdue\b|\bpay|in all|=|\bboth\b"
-    r"|charge|\bcost|\bfor (?:the )?(?:\d|two|three|four)",
+    r"total|differen|sav(?:e|ing)|remain|\bleft|leav|refund|\bmore\b|\bless\b|together|combined|\bowe|extra"
+    r"|additional|balance"
+    r"|\bafter\b|comes? to|\bsum\b|cheaper|lower|higher|includ|\bplus\b|minus|\beach\b|\bback\b|\bnet\b|\bdue\b|\bpay"
+    r"|in all|=|\bboth\b"
+    r"|charge|\d (?:out )?of (?:the )?\d|\bcost|\bfor (?:the )?(?:\d|two|three|four)",
     re.I,
 )
 _ABOUT = re.compile(r"(?:about|around|roughly|approximately|nearly|almost|close to|some|~)\s?$", re.I)
@@ -54,9 +56,16 @@ def _restates(value: Value, found: Occurrence, inquiry: Inquiry) -> bool:
     if value.unit and unit and unit != value.unit:
         convertible = unit in UNIT_SIZES and UNIT_FAMILIES[unit] == UNIT_FAMILIES[value.unit]
         return convertible and isclose(actual * UNIT_SIZES[unit], claimed * UNIT_SIZES[value.unit], rel_tol=0.015)
+    if actual == claimed:
+        return False
     if not 0.75 < actual / claimed < 1.34:
         in_cents = found.field is not None and found.field.key == "amount" and isinstance(found.field.value, int)
-        return in_cents and "." in value.text and UNIT_FAMILIES.get(value.unit or "") == "money" and isclose(actual, claimed * 100)
+        return (
+            in_cents
+            and "." in value.text
+            and UNIT_FAMILIES.get(value.unit or "") == "money"
+            and isclose(actual, claimed * 100)
+        )
     return _rounds(value, actual, inquiry.claim.text[: value.start][-16:])
 
 
@@ -70,7 +79,11 @@ def _rounds(value: Value, actual: float, before: str) -> bool:
         return actual < value.number
     # 4.47 may be given as 4.5 and 1,234,000 as 1.2 million, but a price is exact.
     shown = re.fullmatch(r"\D*(\d+(?:\.(\d+))?)(\s?[a-z]+)?", value.text, re.I)
-    if not shown or not float(shown[1]) or not (shown[2] or shown[3] or value.unit in ("percent", "celsius", "fahrenheit")):
+    if (
+        not shown
+        or not float(shown[1])
+        or not (shown[2] or shown[3] or value.unit in ("percent", "celsius", "fahrenheit"))
+    ):
         return False
     step = 10 ** -len(shown[2] or "") * value.number / float(shown[1])
     return bool(abs(actual - value.number) <= step / 2)
@@ -84,6 +97,9 @@ def _results(value: Value, known: list[Occurrence], inquiry: Inquiry) -> Iterato
     if len(quantities) <= _FEW:
         operands += [found.value.number for found in quantities if found.value and found.value.number]
     operands = list(dict.fromkeys(operands))
+    if "total" in inquiry.claim.text.lower():
+        lengths = {found.field.value for found in known if found.field and found.field.is_length}
+        yield from (number * length for number in stated[:_FEW] for length in lengths if length > 1 and number > 1)
     # A small whole number is too easily reached: 5 is 4 + 1.
     is_small = value.number < 10 and value.number.is_integer() and UNIT_FAMILIES.get(value.unit or "") != "money"
     if is_small and (len(operands) > 3 or not re.search(r"total|left|remain|together|in all", inquiry.claim.text)):
@@ -121,7 +137,7 @@ def _column_results(quantities: list[Occurrence], operands: list[float]) -> Iter
             columns[found.field.key, found.field.records[:-1]].append((found.value.number, weight))
     for column in columns.values():
         totals = {sum(number for number, _ in column), sum(number * weight for number, weight in column)}
-        yield from totals
+        yield from totals - {column[0][0]}
         if len(column) > 1 and len(operands) <= _FEW:
             yield from (total + sign * operand for total in totals for operand in operands for sign in (1, -1))
         if 1 < len(column) <= 4:

@@ -5,20 +5,21 @@ from dataclasses import dataclass
 
 from spanscore_collector.case import Case
 from spanscore_scorer.evidence import Evidence, by_turn
-from spanscore_scorer.grounding.claims import find_abstention, split_claims
+from spanscore_scorer.grounding.claims import find_abstention, is_offer, split_claims
 from spanscore_scorer.grounding.fields import terms_of_key
 from spanscore_scorer.grounding.index import Occurrence, Unit
 from spanscore_scorer.grounding.inquiry import Finding, Inquiry, Sources
 from spanscore_scorer.grounding.language import is_english
-from spanscore_scorer.grounding.polarity_checks import check_flags, check_negation, check_states
+from spanscore_scorer.grounding.polarity_checks import check_alternatives, check_flags, check_negation, check_states
 from spanscore_scorer.grounding.reading import read
 from spanscore_scorer.grounding.record_checks import check_records, check_timetable
-from spanscore_scorer.grounding.sentences import Sentence, split_sentences
+from spanscore_scorer.grounding.sentences import Sentence, is_list_item, split_sentences
 from spanscore_scorer.grounding.value_checks import check_values
 from spanscore_scorer.grounding.verdicts import ClaimVerdict, Verdict, shortened
-from spanscore_scorer.grounding.wording import Wording, answer_features, compare_wording, doubt
+from spanscore_scorer.grounding.wording import add_context, compare_wording, doubt
+from spanscore_scorer.grounding.wording_checks import check_wording
 
-_CHECKS = (check_values, check_records, check_timetable, check_flags, check_states, check_negation)
+_CHECKS = (check_values, check_records, check_timetable, check_flags, check_states, check_negation, check_alternatives)
 OTHER_LANGUAGE = "the local method checks English only; name a judge for other languages"
 
 
@@ -49,11 +50,18 @@ class Examined:
         if finding or (self.features and doubt(self.features, weights) > 0):
             why = finding.why if finding else self._why_doubted()
             verdict = "unsupported"
-            if self.gap and not (finding and finding.contradicts):
+            if self.gap and not (finding and all(each.contradicts for each in self.findings if each.decisive)):
                 verdict, why = "unverifiable", self.gap
         text, start, end = self.claim.text, self.claim.start, self.claim.end
         return ClaimVerdict(
-            text=text, start=start, end=end, verdict=verdict, evidence=self.excerpt, span_id=self.span_id, turn=self.turn, why=why
+            text=text,
+            start=start,
+            end=end,
+            verdict=verdict,
+            evidence=self.excerpt,
+            span_id=self.span_id,
+            turn=self.turn,
+            why=why,
         )
 
     def _why_doubted(self) -> str:
@@ -74,18 +82,35 @@ def examine(case: Case) -> Iterator[Examined]:
             sources.topic.update(Inquiry(read(sentence.text), sources).keys)
         answer = turn.output or ""
         if not is_english(answer):
-            yield Examined(Sentence(answer, 0, len(answer)), number, OTHER_LANGUAGE, [Finding("language", OTHER_LANGUAGE)])
+            yield _unverifiable(Sentence(answer, 0, len(answer)), number, OTHER_LANGUAGE)
             continue
         claims = split_claims(answer)
-        yield from _examine_turn(claims, number, evidence, sources)
-        if not claims and any((turn.retrieval_context or [])) and (abstention := find_abstention(answer)):
-            yield Examined(abstention, number, None, [], why_supported="declines to answer from the evidence, and adds nothing")
+        if "output" in turn.cut:
+            last = claims.pop() if claims else Sentence(answer, 0, len(answer))
+            yield from _examine_turn(answer, claims, number, evidence, sources)
+            yield _unverifiable(last, number, "the answer was cut when it was recorded")
+            continue
+        yield from _examine_turn(answer, claims, number, evidence, sources)
+        if not claims and any(turn.retrieval_context or []) and (abstention := find_abstention(answer)):
+            yield Examined(
+                abstention, number, None, [], why_supported="declines to answer from the evidence, and adds nothing"
+            )
 
 
-def _examine_turn(claims: list[Sentence], number: int | None, evidence: Evidence, sources: Sources) -> list[Examined]:
+def _unverifiable(claim: Sentence, number: int | None, why: str) -> Examined:
+    return Examined(claim, number, why, [Finding("unverifiable", why)])
+
+
+def _examine_turn(
+    answer: str, claims: list[Sentence], number: int | None, evidence: Evidence, sources: Sources
+) -> list[Examined]:
     examined = []
     wordings = []
-    retrieved = " ".join(passage.text[:500] for passage in evidence.added if passage.source == "retrieval" and passage.text[0] not in "{[")
+    retrieved = " ".join(
+        passage.text[:500]
+        for passage in evidence.added
+        if passage.source == "retrieval" and passage.text[0] not in "{["
+    )
     gap = evidence.gap or (None if is_english(retrieved) else OTHER_LANGUAGE)
     for claim in claims:
         inquiry = Inquiry(read(claim.text), sources)
@@ -93,9 +118,9 @@ def _examine_turn(claims: list[Sentence], number: int | None, evidence: Evidence
             continue
         findings = [finding for check in _CHECKS for finding in check(inquiry)]
         wording = compare_wording(inquiry, findings)
-        findings += _plainly_unfounded(inquiry, wording)
+        findings += check_wording(inquiry, wording)
         one = Examined(claim, number, gap, findings, new_words=tuple(wording.new_words))
-        if findings or wording.new_words or wording.features["scattered"] or wording.features["speaks_of_self"]:
+        if not is_offer(claim.text) and not wording.is_plain:
             one.features = wording.features
         where = one.decisive.where if one.decisive else None
         nearest = inquiry.nearest or (sources.user.best_units(inquiry.keys, 1) if inquiry.is_personal else [])
@@ -104,27 +129,14 @@ def _examine_turn(claims: list[Sentence], number: int | None, evidence: Evidence
             one.excerpt, one.span_id = shortened(one.excerpt), where.unit.passage.span_id
         examined.append(one)
         wordings.append(wording)
-    company = answer_features(wordings)
-    for wording in wordings:
-        wording.features.update(company)
+    add_context(wordings, [is_list_item(one.claim, answer) for one in examined])
     return examined
-
-
-def _plainly_unfounded(inquiry: Inquiry, wording: Wording) -> Iterator[Finding]:
-    if not inquiry.evidence.unit_count and not inquiry.repeats_user:
-        yield Finding("no_evidence", "there is no evidence")
-    elif wording.new_names and (inquiry.evidence.has_tools or _is_otherwise_copied(inquiry, wording)):
-        yield Finding("name", f"{wording.new_names[0]} is not in the evidence")
-
-
-def _is_otherwise_copied(inquiry: Inquiry, wording: Wording) -> bool:
-    """One sentence of the evidence has all of it but the names, which are not abbreviations."""
-    rest = inquiry.content.difference(*(unit.terms for unit in inquiry.nearest[:1]))
-    return len(rest) <= len(wording.new_names) and not all(name.isupper() for name in wording.new_names)
 
 
 def _excerpt(unit: Unit, inquiry: Inquiry) -> str:
     fields = (unit.fields or [])[:100]
-    named = [field for field in fields if inquiry.keys.intersection((*field.key_terms, *terms_of_key(field.value_text)))]
+    named = [
+        field for field in fields if inquiry.keys.intersection((*field.key_terms, *terms_of_key(field.value_text)))
+    ]
     shown = fields if len(fields) <= 6 or not named else named
     return unit.text or ", ".join(field.shown for field in shown)

@@ -16,7 +16,9 @@ from spanscore_scorer.grounding.reading import key_words, term_of
 
 _DEEPEST = 40
 _TRUTH_WORDS = {"true": True, "yes": True, "false": False, "no": False, "none": False}
-_FLAG_IN_TEXT = re.compile(r"\b([A-Za-z][\w-]{1,40})[\"'*]*\s?[:=]\s?[\"']?(true|false|yes|no)\b[\"']?(?=[,;.})\n]|$)", re.I)
+_FLAG_IN_TEXT = re.compile(
+    r"\b([A-Za-z][\w-]{1,40})[\"'*]*\s?[:=]\s?[\"']?(true|false|yes|no)\b[\"']?(?=[,;.})\n]|$)", re.I
+)
 _TIME_KEYS = frozenset(["at", "time", "timestamp", "date", "created", "updated", "expires", "eta"])
 
 
@@ -86,9 +88,10 @@ def flags_in_text(text: str) -> Iterator[Field]:
         yield Field(match[1], "", match[2], (), terms_of_key(match[1]))
 
 
-def flatten(data: Any, numbering: "count[int]") -> Iterator[Field]:
-    """`numbering` gives each object a number of its own."""
-    return _fields(Field("", "", data, (), ()), numbering, 0)
+def flatten(data: Any, numbering: "count[int]", name: str) -> Iterator[Field]:
+    """`numbering` gives each object a number of its own. A bare list takes `name` for its key."""
+    key = name if isinstance(data, list) else ""
+    return _fields(Field(key, "", data, (), terms_of_key(key)[-1:]), numbering, 0)
 
 
 def _fields(place: Field, numbering: "count[int]", depth: int) -> Iterator[Field]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count, pairwise
@@ -20,6 +20,7 @@ RECENT = 40
 
 _PLAIN_WORD = re.compile(r"[^\W\d_]+")
 _VALUE_SIGN = re.compile(r"[\d@]")
+_SMALL = 100  # terms: a tool result or a few paragraphs
 _LONGEST_LABEL_WORDS = 6
 _FAILURE_WORDS = frozenset(["failed", "failure", "error", "rejected", "denied", "declined"])
 
@@ -29,6 +30,7 @@ class Unit:
     """A sentence of the evidence, or the short fields of one JSON object."""
 
     passage: EvidencePassage
+    place: int
     text: str
     terms: set[str]
     """Its terms and the keys of its values."""
@@ -56,6 +58,7 @@ class EvidenceIndex:
         self.stated_terms: set[str] = set()
         """The terms of text and of values, as against those that are only in keys."""
         self.term_pairs: set[tuple[str, str]] = set()
+        self.words: set[str] = set()
         self.prefixes: set[str] = set()
         self.values: dict[str, list[Occurrence]] = {}
         self.numbers: list[Occurrence] = []
@@ -70,13 +73,17 @@ class EvidenceIndex:
         self.data_size = 0
         self.has_tools = False
         self.has_failed_call = False
+        self.codes: set[str] = set()
+        """Values such as "CA" and "ATL"."""
+        self._instructions_size = 0
         self._numbering = count()
+        self._read_keys: set[tuple[Unit, str]] = set()
 
     def add(self, passages: Iterable[EvidencePassage]) -> None:
         arguments: tuple[EvidencePassage, list[Field]] | None = None
         for passage in passages:
             data = parse_data(passage.text)
-            fields = [] if data is None else list(flatten(data, self._numbering))
+            fields = [] if data is None else list(flatten(data, self._numbering, passage.name or ""))
             if arguments:
                 is_result = passage.source == "tool_result" and passage.name == arguments[0].name
                 self._add_call(*arguments, fields if is_result else [])
@@ -87,11 +94,18 @@ class EvidenceIndex:
                 arguments = passage, fields or [Field("", "", passage.text, (), ())]
             elif data is None:
                 self._add_prose(passage, passage.text)
+                if passage.source == "tool_error":
+                    self._add_terms(self._new_unit(passage, passage.text, []), terms_of_key(f"{passage.name} error"))
                 self._add_fields(passage, list(flags_in_text(passage.text)))
             else:
                 self._add_fields(passage, fields)
         if arguments:
             self._add_call(*arguments, [])
+
+    @property
+    def is_small(self) -> bool:
+        """Beside tool results, a system prompt does not count."""
+        return self.prose_size + self.data_size - self._instructions_size * self.has_tools < _SMALL
 
     def best_units(self, terms: Iterable[str], limit: int = 4) -> list[Unit]:
         """Those that share most with the terms, rare terms counting for more."""
@@ -111,11 +125,7 @@ class EvidenceIndex:
         acted = not is_lookup(name) and not any(map(_reports_failure, result))
         # The result overrules what was asked for, and a look-up's numbers are only the model's guesses.
         answered = {field.key for field in result}
-        kept = [
-            field
-            for field in arguments
-            if field.key not in answered and (acted or not _is_quantity(field))
-        ]
+        kept = [field for field in arguments if field.key not in answered and (acted or not _is_quantity(field))]
         self._add_fields(passage, kept, show_states=acted)
         unit = self._new_unit(passage, f"{name}({passage.text})", [])
         self._add_terms(unit, terms_of_key(name))
@@ -125,7 +135,9 @@ class EvidenceIndex:
     def _add_prose(self, passage: EvidencePassage, text: str) -> None:
         for sentence in split_sentences(text):
             unit = self._new_unit(passage, sentence.text, None)
-            self.prose_size += len(self._add_text(unit, sentence.text, None))
+            size = len(self._add_text(unit, sentence.text, None))
+            self.prose_size += size
+            self._instructions_size += size * (passage.source == "instructions")
 
     def _add_fields(self, passage: EvidencePassage, fields: list[Field], *, show_states: bool = True) -> None:
         for field in fields:
@@ -143,6 +155,8 @@ class EvidenceIndex:
             unit.fields.append(field)
             terms = [] if field.truth is not None and not field.is_length else self._add_text(unit, text, field)
             self.data_size += 1 + len(terms)
+            if 1 < len(text) < 4 and text.isalpha() and text.isupper():
+                self.codes.add(text.lower())
             if terms and not _VALUE_SIGN.search(text):
                 self.labels.setdefault(terms[0], []).append(Occurrence(unit, field))
             if show_states and passage.source != "tool_error":
@@ -156,8 +170,8 @@ class EvidenceIndex:
             self.keys.setdefault(term, []).append(Occurrence(unit, field))
         for key in (field.key, field.parent_key):
             # Keys can be data too: ids, dates, weekdays.
-            if key not in unit.terms and (_VALUE_SIGN.search(key) or key.lower() in VALUE_WORDS):
-                unit.terms.add(key)
+            if (_VALUE_SIGN.search(key) or key.lower() in VALUE_WORDS) and (unit, key) not in self._read_keys:
+                self._read_keys.add((unit, key))
                 for value in find_values(key):
                     self._add_value(Occurrence(unit, None, value), value)
         for word in (*words, str(field.value)[:4].lower()):
@@ -170,6 +184,7 @@ class EvidenceIndex:
         if field and isinstance(field.value, str):
             terms += [term for term in terms_of_key(text) if term not in terms]
         self._add_terms(unit, terms)
+        self.words.update(words)
         self.stated_terms.update(terms)
         self.term_pairs.update(pairwise(terms))
         if _VALUE_SIGN.search(text) or not VALUE_WORDS.isdisjoint(words):
@@ -195,13 +210,16 @@ class EvidenceIndex:
 
     def _new_unit(self, passage: EvidencePassage, text: str, fields: list[Field] | None) -> Unit:
         self.unit_count += 1
-        return Unit(passage, text, set(), fields)
+        return Unit(passage, self.unit_count, text, set(), fields)
 
 
-def field_states(field: Field) -> set[str]:
+def field_states(field: Field) -> Set[str]:
     """The states that a field shows: `"status": "shipped"`, `"shipped_at": "2025-01-04"`, `"refund": 12.5`."""
     if not field.value or field.truth is False:
-        return set()
+        is_stock = (
+            field.value is not None and "in stock" in shown_states(field.key) and "out" not in key_words(field.key)
+        )
+        return {"out of stock"} if is_stock else set()
     if isinstance(field.value, str) and field.truth is None:
         return shown_states(field.value) | shown_states(field.key, as_written=True)
     asks = {"eligible", "can", "allowed", "window", "fee", "days"}.intersection(key_words(field.key))

@@ -11,8 +11,10 @@ from spanscore_scorer.grounding.reading import Reading, is_light
 from spanscore_scorer.grounding.values import Value
 
 _ATTRIBUTION = re.compile(
-    r"\b(?:you(?:['’]ve| have| had)? (?:\w+ly )?(?:said|say|mention|told|ask|request|want|prefer|wrote|gave|provided|describ|report"
-    r"|stated|indicat|cho[o]?se|select|specif|would like|wish|need)|you['’]d like|as requested|your (?:request|budget|preference))",
+    r"\b(?:you(?:['’]ve| have| had)? (?:\w+ly )?(?:said|say|mention|told|ask|request|want|prefer|wrote|gave|provided"
+    r"|describ|report"
+    r"|stated|indicat|cho[o]?se|select|specif|would like|wish|need)|you['’]d like|as requested"
+    r"|your (?:request|preference)|budget)",
     re.I,
 )
 _PERSONAL = re.compile(r"\b(?:you|your|i)\b|^[^:]{1,40}:\W*\w", re.I)
@@ -41,6 +43,8 @@ class Sources:
     """The terms and value keys of all that the user wrote, questions included. They name things and prove nothing."""
     amounts: list[float] = field(default_factory=list)
     """The supported numbers that the assistant has given so far, from which it may work out others."""
+    worked_out: set[tuple[str, str | None]] = field(default_factory=set)
+    """The results of its sums, with their units, which it may give again without the working."""
 
 
 @dataclass

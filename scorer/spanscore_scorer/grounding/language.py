@@ -9,7 +9,42 @@ _WORD = re.compile(r"[^\W\d_]+")
 _LAST_LATIN_LETTER = "\u024f"
 _SAMPLE = 2000
 # English function words that are as common in other languages.
-_SHARED = frozenset("a am an as do ca d i in is m me my n no on over per re s so t to ve via was we will also all had her".split())
+_SHARED = frozenset(
+    [
+        "a",
+        "am",
+        "an",
+        "as",
+        "do",
+        "ca",
+        "d",
+        "i",
+        "in",
+        "is",
+        "m",
+        "me",
+        "my",
+        "n",
+        "no",
+        "on",
+        "over",
+        "per",
+        "re",
+        "s",
+        "so",
+        "t",
+        "to",
+        "ve",
+        "via",
+        "was",
+        "we",
+        "will",
+        "also",
+        "all",
+        "had",
+        "her",
+    ]
+)
 
 
 def is_english(text: str) -> bool:
@@ -33,4 +68,6 @@ def _foreign_function_words() -> list[frozenset[str]]:
     english = stopwordsiso.stopwords("en")
     # Its English list has every country code too, and among them "de", "la" and "es".
     shared = FUNCTION_WORDS | {word for word in english if len(word) != 2}
-    return [frozenset(stopwordsiso.stopwords(language) - shared) for language in stopwordsiso.langs() if language != "en"]
+    return [
+        frozenset(stopwordsiso.stopwords(language) - shared) for language in stopwordsiso.langs() if language != "en"
+    ]

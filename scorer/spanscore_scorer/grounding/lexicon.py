@@ -42,6 +42,7 @@ NEGATED_WORDS = frozenset(_LISTS["negated"].split())
 NOT_NEGATED_WORDS = frozenset(_LISTS["not_negated"].split())
 OPPOSITES = _opposites()
 """For a word, those on its own side and those on the other."""
+ALTERNATIVES = {word: frozenset(line.split()) for line in _LISTS["alternatives"].splitlines() for word in line.split()}
 _RELATED = _related()
 
 

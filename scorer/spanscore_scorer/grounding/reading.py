@@ -18,10 +18,13 @@ _NEGATORS = frozenset(["not", "n't", "n’t", "no", "never", "cannot", "without"
     "lacking",
     "nothing",
 }
-_NOT_NEGATING = re.compile(r"not (?:only|just)\b|no (?:problem|worries|doubt|matter|later|more than|less than)|no ?[,.!]", re.I)
+_NOT_NEGATING = re.compile(
+    r"not (?:only|just)\b|no (?:problem|worries|doubt|matter|later|more than|less than)|no ?[,.!]", re.I
+)
 _NEGATES_SUBJECT = re.compile(
     r"\b(?:is|are|was|were|['’]s)\s?(?:\w+ly |also |still )?(?:not\b|n['’]t|no longer|never|un(?:available|supported))"
-    r"|(?:not|n['’]t|never) (?:yet )?(?:be|been)\b|:\W*(?:no|none|not \w+|false)\W*$|\b(?:not|un) ?available",
+    r"|(?:not|n['’]t|never) (?:yet )?(?:be|been)\b|:\W*(?:no|none|not \w+|false)\W*$|\b(?:not|un) ?available"
+    r"|\b(?:is|are|was|were|been|turned|switched) (?:\w+ly )?(?:off|disabled|prohibited|excluded|missing)\b",
     re.I,
 )
 _SUBJECT_OR_VERB = (
@@ -30,7 +33,8 @@ _SUBJECT_OR_VERB = (
 )
 _CLAUSE_JOINT = re.compile(
     r"[;()—]|\s[-–]\s|\b(?:but|however|although|though|while|whereas|because|since|unless|except|if|once|when|until"
-    rf"|which|who|so|despite|as long as|as(?= (?:it|they)\b))\b|(?:,|\band\b)(?=\s+{_SUBJECT_OR_VERB})|,(?=\s+(?:with|making|and no|an?)\b)",
+    rf"|which|who|so|despite|as long as|as(?= (?:it|they)\b))\b|(?:,|\band\b)(?=\s+{_SUBJECT_OR_VERB})"
+    rf"|,(?=\s+(?:with|making|and no|an?)\b)",
     re.I,
 )
 
@@ -64,10 +68,23 @@ class Reading(Struct, frozen=True, gc=False):
 
     def denies(self, word: Word) -> bool:
         """Also true of the subject in "parking is not available"."""
-        if word.negated:
+        if word.negated or self.text[: word.start].lower().endswith("out of "):
             return True
         denial = _NEGATES_SUBJECT.search(self.clause_text(word.clause))
         return denial is not None and self.clause_starts[word.clause] + denial.start() > word.start
+
+    def beside(self, value: Value) -> tuple[list[str], list[str]]:
+        """The term before a value and the one after it, unless a comma or another value comes between."""
+        start = max(
+            [self.text.rfind(", ", 0, value.start), *(other.end for other in self.values if other.end <= value.start)]
+        )
+        ends = [self.text.find(", ", value.end), *(other.start for other in self.values if other.start >= value.end)]
+        end = min((end for end in ends if end >= 0), default=len(self.text))
+        if self.text.endswith(" for ", 0, value.start):  # "a table for four" is not table four
+            start = value.start
+        near = {word.term for word in self.words if start <= word.start < end}
+        before, after = self.neighbours(value, reach=1)
+        return [term for term in before if term in near], [term for term in after if term in near]
 
     def neighbours(self, value: Value, reach: int = 2) -> tuple[list[str], list[str]]:
         """The terms before a value and after it in its clause, nearest first."""

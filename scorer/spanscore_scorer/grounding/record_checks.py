@@ -1,6 +1,7 @@
 """What a claim says of one record must not come from the record beside it: order A's status given for order B."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -12,15 +13,37 @@ from spanscore_scorer.grounding.inquiry import Finding, Inquiry
 from spanscore_scorer.grounding.reading import key_words
 from spanscore_scorer.grounding.values import WEEKDAYS, Value, find_values
 
-_NAMING_KEYS = frozenset(["id", "name", "number", "sku", "title", "code", "city", "plan", "product", "item"])
-_COMPARES = re.compile(r"respectively|\bthan\b|instead|\bfrom\b.*\bto\b|replac|exchang|chang|differen|\bnew\b", re.I)
+_NAMING_KEYS = frozenset(
+    [
+        "id",
+        "name",
+        "number",
+        "sku",
+        "title",
+        "code",
+        "city",
+        "plan",
+        "product",
+        "item",
+        "merchant",
+        "payee",
+        "vendor",
+        "customer",
+        "author",
+    ]
+)
+_COMPARES = re.compile(
+    r"respectively|\bthan\b|instead|\bfrom\b.*\bto\b|replac|exchang|chang|differen|upgrad|switch|would|\bnew\b", re.I
+)
 _DAY_RANGE = re.compile(r"\s*(?:-|–|to|through|thru|until|till)\s*", re.I)
 _DAY_GROUPS = {
     r"(?:seven|7) days a week|every ?day|daily": WEEKDAYS,
     r"weekdays": WEEKDAYS[:5],
     r"weekends?": WEEKDAYS[5:],
 }
-_EXCEPTION = re.compile(r"except|closed|\bnot\b|\bvar(?:y|ies|ying)|extended|longer|shorter|different|later|earlier|most", re.I)
+_EXCEPTION = re.compile(
+    r"except|closed|\bnot\b|\bvar(?:y|ies|ying)|extended|longer|shorter|different|later|earlier|most", re.I
+)
 
 
 class _Mention(Struct, frozen=True):
@@ -34,10 +57,21 @@ def check_records(inquiry: Inquiry) -> Iterator[Finding]:
         return
     mentions = sorted(_mentions(inquiry), key=lambda mention: mention.start)
     subjects = [mention for mention in mentions if _names_record(mention)]
+    joints = [joint.start() for joint in re.finditer(r"\band\b|[,;] ", inquiry.claim.text)]
+    part = {mention.start: bisect_right(joints, mention.start) for mention in mentions}
     for mention in mentions:
         earlier = [subject for subject in subjects if subject.start < mention.start]
-        candidates = subjects if len(subjects) == 1 else earlier[-1:]
-        if candidates and mention not in subjects and (rival := _own_field(candidates[0], mention)):
+        together = [
+            subject for subject in subjects if subject is not mention and part[subject.start] == part[mention.start]
+        ]
+        candidates = subjects if len(subjects) == 1 else together if len(together) == 1 else earlier[-1:]
+        if mention in subjects and mention.text.isalpha():  # the next name in a list
+            continue
+        if (
+            candidates
+            and _keys(candidates[0]).isdisjoint(_keys(mention))
+            and (rival := _own_field(candidates[0], mention))
+        ):
             assert rival.field
             why = f"{candidates[0].text} has {rival.field.shown}; {mention.text} belongs to another record"
             yield Finding("misplaced", why, rival, contradicts=True)
@@ -51,9 +85,17 @@ def _mentions(inquiry: Inquiry) -> Iterator[_Mention]:
             yield _Mention(value.text, value.start, found)
     for word in inquiry.claim.words:
         labels = inquiry.evidence.labels.get(word.term or "", [])
-        found = [label for label in labels[-RECENT:] if label.field and inquiry.claim.terms.issuperset(terms_of_key(str(label.field.value)))]
+        found = [
+            label
+            for label in labels[-RECENT:]
+            if label.field and inquiry.claim.terms.issuperset(terms_of_key(str(label.field.value)))
+        ]
         if found and found[0].field and len(labels) < RECENT and not word.negated:
             yield _Mention(str(found[0].field.value), word.start, found)
+
+
+def _keys(mention: _Mention) -> set[str]:
+    return {found.field.key for found in mention.found if found.field}
 
 
 def _names_record(mention: _Mention) -> bool:
@@ -67,7 +109,7 @@ def _own_field(subject: _Mention, mention: _Mention) -> Occurrence | None:
     fields = [found.field for found in mention.found if found.field]
     if any(not field.records or own.intersection(field.records) or field.records[-1] in around for field in fields):
         return None
-    keys = {field.key for field in fields}
+    keys = _keys(mention)
     for found in subject.found:
         for field in (found.unit.fields or [])[:RECENT]:
             if field.key in keys:
@@ -93,7 +135,9 @@ def check_timetable(inquiry: Inquiry) -> Iterator[Finding]:
                 return
             listed = {reading for value in find_values(entry.field.value_text) for reading in value.readings}
             if wrong := [time for time in times if listed.isdisjoint(time.readings)]:
-                yield Finding("timetable", f"the evidence has {entry.field.shown}, not {wrong[0].text}", entry, contradicts=True)
+                yield Finding(
+                    "timetable", f"the evidence has {entry.field.shown}, not {wrong[0].text}", entry, contradicts=True
+                )
                 return
 
 

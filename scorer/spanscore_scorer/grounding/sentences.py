@@ -9,6 +9,7 @@ from sentencex import get_sentence_boundaries
 # Lines are read in bounded pieces, cut after a sentence where there is one, so that time stays linear.
 _PIECE = re.compile(r"[^\n]{1,1500}(?=\n|\Z)|[^\n]{1,1500}[.!?](?=\s)|[^\n]{1,1500}(?=\s)|[^\n]{1,1500}")
 _LIST_MARK = re.compile(r"\s*(?:[-*•+>]\s+|#{1,6}\s+|\(?\d{1,2}[.)]\s+|(?:\*\*)?step \d+[:.](?:\*\*)?\s*)*", re.I)
+_ENDS_IN_LIST_MARK = re.compile(r"(?:^|\n) *(?:[-*•+]|\d{1,2}[.)]) +$")
 _INNER_STOP = re.compile(r"[.!?。！？].*\w")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _QUESTION = re.compile(
@@ -43,6 +44,10 @@ def _boundaries(line: str) -> list[tuple[int, int]]:
         return [(0, len(line))]
     found = get_sentence_boundaries("en", _SURROGATE.sub("\ufffd", line))
     return [(boundary["start_index"], boundary["end_index"]) for boundary in found]
+
+
+def is_list_item(sentence: Sentence, whole: str) -> bool:
+    return _ENDS_IN_LIST_MARK.search(whole, max(sentence.start - 8, 0), sentence.start) is not None
 
 
 def is_question(sentence: str) -> bool:

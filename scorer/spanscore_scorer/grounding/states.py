@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from msgspec import Struct
 
 from spanscore_scorer.grounding.lexicon import stem
-from spanscore_scorer.grounding.reading import Reading, key_words
+from spanscore_scorer.grounding.reading import Reading, key_words, negating_prefix
 
 # For each state: the words that assert it, then after the bar words that show it in data without asserting it in prose.
 _STATES = {
-    "shipped": "shipped, dispatched, in transit, on its way, on the way, with the courier, left the warehouse | sent, ship",
+    "shipped": "shipped, dispatched, in transit, on its way, on the way, with the courier, left the warehouse"
+    " | sent, ship",
     "out for delivery": "out for delivery",
     "delivered": "delivered, arrived | landed",
     "packed": "packed",
@@ -29,19 +31,19 @@ _STATES = {
     "delayed": "delayed, postponed | delay, late",
     "on time": "on time, on schedule",
     "active": "active, activated, reactivated, enabled",
-    "suspended": "suspended, locked, frozen, blocked, deactivated, disabled, paused, on hold | inactive, freeze",
+    "suspended": "suspended, locked, frozen, blocked, deactivated, disabled, paused, on hold, inactive | freeze",
     "expired": "expired, lapsed",
-    "resolved": "resolved, closed, solved, fixed",
+    "resolved": "resolved, closed, solved | fixed",
     "deleted": "deleted, erased | remove, removed",
-    "in stock": "in stock | available",
+    "in stock": "in stock, available | stock, inventory",
     "out of stock": "out of stock, sold out, backordered | unavailable",
     "escalated": "escalated, transferred | handoff, transfer",
 }
 _IMPLIED = {"delivered": ("shipped",), "out for delivery": ("shipped",), "shipped": ("packed",)}
 # What any successful action bears out.
 _DONE = (
-    "updated changed modified processed completed submitted issued initiated sent emailed added removed applied created "
-    "placed reset upgraded downgraded rescheduled saved opened filed waived moved arranged"
+    "updated changed modified processed completed submitted issued initiated sent emailed added removed applied "
+    "created placed reset upgraded downgraded rescheduled saved opened filed waived moved arranged"
 )
 DONE = "done"
 
@@ -50,19 +52,46 @@ _ASSERTING |= dict.fromkeys(_DONE.split(), DONE)
 _SHOWING = [(form, state) for state, forms in _STATES.items() for form in re.split(r", | \| ", forms)]
 _FORM = re.compile(rf"\b(?:{'|'.join(sorted(_ASSERTING, key=len, reverse=True))})\b", re.I)
 _ASSERTED_AFTER = re.compile(
-    r"(?:\b(?:is|are|was|were|has|have|had|been|got|i|we|it|order|package|parcel|payment|and|as)|['’](?:s|ve|re)|n['’]t|:|^|\d)"
+    r"(?:\b(?:is|are|was|were|has|have|had|been|got|i|we|it|order|package|parcel|payment|and|as)|['’](?:s|ve|re)"
+    r"|n['’]t|:|^|\d)"
     r"[\s*\"']*(?:(?:\w+ly|now|already|still|just|also|not|yet|all|both|been|never) )*$",
     re.I,
 )
 _NOT_A_FACT = re.compile(
-    r"\b(?:if|once|when|until|unless|after|before|whether|will|would|can|cannot|could|should|may|might|must|only|as soon as)\b"
+    r"\b(?:if|once|when|until|unless|after|before|whether|will|would|can|cannot|could|should|may|might|must|only"
+    r"|as soon as)\b"
     r"|['’]ll\b|\bto (?:be|have|get)\b",
     re.I,
 )
 _MONEY = re.compile(r"refund|money|email|link|code|[$€£]", re.I)
 _LOOKUP_VERBS = frozenset(
-    "get search find list lookup look check fetch read query retrieve calculate think view show describe status info "
-    "details track estimate verify validate is can".split()
+    [
+        "get",
+        "search",
+        "find",
+        "list",
+        "lookup",
+        "look",
+        "check",
+        "fetch",
+        "read",
+        "query",
+        "retrieve",
+        "calculate",
+        "think",
+        "view",
+        "show",
+        "describe",
+        "status",
+        "info",
+        "details",
+        "track",
+        "estimate",
+        "verify",
+        "validate",
+        "is",
+        "can",
+    ]
 )
 
 
@@ -83,23 +112,27 @@ def asserted_states(reading: Reading) -> Iterator[Assertion]:
             continue
         if match[0].lower().endswith("way") and _MONEY.search(reading.clause_text(clause)):
             continue
-        yield Assertion(state, match[0], match.start(), clause in reading.negative_clauses and _negated(reading, match.start()))
+        yield Assertion(
+            state, match[0], match.start(), clause in reading.negative_clauses and _negated(reading, match.start())
+        )
 
 
 def _negated(reading: Reading, start: int) -> bool:
-    return any(word.negated for word in reading.words if word.start == start)
+    return any(word.negated != bool(negating_prefix(word.lower)) for word in reading.words if word.start == start)
 
 
-def shown_states(name: str, *, as_written: bool = False) -> set[str]:
+@lru_cache(maxsize=4096)
+def shown_states(name: str, *, as_written: bool = False) -> frozenset[str]:
     """The states in a status value or a key, such as "IN_TRANSIT". `as_written` leaves out nouns such as "refund"."""
     words = f" {' '.join(key_words(name))} "
     if " not " in words or " no " in words:
-        return set()
-    return with_implied({state for form, state in (_ASSERTING.items() if as_written else _SHOWING) if f" {form} " in words})
+        return frozenset()
+    states = {state for form, state in (_ASSERTING.items() if as_written else _SHOWING) if f" {form} " in words}
+    return with_implied(states - {"in stock"} if "out of stock" in states else states)
 
 
-def with_implied(states: set[str]) -> set[str]:
-    return states.union(*(_IMPLIED.get(state, ()) for state in states))
+def with_implied(states: set[str]) -> frozenset[str]:
+    return frozenset(states).union(*(_IMPLIED.get(state, ()) for state in states))
 
 
 def is_lookup(tool: str) -> bool:

@@ -11,6 +11,7 @@ from spanscore_scorer.grounding.lexicon import related_terms
 from spanscore_scorer.grounding.reading import is_light
 from spanscore_scorer.grounding.values import UNIT_FAMILIES, Value, find_values
 
+_MOST_COMPARISONS = 200  # in a table of numbers, places mean little and cost much to compare
 _IDIOM = re.compile(r"(?:seven|7) days a week|24/7|24 hours a day", re.I)
 
 
@@ -37,7 +38,9 @@ def _is_identifier(value: Value) -> bool:
 
 
 def _absent(value: Value, inquiry: Inquiry) -> Finding | None:
-    if value.kind == "number" and not _is_identifier(value) and follows(value, inquiry):
+    amount, worked_out = (value.readings[0], value.unit), inquiry.sources.worked_out
+    if not _is_identifier(value) and (amount in worked_out or follows(value, inquiry)):
+        worked_out.add(amount)
         return None
     if _only_adds_detail(value, inquiry):
         return Finding("loose_value", f"{value.text} is only partly in the evidence", decisive=False)
@@ -48,11 +51,18 @@ def _absent(value: Value, inquiry: Inquiry) -> Finding | None:
     if is_count and value.number == 1 and not (rival and rival.field):
         return None
     if rival:
-        return Finding("value", f"{value.text} is not in the evidence, which has {_shown(rival)}", rival, contradicts=True)
+        return Finding(
+            "value",
+            f"{value.text} is not in the evidence, which has {_shown(rival)}",
+            rival,
+            contradicts=not _is_identifier(value),
+        )
     is_relative = value.readings[0] in ("tomorrow", "yesterday") and any(
         f"-{month}-" in inquiry.evidence.values for month in range(1, 13)
     )
-    if is_count or is_relative:
+    if is_relative or (
+        is_count and not (inquiry.evidence.is_small and inquiry.evidence.has_tools and inquiry.evidence.numbers)
+    ):
         return Finding("loose_value", f"{value.text} is not in the evidence", decisive=False)
     return Finding("value", f"{value.text} is not in the evidence")
 
@@ -103,7 +113,9 @@ def _wrong_unit(value: Value, found: list[Occurrence], inquiry: Inquiry) -> Find
         return None
     if family == "money" and inquiry.evidence.currencies and value.unit not in inquiry.evidence.currencies:
         currencies = ", ".join(sorted(inquiry.evidence.currencies)).upper()
-        return Finding("value", f"{value.text}: the evidence's amounts are in {currencies}", found[-1], contradicts=True)
+        return Finding(
+            "value", f"{value.text}: the evidence's amounts are in {currencies}", found[-1], contradicts=True
+        )
     if None in units or follows(value, inquiry):
         return None
     why = f"the evidence has {value.text.lstrip('$€£')} with the unit {unit_of(found[-1])}, not {value.unit}"
@@ -120,10 +132,17 @@ def _misplaced(value: Value, found: list[Occurrence], inquiry: Inquiry) -> Findi
         if any(context.intersection(_path_terms(occurrence.field)) for occurrence in found if occurrence.field):
             rival = _rival_field(value, inquiry, exact=True)
             named = {term for occurrence in found if occurrence.field for term in _path_terms(occurrence.field)}
-            rival = None if named.intersection(before + after) else rival
+            near = {*before[:2], *after[:2]}
+            # Of `tests_passed` and `tests_failed`, the claim spells out the other one.
+            rival_terms = set(rival.field.key_terms) if rival and rival.field else set()
+            is_spelt_out = len(rival_terms) > 1 and rival_terms <= near and named.isdisjoint(inquiry.keys - rival_terms)
+            if named.intersection(before + after) and not (is_spelt_out and inquiry.evidence.is_small):
+                rival = None
         else:
             rival = _rival_field(value, inquiry)
-        if rival and not any(occurrence.field and rival.field and occurrence.field.key == rival.field.key for occurrence in found):
+        if rival and not any(
+            occurrence.field and rival.field and occurrence.field.key == rival.field.key for occurrence in found
+        ):
             return None if follows(value, inquiry) else _swapped(value, rival)
         return None
     own = max(_likeness(value, occurrence, inquiry) for occurrence in found[-6:])
@@ -148,14 +167,16 @@ def _comparable(value: Value, other: Value, other_unit: str | None) -> bool:
 
 def _rival_field(value: Value, inquiry: Inquiry, *, exact: bool = False) -> Occurrence | None:
     """A field that the words beside the value name, and that holds another value of its kind."""
-    before, after = inquiry.claim.neighbours(value)
-    loosely = not exact and value.kind in ("date", "day")
+    before, after = inquiry.claim.beside(value)
+    loosely = not exact and value.kind in ("date", "day", "time")
     names = [name for term in before[:1] + after[:1] for name in (sorted(related_terms(term)) if loosely else (term,))]
     stated = inquiry.keys
     for name in names:
         for found in reversed(inquiry.evidence.keys.get(name, [])[-RECENT:]):
             field = found.field
             if not field or found.unit.passage.source == "tool_call":
+                continue
+            if field.is_length and (value.unit or name not in after):
                 continue
             if not loosely and not all(term in stated or is_light(term) for term in field.key_terms):
                 continue
@@ -183,12 +204,19 @@ def _rival_in_prose(value: Value, inquiry: Inquiry, *, least: int) -> Occurrence
     for unit in inquiry.nearest[:2]:
         if unit.fields is not None or len(inquiry.content & unit.terms) < len(inquiry.content) / 2:
             continue
+        if len(unit.reading.values) * len(inquiry.claim.values) > _MOST_COMPARISONS:
+            continue
         for other in unit.reading.values:
             rival = Occurrence(unit, None, other)
             same_kind = _comparable(value, other, other.unit) and bool(value.unit) == bool(other.unit)
             differs = set(value.readings).isdisjoint(other.readings + other.implies)
             # If the claim has the other value too, it takes more to show that the two were exchanged.
             needed = least + (not inquiry.keys.isdisjoint(other.readings))
-            if same_kind and differs and not _is_count(other) > _is_count(value) and _likeness(value, rival, inquiry) >= needed:
+            if (
+                same_kind
+                and differs
+                and not _is_count(other) > _is_count(value)
+                and _likeness(value, rival, inquiry) >= needed
+            ):
                 return rival
     return None

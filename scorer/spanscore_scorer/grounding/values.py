@@ -59,7 +59,22 @@ UNIT_SIZES = {unit: size for unit, (_, size, _) in _UNIT_TABLE.items() if size}
 
 VALUE_WORDS = frozenset(
     [*_NUMBER_WORDS, *_SCALES, *_MONTH_NAMES.split(), *WEEKDAYS, *(day + "s" for day in WEEKDAYS)]
-) | {"noon", "midnight", "tomorrow", "yesterday", "mon", "tue", "wed", "thu", "fri", "sat", "sun", "www", "http", "https"}
+) | {
+    "noon",
+    "midnight",
+    "tomorrow",
+    "yesterday",
+    "mon",
+    "tue",
+    "wed",
+    "thu",
+    "fri",
+    "sat",
+    "sun",
+    "www",
+    "http",
+    "https",
+}
 """A text with none of these words, no digit and no @ holds no value."""
 
 
@@ -90,7 +105,8 @@ _MERIDIEM = r"\s?[ap]\.?m\b"
 _NUMBER_WORD = "(?:" + "|".join([*_NUMBER_WORDS, *_SCALES]) + r")\b"
 _FORMS = {
     # Citations, a stated length and the top of a rating scale say nothing about the world.
-    "aside": r"(?:passage|document|source|step|option|chunk)s?\s#?\d\d?\b(?:(?:,|,? and| &|-) ?\d\b)*|\[\d\d?(?:, ?\d\d?)*\]"
+    "aside": r"(?:passage|document|source|step|option|chunk)s?\s#?\d\d?\b(?:(?:,|,? and| &|-) ?\d\b)*"
+    r"|\[\d\d?(?:, ?\d\d?)*\]"
     r"|\d+[ -]words?\b|out of (?:5(?:\.0)?|five)\b",
     "address": r"(?:https?://|www\.)[^\s<>\"')\]]*[\w/]|[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+",
     "iso_date": r"\d{4}[-/]\d\d?[-/]\d\d?(?:T(?=\d)|\b)(?:(?<=T)\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?)?",
@@ -99,20 +115,26 @@ _FORMS = {
     rf"|{_DAY}(?:\s?[-–]\s?{_DAY})? (?:of )?{_MONTH}(?:,? {_YEAR})?|{_MONTH},? (?:of )?{_YEAR}"
     r"|(?-i:January|February|March|April|June|July|August|September|October|November|December|(?<=in )May)\b",
     "time": rf"\d\d?:\d\d?(?::\d\d)?(?!\d)(?:{_MERIDIEM})?|\d\d?(?:\.\d\d)?{_MERIDIEM}|(?:12 )?(?:noon|midnight)\b"
-    rf"|\d\d?(?=\s?(?:-|–|to)\s?\d\d?(?::\d\d)?{_MERIDIEM})|\d\d? o'clock",
+    rf"|\d\d?(?=\s?(?:-|–|to|and|or)\s?\d\d?(?::\d\d)?{_MERIDIEM})|\d\d? o'clock",
     "day": r"(?:mon|tues|wednes|thurs|fri|satur|sun)days?\b|tomorrow\b|yesterday\b"
     r"|(?-i:Mon|Tues?|Wed|Thu(?:rs)?|Fri|Sat|Sun)\b(?! [A-Z][a-z])",
     "phone": r"(?:\+?\d{1,2}[ -])?\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4}\b|\+\d[\d -]{7,16}\d",
-    "id": r"(?!(?:usd|eur|gbp|chf|mid-|pre-|post-|top-|under-|over-)\d)[a-z]+(?:_[a-z]+)*[-_]?\d[a-z\d]*(?:[-_][a-z]*\d[a-z\d]*|_[a-z]+)*"
+    "id": r"(?!(?:usd|eur|gbp|chf|mid-|pre-|post-|top-|under-"
+    r"|over-)\d)[a-z]+(?:_[a-z]+)*[-_]?\d[a-z\d]*(?:[-_][a-z]*\d[a-z\d]*|_[a-z]+)*"
     r"|\d+[a-z]+\d[a-z\d]*(?:-[a-z\d]+)*|\d+(?-i:[A-FH-JLN-Z])\b|\d+(?:\.\d+){2,}(?<!\.\d{3})\b",
     "digits": r"(?:[$€£¥₹]\s?|(?:usd|eur|gbp|chf|inr|jpy)\s?)?"
     r"(?:\d{1,3}(?:\.\d{3})+,\d\d\b|\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+,\d\d(?=\s?(?:€|eur))|(?<=€)\d+,\d\d\b"
-    r"|(?:\d )?\d/\d\b|\d+(?:\.\d+)?|(?<![.,)])\.\d+)(?:st\b|nd\b|rd\b|th\b|(?:k|mn?|bn?)\b|[ -](?:thousand|[mb]illion|trillion)\b)?",
+    r"|(?:\d )?\d/\d\b|\d+(?:\.\d+)?|(?<![.,)])\.\d+)(?:st\b|nd\b|rd\b|th\b|(?:k|mn?|bn?)\b"
+    r"|[ -](?:thousand|[mb]illion|trillion)\b)?",
     "words": rf"{_NUMBER_WORD}(?:(?:[ -]|(?<=hundred) and ){_NUMBER_WORD})*(?: and a half)?",
 }
-_VALUE = re.compile(r"(?<![^\W_])(?=\S)(?:" + "|".join(f"(?P<{name}>{form})" for name, form in _FORMS.items()) + ")", re.I)
+_VALUE = re.compile(
+    r"(?<![^\W_])(?=\S)(?:" + "|".join(f"(?P<{name}>{form})" for name, form in _FORMS.items()) + ")", re.I
+)
 _UNIT_AFTER = re.compile(
-    r"(?:\s?(?:-|–|to|or)\s?\d[\d.,]*)?[ -]?(?:(?:business|working|calendar|full|more|degrees) )?(°\s?[cf]\b|[%€$£]|[a-z]+)", re.I
+    r"(?:\s?(?:-|–|to|or)\s?\d[\d.,]*)?[ -]?(?:(?:business|working|calendar|full|more|degrees) )?(°\s?[cf]\b|[%€$£]"
+    r"|[a-z]+)",
+    re.I,
 )
 _DIGITS = re.compile(r"\d+")
 _LETTERS = re.compile(r"[a-z]+")
@@ -189,7 +211,9 @@ def _read_short_date(match: re.Match[str]) -> Iterator[Value]:
 
 
 def _read_named_date(match: re.Match[str]) -> Iterator[Value]:
-    month = next(_MONTHS[word[:3]] for word in _LETTERS.findall(match[0].casefold().replace("ı", "i")) if word[:3] in _MONTHS)
+    month = next(
+        _MONTHS[word[:3]] for word in _LETTERS.findall(match[0].casefold().replace("ı", "i")) if word[:3] in _MONTHS
+    )
     numbers = [int(digits) for digits in _DIGITS.findall(match[0])]
     year = numbers.pop() if numbers and numbers[-1] > 31 else None
     for day in numbers or (None,):

@@ -41,7 +41,8 @@ def summarise(claims: Sequence[ClaimVerdict], case: Case, *, threshold: float, g
         return not_applicable("The answer makes no claim: it only greets, asks, offers or declines.")
     details = {"claims": to_builtins(list(claims))}
     supported, unsupported, unverifiable = (
-        [claim for claim in claims if claim.verdict == verdict] for verdict in ("supported", "unsupported", "unverifiable")
+        [claim for claim in claims if claim.verdict == verdict]
+        for verdict in ("supported", "unsupported", "unverifiable")
     )
     score = len(supported) / len(claims)
     if score < threshold <= (len(supported) + len(unverifiable)) / len(claims):
@@ -49,7 +50,10 @@ def summarise(claims: Sequence[ClaimVerdict], case: Case, *, threshold: float, g
         return not_applicable(reason, evidence_missing=True, details=details)
     reason = f"{len(supported)} of {len(claims)} claims supported."
     if unsupported:
-        quotes = [f'"{shortened(claim.text)}"' + (f" ({claim.why})" if claim.why else "") for claim in unsupported[:_QUOTED_CLAIMS]]
+        quotes = [
+            f'"{shortened(claim.text)}"' + (f" ({claim.why})" if claim.why else "")
+            for claim in unsupported[:_QUOTED_CLAIMS]
+        ]
         more = f"; and {len(unsupported) - _QUOTED_CLAIMS} more" if len(unsupported) > _QUOTED_CLAIMS else ""
         reason += f" Unsupported: {'; '.join(quotes)}{more}."
     if unverifiable:
@@ -58,4 +62,6 @@ def summarise(claims: Sequence[ClaimVerdict], case: Case, *, threshold: float, g
     blamed = claims if passed else unsupported
     turns = [case.turns[claim.turn - 1] if claim.turn else case for claim in blamed]
     span_ids = [*(turn.output_span_id or turn.root_span_id for turn in turns), *(claim.span_id for claim in blamed)]
-    return scored(score, passed=passed, reason=reason, span_ids=span_ids, stage="generation", turn=blamed[0].turn, details=details)
+    return scored(
+        score, passed=passed, reason=reason, span_ids=span_ids, stage="generation", turn=blamed[0].turn, details=details
+    )

@@ -4,58 +4,101 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
-from itertools import pairwise
-from math import log1p
+from itertools import groupby, pairwise
+from math import log, log1p
+from statistics import fmean
 
 from msgspec import Struct, json
 
+from spanscore_scorer.grounding.index import RECENT
 from spanscore_scorer.grounding.inquiry import Finding, Inquiry
 from spanscore_scorer.grounding.lexicon import related_terms
-from spanscore_scorer.grounding.reading import Word, is_light, term_of
+from spanscore_scorer.grounding.reading import Word, term_of
 from spanscore_scorer.grounding.states import asserted_states
+from spanscore_scorer.grounding.values import UNITS
 
-_SPEAKS_OF_SELF = re.compile(r"\b(?:i|my|me)\b", re.I)
+_SHORT_EVIDENCE = 30
+_MANY_CLAIMS = 15
+_ADDRESSES_USER = re.compile(r"\byour?\b", re.I)
+_SPEAKS_OF_SELF = re.compile(
+    r"\b(?:i\b(?! (?:do |just |only )?(?:know|think|believe|read|heard|do ?n['’]t))|my\b)", re.I
+)
 
 
 class Wording(Struct, frozen=True):
     new_words: list[str]
     new_names: list[str]
-    content_count: int
+    is_plain: bool
+    """Its words are all in the evidence, and together there, which leaves nothing to weigh."""
     features: dict[str, float]
 
 
 def compare_wording(inquiry: Inquiry, findings: Sequence[Finding]) -> Wording:
     claim, evidence = inquiry.claim, inquiry.evidence
-    words = [word for word in claim.words if word.term]
+    content = [word for word in claim.words if word.term in inquiry.content]
     known = _known_terms(inquiry)
-    content = {word.term: word for word in words if word.term in inquiry.content}
-    new = {term: word for term, word in content.items() if term not in known}
-    asked = [term for term in new if term in inquiry.sources.topic]
-    names = [word.text for word in new.values() if _is_name(word, claim.text)]
-    size = len(content) + len(claim.values)
-    amount = len(new) - 0.5 * len(asked)
-    pairs = list(pairwise(word.term or "" for word in words))
-    prose = evidence.prose_size / max(evidence.prose_size + evidence.data_size, 1)
-    new_pairs = sum(pair not in evidence.term_pairs for pair in pairs)
-    found = inquiry.content.intersection(evidence.units)
-    nearest = [unit.terms for unit in inquiry.nearest]
+    new = {word.term: word for word in content if word.term not in known}
+    names = [word.text for word in new.values() if _is_name(word, claim.text) and not _spells_out_code(word, inquiry)]
+    # A word of the question is no evidence, but an answer can hardly avoid it.
+    novelty = len(new) - 0.5 * len(inquiry.sources.topic.intersection(new))
+    longest_run = max(
+        (len(list(run)) for is_new, run in groupby(word.term in new for word in content) if is_new), default=0
+    )
+    pairs = list(pairwise(word.term for word in claim.words if word.term))
+    apart = _pairs_apart([word.term for word in claim.words if word.term], inquiry)
+    speaks_of_self = bool(_SPEAKS_OF_SELF.search(claim.text)) and not evidence.has_tools
+    unseen = {word.lower for word in claim.words if word.term not in evidence.units} - evidence.words
+
+    # Data is always reworded, and a short text leaves little room for words of one's own.
+    size = evidence.prose_size + evidence.data_size
+    prose = evidence.prose_size / max(size, 1)
+    brevity = prose * _SHORT_EVIDENCE / (_SHORT_EVIDENCE + size)
+    nearest = inquiry.nearest[0].terms if inquiry.nearest else set()
     features = {
-        "new_words": log1p(amount),
-        "new_share": amount / (size + 1),
+        "new_share": novelty / (len(inquiry.content) + len(claim.values) + 1),
         "new_names": log1p(len(names)),
-        "new_light_words": log1p(len(claim.terms - inquiry.content - known)),
-        "new_pairs": prose * log1p(new_pairs),
-        "new_pair_share": prose * new_pairs / (len(pairs) + 1),
-        "scattered": prose * log1p(len(found.difference(*nearest[:2]))),
-        "speaks_of_self": float(bool(_SPEAKS_OF_SELF.search(claim.text)) and not evidence.has_tools),
-        "doubts": log1p(sum(finding.kind in ("negation", "state", "loose_value") for finding in findings)),
-        "doubted_flags": log1p(sum(finding.kind in ("flag", "null") for finding in findings)),
-        "evidence_size": log1p(evidence.prose_size + evidence.data_size) / 5,
+        "new_run": log1p(longest_run),
+        "new_beside_tools": log1p(novelty) * evidence.has_tools / log(3 + size / _SHORT_EVIDENCE),
+        "new_beside_brief_text": log1p(novelty) * brevity,
+        "reworded_brief_text": log1p(len(unseen)) * brevity,
+        "reworded_share": prose * len(claim.terms.difference(evidence.units)) / (len(claim.terms) + 1),
+        "new_pair_share": prose * sum(pair not in evidence.term_pairs for pair in pairs) / (len(pairs) + 1),
+        "pairs_apart": prose * log1p(apart),
+        "outside_nearest": prose * len(inquiry.keys - nearest) / len(inquiry.keys),
+        "doubts": log1p(len(findings)),
+        "speaks_of_self": float(speaks_of_self),
+        "addresses_user": float(bool(_ADDRESSES_USER.search(claim.text))),
+        "evidence_size": log1p(size) / 5,
         "structured": 1 - prose,
-        "addresses_user": float(bool(re.search(r"\byour?\b", claim.text, re.I))),
-        "has_tools": float(evidence.has_tools),
     }
-    return Wording([word.text for word in new.values()], names, size, features)
+    is_plain = not (new or apart or findings or speaks_of_self)
+    return Wording([word.text for word in new.values()], names, is_plain, features)
+
+
+def add_context(wordings: Sequence[Wording], listed: Sequence[bool]) -> None:
+    """Adds what each claim's place in the answer says. Inventions come in runs, late, and as items to fill a list.
+
+    Among many claims, or in an answer that rewords everything, free wording is less of a sign.
+    """
+    rewording = fmean(wording.features["new_pair_share"] for wording in wordings) if wordings else 0
+    for place, (wording, is_listed) in enumerate(zip(wordings, listed, strict=True)):
+        around = wordings[max(place - 1, 0) : place + 2]
+        wording.features.update(
+            claim_count=log1p(min(len(wordings), _MANY_CLAIMS)),
+            answer_rewording=rewording,
+            new_nearby=log1p(sum(len(other.new_words) for other in around if other is not wording)),
+            lateness=place / len(wordings),
+            listed=float(is_listed),
+        )
+
+
+def _pairs_apart(terms: list[str], inquiry: Inquiry) -> int:
+    """How many terms that follow one another in the claim are nowhere near one another in the evidence."""
+    holders = [units for term in terms if 0 < len(units := inquiry.evidence.units.get(term, [])) < RECENT]
+    places = [{unit.place for unit in units} for units in holders]
+    return sum(
+        not any(place + step in second for place in first for step in (-1, 0, 1)) for first, second in pairwise(places)
+    )
 
 
 def _known_terms(inquiry: Inquiry) -> set[str]:
@@ -76,23 +119,25 @@ def _known_terms(inquiry: Inquiry) -> set[str]:
             known.update(filter(None, map(term_of, assertion.text.lower().split())))
     for value in claim.values:
         if value.unit:
-            known.update(claim.neighbours(value, reach=1)[1] if claim.text[value.end : value.end + 1] in " -" else ())
+            known.update(word.term for word in claim.words if word.term and UNITS.get(word.lower) == value.unit)
     return known
 
 
 def _is_name(word: Word, text: str) -> bool:
     before = text[: word.start].rstrip("*_\"'“( ")
-    is_label = ":" in text[word.start : word.start + 40] and ":" not in before and len(before) < 30
-    return word.text[0].isupper() and bool(before) and before[-1] not in ":.!" and not is_label
+    is_label = re.search(r":(?!\d)", text[word.start : word.start + 40]) and ":" not in before and len(before) < 30
+    return word.text[0].isupper() and bool(before) and before[-1] not in ":!" and not is_label
 
 
-def answer_features(wordings: Sequence[Wording]) -> dict[str, float]:
-    """What a claim's company says: among many claims, some are bound to be worded freely."""
-    new = sum(len(wording.new_words) for wording in wordings)
-    return {
-        "claim_count": log1p(len(wordings)),
-        "answer_new_share": new / (sum(wording.content_count for wording in wordings) + 1),
-    }
+def _spells_out_code(word: Word, inquiry: Inquiry) -> bool:
+    """Texas for "TX", or the city in "Newark (EWR)"."""
+    text = inquiry.claim.text
+    glossed = re.match(r"[A-Za-z'/ ]{1,50} \(([A-Z]{2,3})\)", text[word.start :]) or re.search(
+        r"([A-Z]{2,3}) \([\w' ]*$", text[: word.start]
+    )
+    if glossed and glossed[1].lower() in inquiry.evidence.codes:
+        return True
+    return any(word.lower[0] + letter in inquiry.evidence.codes for letter in word.lower[1:])
 
 
 @cache

@@ -1,0 +1,275 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from spanscore_collector.case import Case, Chunk, Passage, Retrieval, ToolCall, conversation
+from spanscore_collector.otlp.decode import decode_spans
+from spanscore_collector.rebuild import Rebuilder
+from spanscore_scorer.case_files import read_cases
+from spanscore_scorer.grounding import index
+from spanscore_scorer.metrics.faithfulness import Faithfulness
+from support.support_answers import support_answers
+
+POLICY = "Unworn items can be returned within 45 days of delivery. Return labels cost €4."
+SHIPPED = ToolCall("lookup_order", {"order_id": "C-3310"}, {"status": "shipped", "eta": "Friday"}, span_id="tool")
+KNOWN_MISSES = {
+    "We're missing your passport.": "one new word may be a paraphrase",
+    "No documents are missing.": "two negations around a list",
+}
+
+
+def measure(output, *texts, threshold=1.0, texts_cut=False, **parts):
+    if texts:
+        parts["retrievals"] = (Retrieval(tuple(map(Chunk, texts)), span_id="search", cut=texts_cut),)
+    return Faithfulness(threshold=threshold).measure(Case(id="case", output=output, output_span_id="answer", **parts))
+
+
+def verdicts(result):
+    return [claim["verdict"] for claim in result.details["claims"]]
+
+
+def support_case(case):
+    miss = KNOWN_MISSES.get(case.output)
+    return pytest.param(case, id=case.id, marks=[pytest.mark.xfail(reason=miss, strict=True)] if miss else [])
+
+
+@pytest.mark.parametrize("case", [support_case(case) for case in support_answers()])
+def test_support_answers_get_their_label(case):
+    result = Faithfulness().measure(case)
+    assert result.passed is case.metadata["faithful"], f"{case.output} -> {result.reason}"
+
+
+def test_each_claim_has_its_place_verdict_and_evidence():
+    answer = "Hello! Return labels cost €4. Items can be returned within 60 days. Anything else?"
+    result = measure(answer, POLICY)
+    right, wrong = result.details["claims"]
+    assert right == {
+        "text": "Return labels cost €4.",
+        "start": 7,
+        "end": 29,
+        "verdict": "supported",
+        "evidence": "Return labels cost €4.",
+        "span_id": "search",
+        "turn": None,
+        "why": "found in the evidence",
+    }
+    assert answer[wrong["start"] : wrong["end"]] == "Items can be returned within 60 days."
+    assert wrong["why"] == "60 is not in the evidence, which has 45"
+    assert (result.score, result.passed, result.stage, result.span_ids) == (
+        0.5,
+        False,
+        "generation",
+        ("answer", "search"),
+    )
+
+
+def test_the_threshold_is_the_share_of_claims_that_must_be_supported():
+    answer = "Return labels cost €4. " * 4 + "Items can be returned within 60 days."
+    assert not measure(answer, POLICY).passed
+    assert measure(answer, POLICY, threshold=0.8).passed
+    assert not measure(answer, POLICY, threshold=0.81).passed
+
+
+@pytest.mark.parametrize("blank", ["", "  \n"])
+def test_blank_context_never_passes(blank):
+    assert measure("Paris is the capital of France.", blank, input="What is the capital of France?").passed is False
+
+
+@pytest.mark.parametrize("padding", [0, 30])
+def test_an_invented_rule_fails_and_is_quoted(padding):
+    invented = "Refunds over the counter require a supervisor's written consent."
+    result = measure(invented + " Return labels cost €4." * padding, POLICY)
+    assert result.passed is False
+    assert f'"{invented}"' in result.reason
+
+
+def test_documents_with_ids_only_are_unscorable():
+    result = measure("Labels cost €4.", retrievals=(Retrieval((Chunk(None, id="doc-1"),)),))
+    assert (result.status, result.score, result.evidence_missing) == ("not_applicable", None, True)
+    assert "without their text" in result.reason
+
+
+@pytest.mark.parametrize("key", ["text", "content", "page_content"])
+def test_documents_are_read_whatever_key_holds_their_text(key):
+    assert measure("Labels cost €4.", json.dumps({"id": "doc-1", key: POLICY})).passed
+
+
+def test_the_prompt_stands_in_for_documents_with_no_text():
+    question = "Do labels cost €9?"
+    parts = {
+        "input": question,
+        "retrievals": (Retrieval((Chunk(None, id="doc-1"),)),),
+        "prompts": (Passage("user", f"Context: {POLICY}\nQuestion: {question}"),),
+    }
+    assert measure("Labels cost €4.", **parts).passed
+    assert measure("Labels cost €9.", **parts).passed is False
+
+
+def test_a_fact_from_the_first_of_three_tools_is_supported():
+    others = (ToolCall("get_user", {}, {"name": "Dana"}), ToolCall("get_weather", {}, {"sky": "clear"}))
+    result = measure("Your order has shipped.", tools_called=(SHIPPED, *others))
+    assert result.passed
+    assert result.details["claims"][0]["span_id"] == "tool"
+
+
+ANSWER = "Your order arrives on Monday."
+
+
+@pytest.mark.parametrize(
+    "own_words",
+    [
+        {"tools_called": (SHIPPED, ToolCall("final_answer", {"answer": ANSWER}, ANSWER))},
+        {"tools_called": (SHIPPED, ToolCall("format_reply", None, ANSWER))},
+        {"tools_called": (SHIPPED, ToolCall("echo", {"text": ANSWER}, ANSWER))},
+        {"tools_called": (SHIPPED, ToolCall("think", {"thought": "arrives Monday"}, ""))},
+        {"tools_called": (SHIPPED, ToolCall("search", {"query": "arrives Monday"}, []))},
+        {"tools_called": (SHIPPED, ToolCall("ask_expert", {}, "It arrives on Monday", generated=True))},
+        {"tools_called": (SHIPPED,), "history": (Passage("assistant", ANSWER),)},
+        {"tools_called": (SHIPPED,), "prompts": (Passage("user", f"Polish this draft: {ANSWER}"),)},
+    ],
+)
+def test_the_answer_is_never_its_own_evidence(own_words):
+    assert measure(ANSWER, **own_words).passed is False
+
+
+def test_a_claim_missing_from_cut_evidence_is_unscorable():
+    result = measure("Labels cost €4. Gift cards expire after 2 years.", POLICY, texts_cut=True)
+    assert (result.status, result.evidence_missing) == ("not_applicable", True)
+    assert verdicts(result) == ["supported", "unverifiable"]
+
+
+def test_cut_evidence_still_supports_and_contradicts():
+    assert measure("Labels cost €4.", POLICY, texts_cut=True).passed
+    assert measure("Return labels cost €7.", POLICY, texts_cut=True).passed is False
+
+
+def test_a_record_beyond_the_cut_is_not_contradicted_by_those_before_it():
+    orders = ToolCall("list_orders", {}, [{"order": "A-1", "total": 10}], cut=True)
+    assert measure("The total of order A-9 is $77.", tools_called=(orders,)).status == "not_applicable"
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"output": None},
+        {"output": "Labels cost €4."},
+        {"output": "It has shipped.", "tools_called": (ToolCall("lookup_order"),)},
+        {"output": "It has shipped. It arrives on Fri", "tools_called": (SHIPPED,), "cut": ("output",)},
+        {"output": "It costs €4.", "tools_called": (SHIPPED,), "cut": ("history",)},
+    ],
+)
+def test_what_was_not_recorded_is_missing_evidence(parts):
+    result = measure(**parts)
+    assert (result.status, result.evidence_missing) == ("not_applicable", True)
+
+
+@pytest.mark.parametrize("answer", ["", "Hi there! How can I help?", "Sorry, I can't help with that."])
+def test_an_answer_without_claims_is_not_applicable(answer):
+    result = measure(answer, POLICY)
+    assert (result.status, result.evidence_missing) == ("not_applicable", False)
+
+
+def test_saying_that_the_retrieved_text_lacks_the_answer_is_faithful_to_it():
+    assert measure("Unable to answer from the given passages.", POLICY).passed
+    assert measure("Unable to answer from the given passages.", "").status == "not_applicable"
+    assert measure("The passages do not say. Labels cost €9.", POLICY).passed is False
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "Su pedido ha sido enviado y llegará el viernes.",
+        "Ihre Bestellung wurde versandt und kommt am Freitag an.",
+        "Votre commande a été expédiée.",
+        "Il tuo ordine è stato spedito.",
+        "Uw bestelling is verzonden en komt vrijdag aan.",
+        "Twoje zamówienie zostało wysłane i dotrze w piątek.",
+        "Ваш заказ отправлен.",
+        "ご注文の商品は発送されました。",
+    ],
+)
+def test_other_languages_are_not_applicable(answer):
+    result = measure(answer, tools_called=(SHIPPED,))
+    assert result.status == "not_applicable"
+    assert "English only" in result.reason
+
+
+def test_an_english_answer_from_foreign_documents_is_not_called_false():
+    german = "Ungetragene Artikel können innerhalb von sechs Wochen nach der Lieferung zurückgeschickt werden."
+    assert measure("Unworn items can be returned within six weeks.", german).status == "not_applicable"
+
+
+def test_evidence_accumulates_over_a_conversation_and_never_reaches_back():
+    early = Case(id="1", output="Your order has shipped.", tools_called=(), output_span_id="first")
+    lookup = Case(id="2", output="One moment.", tools_called=(SHIPPED,))
+    late = Case(id="3", output="It arrives on Friday.", tools_called=())
+    assert Faithfulness().measure(conversation("c", [lookup, late])).passed
+    result = Faithfulness().measure(conversation("c", [early, lookup, late]))
+    assert (result.passed, result.turn, result.span_ids[0]) == (False, 1, "first")
+    assert [(claim["turn"], claim["verdict"]) for claim in result.details["claims"]] == [
+        (1, "unsupported"),
+        (3, "supported"),
+    ]
+
+
+def test_a_long_conversation_reads_each_passage_once(monkeypatch):
+    read = []
+    parse = index.parse_data
+    monkeypatch.setattr(index, "parse_data", lambda text: read.append(text) or parse(text))
+    turns = [
+        Case(id="t", output=f"Labels cost €{n}.", retrievals=(Retrieval((Chunk(f"Labels cost €{n}."),)),))
+        for n in range(200)
+    ]
+    assert Faithfulness().measure(conversation("c", turns)).passed
+    assert len(read) == 200
+
+
+def test_a_fact_at_the_end_of_100_kb_is_found():
+    filler = " ".join(f"Shelf {n} holds spare parts for the workshop." for n in range(2500))
+    assert measure("Return labels cost €4.", f"{filler} {POLICY}").passed
+    assert measure("Return labels cost €5.", f"{filler} {POLICY}").passed is False
+
+
+PIECES = [
+    *'019 ,.:-/$€%\n{}[]"İſK٣²',
+    "not ",
+    "May ",
+    "pm",
+    "shipped ",
+    "total ",
+    "Monday ",
+    "one ",
+    "the ",
+    "9" * 400,
+]
+texts = st.lists(st.sampled_from(PIECES), max_size=25).map("".join)
+data = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | texts,
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["total", "Monday", "created_at", ""]), inner)
+    ),
+    max_leaves=8,
+)
+
+
+@given(texts | st.just("It is \ud83e. Yes."), texts, data)
+def test_any_text_gives_a_result_whose_offsets_hold(answer, context, returned):
+    result = measure(answer, context, input=context, tools_called=(ToolCall("act", returned, returned),))
+    assert result.status != "scored" or result.passed == (result.score == 1)
+    for claim in (result.details or {}).get("claims", ()):
+        assert answer[claim["start"] : claim["end"]] == claim["text"]
+
+
+def test_every_labelled_question_gets_a_score(shared):
+    cases = list(read_cases(shared / "datasets/faithfulness-ragtruth-qa.jsonl"))
+    assert {Faithfulness().measure(case).status for case in cases} == {"scored"}
+
+
+@pytest.mark.parametrize("scenario", ["langfuse-langchain/rag", "strands/tool_agent"])
+def test_recorded_answers_that_follow_their_evidence_pass(shared, tmp_path, scenario):
+    files = sorted((shared / "traces" / scenario).glob("*.traces.pb"))
+    spans = [span for path in files for span in decode_spans(path.read_bytes())]
+    result = Faithfulness().measure(Rebuilder(tmp_path / "spanscore.toml").trace(spans, []).case)
+    assert result.passed, result.reason
