@@ -97,7 +97,7 @@ class _Gatherer:
             passed = sum(attempt.passed for attempt in run.attempts)
             self._summary.append(f"run {run.id}: {passed} of {len(run.attempts)} attempts passed; stored in {database}")
         if missing:
-            self._summary.append(f"the run is incomplete ({missing} tests did not finish), so it will pass no gate")
+            self._summary.append(f"the run is incomplete (unfinished tests: {missing}), so it will pass no gate")
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         for line in self._summary:

@@ -103,6 +103,12 @@ def test_unrelated(): assert False
     assert [(rate.passed, rate.not_applicable) for rate in result.rates[1:]] == [(1, 2)] * 3
 
 
+def test_a_crash_counts_only_against_the_metrics_of_its_test(session):
+    session(EACH_GOLDEN + "def test_crash(): assert_test('Hi', ['loop_detection'], app=lambda question: 1 / 0)")
+    run = load_run()
+    assert (run.counts("loop_detection")["crashed"], run.counts("tool_correctness")["crashed"]) == (1, 0)
+
+
 def test_goldens_come_from_a_file_beside_the_test_or_a_dataset(session, pytester):
     pytester.makefile(".csv", goldens="input,expected_tools\nCancel it,cancel")
     save_dataset("support", GOLDENS)

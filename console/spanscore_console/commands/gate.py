@@ -27,7 +27,7 @@ def _minimums(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
         metric, _, share = text.rpartition("=")
         if metric in minimums:
             raise click.BadParameter(f"the minimum of {metric or 'the whole run'} is given twice.")
-        minimums[metric] = click.FLOAT.convert(share, param, ctx)
+        minimums[metric] = click.FLOAT(share, param, ctx)
     return minimums
 
 

@@ -16,7 +16,7 @@ def as_junit(result: GateResult) -> str:
             SubElement(case, "system-out").text = check_line(check)
         else:
             failure = SubElement(case, "failure", type=check.verdict, message=check_line(check))
-            failure.text = advice(result.comparison) if check.verdict == "inconclusive" else None
+            failure.text = advice(result) if check.verdict == "inconclusive" else None
     for golden in result.goldens:
         case = SubElement(goldens, "testcase", classname="goldens", name=printable(golden.golden_id))
         if golden.reason is not None:

@@ -40,7 +40,7 @@ def _lines(result: GateResult) -> Iterator[str]:
     for check in result.checks:
         detail = f" {_code(check.detail)}" if check.detail else ""
         yield f"- {_ICONS[check.verdict]} {_metric(check.metric)}: {check.message}{detail}"
-    if settling := advice(result.comparison):
+    if settling := advice(result):
         yield from ("", settling)
     yield from ("", *_rate_table(result))
     if result.first_stages:

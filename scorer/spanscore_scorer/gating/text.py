@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from spanscore_scorer.gating.findings import GoldenResult, Rate, failing
-from spanscore_scorer.gating.verdict import BaselineComparison, Check, Flip, GateResult
+from spanscore_scorer.gating.verdict import Check, Flip, GateResult
 from spanscore_scorer.metrics.reasons import counted
 
 T = TypeVar("T")
@@ -83,8 +83,8 @@ def listings(result: GateResult) -> dict[str, Sequence[GoldenResult | Flip]]:
     }
 
 
-def advice(comparison: BaselineComparison | None) -> str | None:
-    if comparison is None:
+def advice(result: GateResult) -> str | None:
+    if (comparison := result.comparison) is None or result.verdict != "inconclusive":
         return None
     ways = [
         comparison.more_repeats and f"{counted(comparison.more_repeats, 'more repeat')} in both runs",
@@ -104,7 +104,7 @@ def as_text(result: GateResult) -> str:
     lines = [f"{HEADLINES[result.verdict]}: run {result.run_id}{name}{against}"]
     width = max(len(check.verdict) for check in result.checks)
     lines += [f"  {check.verdict.upper():{width}}  {check_line(check)}" for check in result.checks]
-    if settling := advice(result.comparison):
+    if settling := advice(result):
         lines.append(settling)
     if result.first_stages:
         lines += ["", f"Where the failures start: {stages_text(result.first_stages)}"]

@@ -52,16 +52,15 @@ class Attempt(Struct, frozen=True, kw_only=True):
 
     def standing(self, metric: str | None = None) -> Standing:
         """On one metric, or on all together."""
-        if self.app_error or self.fault:
-            return "crashed" if self.app_error else "error"
         if metric is None:
-            found = self.outcome
-            lacking = found == "not_applicable" and any(score.evidence_missing for score in self.scores)
+            found, lacking = self.outcome, any(score.evidence_missing for score in self.scores)
+        elif score := next((score for score in self.scores if score.metric == metric), None):
+            found, lacking = outcome(score), score.evidence_missing
+        else:
+            found, lacking = "error", False
+        if found == "not_applicable":
             return "no_evidence" if lacking else found
-        for score in self.scores:
-            if score.metric == metric:
-                return "no_evidence" if score.evidence_missing else outcome(score)
-        return "error"
+        return "crashed" if self.app_error else found
 
     @property
     def first_fault(self) -> Score | None:
