@@ -1,0 +1,1 @@
+"""People's verdicts on cases, and what they show about the metrics."""
