@@ -29,7 +29,7 @@ SUPPORT = "support answers"
 AGENT_RUNS = "successful tau-bench runs"
 # These may count for a claim or against it. Every other feature is a reason for doubt, and its weight is not negative.
 SIGNED = ("evidence_size", "structured", "claim_count", "answer_rewording", "addresses_user")
-SHARPNESS = 4.0
+SHARPNESS = 8.0
 PENALTY = 0.002
 CLAIM_LOSS = 0.3
 

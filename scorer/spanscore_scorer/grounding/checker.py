@@ -7,13 +7,15 @@ from spanscore_collector.case import Case
 from spanscore_scorer.evidence import Evidence, by_turn
 from spanscore_scorer.grounding.claims import find_abstention, is_offer, split_claims
 from spanscore_scorer.grounding.fields import terms_of_key
+from spanscore_scorer.grounding.flag_checks import check_flags
 from spanscore_scorer.grounding.index import Occurrence, Unit
 from spanscore_scorer.grounding.inquiry import Finding, Inquiry, Sources
 from spanscore_scorer.grounding.language import is_english
-from spanscore_scorer.grounding.polarity_checks import check_alternatives, check_flags, check_negation, check_states
+from spanscore_scorer.grounding.negation_checks import check_alternatives, check_negation
 from spanscore_scorer.grounding.reading import read
 from spanscore_scorer.grounding.record_checks import check_records, check_timetable
 from spanscore_scorer.grounding.sentences import Sentence, is_list_item, split_sentences
+from spanscore_scorer.grounding.state_checks import check_states
 from spanscore_scorer.grounding.value_checks import check_values
 from spanscore_scorer.grounding.verdicts import ClaimVerdict, Verdict, shortened
 from spanscore_scorer.grounding.wording import add_context, compare_wording, doubt
@@ -119,6 +121,8 @@ def _examine_turn(
         findings = [finding for check in _CHECKS for finding in check(inquiry)]
         wording = compare_wording(inquiry, findings)
         findings += check_wording(inquiry, wording)
+        if wording.is_plain and not (findings or inquiry.content or inquiry.claim.values or inquiry.nearest):
+            continue  # "That is right" has nothing in it to check, and must not pass for that
         one = Examined(claim, number, gap, findings, new_words=tuple(wording.new_words))
         if not is_offer(claim.text) and not wording.is_plain:
             one.features = wording.features

@@ -10,14 +10,11 @@ from spanscore_scorer.grounding.lexicon import FUNCTION_WORDS, LIGHT_TERMS, NEGA
 from spanscore_scorer.grounding.values import Value, blank_asides, find_values
 
 WORD = re.compile(r"n['’]t\b|[^\W\d_]+?(?=n['’]t\b)|non-[^\W\d_]+|[^\W\d_]+", re.I)
+HYPOTHETICAL = re.compile(r"\W*(?:if|unless|whether|once|when|until)\b", re.I)
 _KEY_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
 _NEGATING_PREFIX = re.compile(r"non-|non(?=\w{5,}(?:ble|ed|ing)$)|un(?=\w{2,}(?:ed|ble|ing)$)")
-_NEGATORS = frozenset(["not", "n't", "n’t", "no", "never", "cannot", "without", "neither", "nor", "none", "unable"]) | {
-    "lack",
-    "lacks",
-    "lacking",
-    "nothing",
-}
+_NEGATOR_WORDS = "not n't n’t no never cannot without neither nor none nothing nobody unable lack lacks lacking"
+_NEGATORS = frozenset(_NEGATOR_WORDS.split())
 _NOT_NEGATING = re.compile(
     r"not (?:only|just)\b|no (?:problem|worries|doubt|matter|later|more than|less than)|no ?[,.!]", re.I
 )

@@ -15,6 +15,7 @@ _STATES = {
     " | sent, ship",
     "out for delivery": "out for delivery",
     "delivered": "delivered, arrived | landed",
+    "lost": "lost",
     "packed": "packed",
     "pending": "pending, processing, being processed, in progress, under review, in review, being prepared, queued"
     " | open, waiting, awaiting, submitted, requested, review",

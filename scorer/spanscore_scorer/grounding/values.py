@@ -44,6 +44,8 @@ _UNIT_TABLE = {
     "kilogram": ("weight", 1000, "kg kilo kilos kilogram kilograms"),
     "pound": ("weight", 453.6, "lb lbs"),
     "kilometre": ("length", 1000, "km kilometer kilometers kilometre kilometres"),
+    "metre": ("length", 1, "meter meters metre metres"),
+    "foot": ("length", 0.3048, "ft foot feet"),
     "mile": ("length", 1609.3, "mile miles"),
     "centimetre": ("length", 0.01, "cm centimeters centimetres"),
     "inch": ("length", 0.0254, "inch inches"),

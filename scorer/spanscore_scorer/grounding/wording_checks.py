@@ -14,7 +14,7 @@ from spanscore_scorer.grounding.wording import Wording
 def check_wording(inquiry: Inquiry, wording: Wording) -> Iterator[Finding]:
     if not inquiry.evidence.unit_count and not inquiry.repeats_user:
         yield Finding("no_evidence", "there is no evidence")
-    elif _is_invented(inquiry, wording):
+    elif _is_invented(inquiry, wording) or _only_echoes_question(inquiry, wording):
         yield Finding("wording", f"not in the evidence: {', '.join(wording.new_words[:8])}")
     elif replaced := _replaced_word(inquiry, wording):
         yield Finding("wording", f"the evidence has {replaced}, not {wording.new_words[0]}", contradicts=True)
@@ -36,12 +36,18 @@ def _is_invented(inquiry: Inquiry, wording: Wording) -> bool:
     in_a_row = any(second.start - first.start - len(first.text) < 6 for first, second in pairwise(new))
     if inquiry.evidence.is_small and inquiry.evidence.has_tools and (in_a_row or len(new) > 2):
         return True
-    acts = (
-        [act for act in asserted_states(inquiry.claim) if act.state == DONE and not act.negated]
-        if inquiry.evidence.has_tools
-        else []
-    )
-    return any(sum(0 < word.start - act.start < 30 for word in new) > 1 for act in acts)
+    acts = [act for act in asserted_states(inquiry.claim) if act.state == DONE and not act.negated]
+    return inquiry.evidence.has_tools and any(sum(0 < word.start - act.start < 30 for word in new) > 1 for act in acts)
+
+
+def _only_echoes_question(inquiry: Inquiry, wording: Wording) -> bool:
+    """It affirms what was asked, of which the evidence says nothing."""
+    asked = inquiry.sources.topic.intersection(term_of(word.lower()) for word in wording.new_words)
+    if not asked or inquiry.claim.values or inquiry.claim.negative_clauses or inquiry.is_attributed:
+        return False
+    if re.match(r"yes\b", inquiry.claim.text, re.I):
+        return len(wording.new_words) > len(inquiry.content) / 2
+    return len(asked) > 1 and len(wording.new_words) == len(inquiry.content)
 
 
 def _replaced_word(inquiry: Inquiry, wording: Wording) -> str | None:

@@ -1,0 +1,134 @@
+"""What a claim reports as done, or as the state of things, must be shown to be so."""
+
+import re
+from collections.abc import Iterator
+
+from spanscore_scorer.grounding.fields import terms_of_key
+from spanscore_scorer.grounding.index import RECENT, Occurrence, Unit, field_states
+from spanscore_scorer.grounding.inquiry import Finding, Inquiry
+from spanscore_scorer.grounding.lexicon import stem
+from spanscore_scorer.grounding.reading import (
+    term_of,
+)
+from spanscore_scorer.grounding.states import DONE, Assertion, asserted_states, shown_states, states_after
+
+_STATUS_KEYS = frozenset(["status", "state", "stage", "result"])
+
+
+def check_states(inquiry: Inquiry) -> Iterator[Finding]:
+    """A reported outcome needs a status, an action or a sentence that shows it. A policy that mentions it does not."""
+    if "failed" in inquiry.evidence.states and _statuses(inquiry):
+        yield from _false_success(inquiry)
+    for assertion in asserted_states(inquiry.claim):
+        shown = inquiry.evidence.states.get(assertion.state)
+        if assertion.negated:
+            if shown and assertion.state != DONE and _holds_throughout(shown, assertion, inquiry):
+                yield Finding(
+                    "state",
+                    f"the evidence has {shown.field.shown if shown.field else shown.unit.text}",
+                    shown,
+                    contradicts=True,
+                )
+        elif not (shown or inquiry.is_attributed or _stated_in_prose(assertion, inquiry)):
+            yield from filter(None, [_unshown(assertion, inquiry)])
+
+
+def _false_success(inquiry: Inquiry) -> Iterator[Finding]:
+    """Success is reported, though everything that was done or looked up has failed."""
+    statuses = _statuses(inquiry)
+    if DONE in inquiry.evidence.states or not all(
+        found.field and "failed" in field_states(found.field) for found in statuses
+    ):
+        return
+    for word in inquiry.claim.words:
+        if word.lower in ("succeeded", "successful", "successfully") and not word.negated:
+            yield Finding("state", "the evidence shows a failure, and no success", statuses[-1])
+
+
+def _statuses(inquiry: Inquiry) -> list[Occurrence]:
+    keyed = (
+        found for key in sorted(_STATUS_KEYS) for found in inquiry.evidence.keys.get(term_of(key) or "", [])[-RECENT:]
+    )
+    return [found for found in keyed if found.field and field_states(found.field)]
+
+
+def _holds_throughout(shown: Occurrence, assertion: Assertion, inquiry: Inquiry) -> bool:
+    """The state cannot be true of one thing and denied of another."""
+    if shown.unit.passage.source == "tool_call":
+        named = [value for value in inquiry.claim.values if value.kind == "id"]
+        return not inquiry.evidence.has_failed_call and all(value.text in shown.unit.text for value in named)
+    statuses = _statuses(inquiry)
+    return bool(statuses) and all(
+        found.field and assertion.state in shown_states(str(found.field.value), as_written=True) for found in statuses
+    )
+
+
+def _stated_in_prose(assertion: Assertion, inquiry: Inquiry) -> bool:
+    last_word = assertion.text.lower().split()[-1]
+    term = stem(last_word)
+    before = inquiry.claim.text[: assertion.start]
+    # "Gift cards are refunded" states a rule, which a policy can support. "Your card was refunded" does not.
+    is_rule = re.search(r"\b(?:is|are) (?:\w+ly )?$", before) and not re.search(r"\d|\b(?:your|it)\b", before, re.I)
+    about_this_case = inquiry.evidence.has_tools and not is_rule
+    for unit in [*inquiry.nearest, *inquiry.evidence.units.get(term, [])[-8:]]:
+        if unit.passage.source in ("tool_error", "tool_call"):
+            if unit.fields is None and _error_states(unit, assertion, inquiry):
+                return True
+            continue
+        if unit.fields is not None:
+            if any(term in terms_of_key(field.value) for field in unit.fields[:RECENT] if isinstance(field.value, str)):
+                return True
+            continue
+        asserted = {other.state for other in asserted_states(unit.reading) if not other.negated}
+        if unit.passage.source == "tool_result":
+            if assertion.state in asserted | shown_states(unit.text) or term in unit.terms:
+                return True
+        elif about_this_case:
+            if assertion.state in asserted and unit.passage.source != "instructions":
+                return True
+        elif assertion.state in asserted or term in unit.terms:
+            return True
+    return False
+
+
+def _error_states(error: Unit, assertion: Assertion, inquiry: Inquiry) -> bool:
+    """An error is evidence for what it says ("has already shipped"), but not for the failed action being done."""
+    if assertion.state in states_after(error.passage.name or "") and "already" not in inquiry.claim.text.lower():
+        return False
+    return any(other.state == assertion.state and not other.negated for other in asserted_states(error.reading))
+
+
+def _unshown(assertion: Assertion, inquiry: Inquiry) -> Finding | None:
+    why = f'nothing in the evidence shows "{assertion.text}"'
+    if assertion.state == "failed" and inquiry.evidence.has_failed_call:
+        return None
+    if assertion.text.lower() == "available":  # said of much besides stock
+        lacking = inquiry.evidence.states.get("out of stock")
+        return (
+            Finding("state", f"the evidence has {lacking.field.shown}", lacking) if lacking and lacking.field else None
+        )
+    if assertion.state == "booked" and any(
+        term_of(noun) in inquiry.evidence.keys for noun in ("booking", "reservation", "appointment")
+    ):
+        return None
+    if assertion.state == DONE:
+        is_act = re.search(r"\b(?:i|we|been|ve|was|were)\b", inquiry.claim.text[: assertion.start][-25:], re.I)
+        return Finding("state", why) if is_act and inquiry.evidence.has_tools and inquiry.is_personal else None
+    if statuses := _statuses(inquiry):
+        assert statuses[-1].field
+        return Finding("state", f"{why}; it has {statuses[-1].field.shown}", statuses[-1])
+    for unit in inquiry.nearest[:1]:
+        if unit.fields is None and len(inquiry.keys - unit.terms) <= 2:
+            others = [
+                other
+                for other in asserted_states(unit.reading)
+                if other.state != DONE and other.text not in inquiry.claim.text
+            ]
+            if others:
+                return Finding(
+                    "state",
+                    f'the evidence has "{others[0].text}", not "{assertion.text}"',
+                    Occurrence(unit),
+                    contradicts=True,
+                )
+    return Finding("state", why, decisive=inquiry.evidence.has_tools or "your" in inquiry.claim.text.lower())
