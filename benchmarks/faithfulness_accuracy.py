@@ -80,7 +80,10 @@ def report_agent_runs(runs: list[Case], judge: Judge | None) -> None:
     claims = [claim for score in scores for claim in (score.details or {}).get("claims", ())]
     flagged = sum(claim["verdict"] == "unsupported" for claim in claims)
     failed = sum(score.passed is False for score in scores)
-    click.echo(f"  {AGENT_RUNS}: {failed} of {len(runs)} runs and {flagged} of {len(claims)} claims flagged")
+    click.echo(
+        f"  {AGENT_RUNS}: {failed} of {len(runs)} runs and {flagged} of {len(claims)} claims flagged, "
+        f"no score {sum(score.passed is None for score in scores)}"
+    )
 
 
 @click.command(help=__doc__)
