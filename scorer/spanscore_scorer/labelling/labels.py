@@ -40,15 +40,14 @@ class Label(Struct, frozen=True, kw_only=True):
     labeller: str
     note: str | None = None
     chosen: Chosen = "picked"
-    """ "queue" if `next_cases` gave the case, and "random" if it is from someone's own random sample of the scored
+    """It is "queue" if `next_cases` gave the case, and "random" if it is from someone's own random sample of the scored
     cases. Only these correct a rate."""
     case_digest: str | None = None
     """Of the case as the labeller saw it. By default, of the case as it is when the label is saved."""
 
     def __post_init__(self) -> None:
-        for field, name in (("metric", self.metric), ("labeller", self.labeller)):
-            if not name.strip() or len(name) > MAX_NAME_CHARACTERS:
-                raise SpanscoreError(f"a label's {field} is a name of 1 to {MAX_NAME_CHARACTERS} characters")
+        check_name("metric", self.metric)
+        check_name("labeller", self.labeller)
         if len(self.note or "") > MAX_NOTE_CHARACTERS:
             raise SpanscoreError(f"a label's note has at most {MAX_NOTE_CHARACTERS:,} characters")
 
@@ -70,6 +69,11 @@ class _StoredCase(NamedTuple):
     trace_id: str | None
     session_id: str | None
     digest: str
+
+
+def check_name(field: str, name: str) -> None:
+    if not name.strip() or len(name) > MAX_NAME_CHARACTERS:
+        raise SpanscoreError(f"a label's {field} is a name of 1 to {MAX_NAME_CHARACTERS} characters")
 
 
 def default_labeller() -> str:
@@ -95,13 +99,17 @@ def save_labels(con: DuckDBPyConnection, labels: Sequence[Label]) -> None:
         rows[case.case_id, metric, labeller] = (case.case_id, metric, *verdict, case.trace_id, case.session_id, seen)
     con.execute("CREATE OR REPLACE TEMP TABLE new_labels AS FROM label_rows LIMIT 0")
     tables.insert_rows(con, "new_labels", rows.values())
+    # A verdict that is only repeated keeps its time, so a file that has grown brings only its new rows as new.
     # A second thought leaves a case in its random sample, and a skip takes back no verdict that still holds.
     con.execute("""
         MERGE INTO label_rows old USING new_labels new USING (case_id, metric, labeller)
         WHEN MATCHED AND new.passed IS NULL AND old.case_digest = new.case_digest THEN UPDATE SET
             chosen = if(old.chosen = 'picked', new.chosen, old.chosen)
         WHEN MATCHED THEN UPDATE SET
-            passed = new.passed, note = new.note, labelled_at = new.labelled_at, case_digest = new.case_digest,
+            passed = new.passed, note = new.note, case_digest = new.case_digest,
+            labelled_at = if(
+                old.passed = new.passed AND old.case_digest = new.case_digest, old.labelled_at, new.labelled_at
+            ),
             chosen = if(new.chosen = 'picked', old.chosen, new.chosen)
         WHEN NOT MATCHED THEN INSERT
     """)
