@@ -3,6 +3,9 @@ from .datasets import pull_dataset as pull_dataset
 from .datasets import save_dataset as save_dataset
 from .engine import score_cases as score_cases
 from .function_metric import custom_metric as custom_metric
+from .gating.assertion import assert_test as assert_test
+from .gating.decision import gate as gate
+from .gating.verdict import GateResult as GateResult
 from .goldens import ConversationalGolden as ConversationalGolden
 from .goldens import Golden as Golden
 from .goldens import Turn as Turn

@@ -34,6 +34,11 @@ def test_what_a_row_leaves_out_is_unknown_rather_than_empty():
     assert (empty.id, empty.tools_called, empty.retrieval_context) == ("2", (), [])
 
 
+def test_half_an_emoji_does_not_cost_its_row():
+    [case] = as_cases([{"output": "a\ud83e", "tools_called": [{"name": "t", "arguments": '{"k": "\\ud83e"}'}]}])
+    assert (case.output, case.tools_called[0].arguments) == ("a?", {"k": "?"})
+
+
 def test_messages_become_a_conversation():
     call = {"id": "c", "type": "function", "function": {"name": "track", "arguments": "{}"}}
     messages = [

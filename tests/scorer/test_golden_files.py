@@ -114,6 +114,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         ("g.jsonl", '{"id": 1, "input": "a"}\n{"id": "1", "input": "b"}', r"line 2: field id: 1 is already used"),
         ("g.json", '[{"user_description": "angry"}]', r"row 1: field scenario"),
         ("g.json", "[" * 100_000, r"nested too deeply"),
+        ("g.json", '{"input": "a", "deep": ' + "[" * 700 + "]" * 700 + "}", r"nested too deeply"),
         ("g.jsonl", "\n", r"has no rows"),
         ("g.csv", "input,expected_output\na,b,c\n", r"line 2 has more cells"),
         ("g.csv", 'input\nfine\n"never closed\nmore\n', r"line 3: bad CSV"),

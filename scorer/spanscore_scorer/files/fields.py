@@ -24,14 +24,23 @@ def _text(value: Any) -> Any:
     return value
 
 
+def _storable(value: Any) -> Any:
+    """Half an emoji cannot be stored, and should not cost its row."""
+    if isinstance(value, str):
+        return value if value.isascii() else type(value)(value.encode(errors="replace").decode())
+    if isinstance(value, dict):
+        return {_storable(key): _storable(item) for key, item in value.items()}
+    return [_storable(item) for item in value] if isinstance(value, list | tuple) else value
+
+
 def _structure(value: Any) -> Any:
     """JSON, or what pandas writes for a list or dict, held in text."""
     if not isinstance(value, str) or not value.lstrip().startswith(("[", "{")):
         return value
     with suppress(ValueError):
-        return json.loads(value)
+        return _storable(json.loads(value))
     with suppress(ValueError, SyntaxError, TypeError, MemoryError):
-        return ast.literal_eval(value)
+        return _storable(ast.literal_eval(value))
     return value
 
 
@@ -75,13 +84,13 @@ class Record(BaseModel):
     @classmethod
     def _gather(cls, data: Any) -> Any:
         if isinstance(data, str) and cls.bare_text_field:
-            return {cls.bare_text_field: data}
+            return {cls.bare_text_field: _storable(data)}
         if not isinstance(data, Mapping):
             return data
         names = cls.names()
         fields: dict[str, Any] = {}
         others: dict[str, Any] = {}
-        for key, value in data.items():
+        for key, value in _storable(dict(data)).items():
             name = names.get(field_name(str(key)))
             if value is None:
                 continue
@@ -98,6 +107,8 @@ class Record(BaseModel):
     def from_row(cls, row: Row) -> Self:
         try:
             return cls.model_validate(row.fields)
+        except RecursionError as error:
+            raise SpanscoreError(f"{row.place}: values are nested too deeply") from error
         except ValidationError as error:
             first = error.errors()[0]
             field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"][:4])

@@ -16,8 +16,6 @@ MAX_FILE_BYTES = 512 * 2**20
 CSV_DELIMITERS = ",;\t|"
 CSV_TITLE_LINES = 20
 
-_ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-
 
 class Row(NamedTuple):
     place: str
@@ -81,8 +79,6 @@ def _json_rows(text: str) -> Iterator[tuple[str, Any]]:
         except json.JSONDecodeError as error:
             within = "" if error.lineno == line else f" in the value that starts on line {line}"
             raise ValueError(f"line {error.lineno}, column {error.colno}: bad JSON{within}: {error.msg}") from error
-        if _ESCAPED_SURROGATE.search(text, found.start(), end):  # half an emoji cannot be stored
-            value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
         yield from _listed(value, f"line {line}")
         line += text.count("\n", found.start(), end)
 
