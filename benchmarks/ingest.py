@@ -40,6 +40,7 @@ SUMMARY = """
 
 
 def load_harness() -> Any:
+    sys.dont_write_bytecode = True  # the harness's folder is not ours to write in
     sys.path.append(str(HARNESS))
     spec = importlib.util.spec_from_file_location("harness_ingest", HARNESS / "ingest.py")  # it has this file's name
     assert spec and spec.loader

@@ -12,6 +12,9 @@ from spanscore_console.server.guard import LOGIN_PATH, SESSION_COOKIE
 
 _MAX_FORM_BYTES = 8192
 _LOCAL_PATH = re.compile(r"/(?![/\\])[!-~]*")  # browsers read //host and /\host as another site
+_POLICY = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'"
+}
 
 _PAGE = """<!doctype html>
 <html lang="en">
@@ -44,9 +47,9 @@ def login_route(access: Access) -> Route:
         if not access.read_token:
             return onward
         if request.method != "POST":
-            return HTMLResponse(_PAGE % "")
+            return HTMLResponse(_PAGE % "", headers=_POLICY)
         if not access.is_read_token(await _posted_token(request)):
-            return HTMLResponse(_PAGE % "That is not the read token.", 403)
+            return HTMLResponse(_PAGE % "That is not the read token.", 403, _POLICY)
         is_secure = request.url.scheme == "https"
         onward.set_cookie(SESSION_COOKIE, access.new_session(), SESSION_SECONDS, secure=is_secure, httponly=True)
         return onward
