@@ -6,20 +6,45 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from duckdb import DuckDBPyConnection
+
 from spanscore.errors import SpanscoreError
 from spanscore_collector.case import Case
-from spanscore_collector.records import Span
-from spanscore_collector.store import Selection, Store
+from spanscore_collector.store import Store, extents
+from spanscore_collector.store.cases import decode_case
 from spanscore_collector.store.tables import timestamp
+from spanscore_console.rows import cell_text
 from spanscore_scorer.result import Score
 from spanscore_scorer.stored_scores import load_scores
 
 
+class NotFound(SpanscoreError):
+    """What was asked for by its id is not in the store."""
+
+
+class Outline(NamedTuple):
+    """A span without its content, which is most of the cost of loading it."""
+
+    span_id: str
+    parent_span_id: str | None
+    name: str
+    kind: str
+    start_ns: int
+    end_ns: int
+    status_code: int
+    status_message: str
+
+
 class Node(NamedTuple):
-    span: Span
+    span: Outline
     depth: int
     is_last: bool
     """Among its siblings."""
+
+
+class Scores(NamedTuple):
+    fresh: list[Score]
+    stale: list[Score]
 
 
 @dataclass(frozen=True)
@@ -37,45 +62,87 @@ class TraceView:
 def resolve_trace_id(store: Store, prefix: str) -> str:
     """The one trace whose id starts with `prefix`."""
     if not re.fullmatch("[0-9a-fA-F]{1,32}", prefix):
-        raise SpanscoreError(
-            f"{prefix!r} is not a trace id, which has up to 32 hex digits; `spanscore cases` lists them"
-        )
+        raise NotFound(f"{prefix!r} is not a trace id, which has up to 32 hex digits; `spanscore cases` lists them")
     with store.read() as con:
         query = "SELECT trace_id FROM traces WHERE starts_with(trace_id, ?) LIMIT 2"
         found: list[str] = [row[0] for row in con.execute(query, [prefix.lower()]).fetchall()]
     if not found:
-        raise SpanscoreError(f"no trace {prefix} in {store.path}; `spanscore cases` lists them")
+        raise NotFound(f"no trace {prefix} in {store.path}; `spanscore cases` lists them")
     if len(found) > 1:
         raise SpanscoreError(f"several traces start with {prefix}, such as {found[0]} and {found[1]}")
     return found[0]
 
 
 def load_trace(store: Store, trace_id: str) -> TraceView:
-    spans = store.spans(trace_id)
-    if not spans:
-        raise SpanscoreError(f"no trace {trace_id} in {store.path}")
-    case, digest = next(store.cases(Selection(trace_ids=[trace_id])), [(None, None)])[0]
     with store.read() as con:
-        during = [timestamp(spans[0].start_ns), timestamp(spans[-1].start_ns)]
-        query = "SELECT span_id, kind FROM spans WHERE trace_id = ? AND start_time BETWEEN ? AND ?"
-        kinds = dict(con.execute(query, [trace_id, *during]).fetchall())
-        own = load_scores(con, "trace_id = ?", [trace_id])
-        whole = load_scores(con, "trace_id IS NULL AND session_id = ?", [case.session_id]) if case else []
-    blaming = [score for score in whole if score.passed is False and kinds.keys() & score.span_ids]
-    return TraceView(
-        trace_id,
-        list(in_tree_order(spans)),
-        kinds,
-        case,
-        scores=[score for score in own if score.case_digest == digest] + blaming,
-        stale=[score for score in own if score.case_digest != digest],
+        return read_trace(con, locate(con, trace_id))
+
+
+def locate(con: DuckDBPyConnection, trace_id: str) -> extents.Extent:
+    found = extents.find(con, [trace_id]) if re.fullmatch("[0-9a-f]{32}", trace_id) else []
+    if not found:
+        raise NotFound(f"no trace {trace_id}; it may have been pruned")
+    return found[0]
+
+
+def read_trace(con: DuckDBPyConnection, trace: extents.Extent) -> TraceView:
+    rows = extents.select(con, "spans", ", ".join(Outline._fields), [trace])
+    if not rows:
+        raise NotFound(f"no span of trace {trace.trace_id} has arrived")
+    spans = sorted(map(Outline._make, rows), key=lambda span: (span.start_ns, span.span_id))
+    kinds = {span.span_id: span.kind for span in spans}
+    [(encoded,)] = extents.select(con, "trace_rows", "case_json", [trace])
+    scores, stale = (
+        [score for score in found if score.trace_id or (score.passed is False and kinds.keys() & score.span_ids)]
+        for found in trace_scores(con, trace)
     )
+    case = decode_case(encoded) if encoded else None
+    return TraceView(trace.trace_id, list(in_tree_order(spans)), kinds, case, scores, stale)
 
 
-def in_tree_order(spans: Sequence[Span]) -> Iterator[Node]:
+def trace_scores(con: DuckDBPyConnection, trace: extents.Extent) -> Scores:
+    """Its own, then those of its conversation as a whole."""
+    during = [timestamp(trace.first_ns), timestamp(trace.last_ns)]
+    own = load_scores(con, "trace_id = ? AND start_time BETWEEN ? AND ?", [trace.trace_id, *during])
+    scores = Scores([], [])
+    for digest, session_id in extents.select(con, "trace_rows", "case_digest, session_id", [trace]):
+        whole = conversation_scores(con, session_id) if session_id else Scores([], [])
+        scores.fresh.extend([score for score in own if score.case_digest == digest] + whole.fresh)
+        scores.stale.extend([score for score in own if score.case_digest != digest] + whole.stale)
+    return scores
+
+
+def conversation_scores(con: DuckDBPyConnection, session_id: str) -> Scores:
+    """Those of the conversation as a whole. A run's never go stale: it keeps the case that it scored."""
+    whole = "trace_id IS NULL AND session_id = ? AND run_id IS"
+    scores = Scores(load_scores(con, f"{whole} NOT NULL", [session_id]), [])
+    if stored := load_scores(con, f"{whole} NULL", [session_id]):
+        digests = con.execute("SELECT case_digest FROM sessions WHERE session_id = ?", [session_id]).fetchall()
+        for score in stored:
+            (scores.fresh if (score.case_digest,) in digests else scores.stale).append(score)
+    return scores
+
+
+def span_summaries(case: Case) -> dict[str | None, str]:
+    """What each span did, by span id."""
+    parts: defaultdict[str | None, list[str]] = defaultdict(list)
+    for call in case.model_calls:
+        if call.input_tokens is not None:
+            parts[call.span_id].append(f"{call.input_tokens:,} → {call.output_tokens or 0:,} tokens")
+    for retrieval in case.retrievals or ():
+        if retrieval.chunks is not None:
+            parts[retrieval.span_id].append(f"{len(retrieval.chunks)} documents")
+    for tool in case.tools_called or ():
+        name = tool.name if tool.start_ns is None else ""  # the span is that of the model call which asked for it
+        result = f"failed: {tool.error_message or cell_text(tool.result)}" if tool.error else cell_text(tool.result)
+        parts[tool.span_id].append(f"{name}{cell_text(tool.arguments)} → {result}".removesuffix(" → "))
+    return {span_id: "; ".join(said) for span_id, said in parts.items()}
+
+
+def in_tree_order(spans: Sequence[Outline]) -> Iterator[Node]:
     """Depth first. A span whose parent is missing is a root, and so is the earliest span of a cycle."""
     known = {span.span_id for span in spans}
-    children: defaultdict[str | None, list[Span]] = defaultdict(list)
+    children: defaultdict[str | None, list[Outline]] = defaultdict(list)
     for span in spans:
         children[span.parent_span_id if span.parent_span_id in known else None].append(span)
     seen: set[str] = set()

@@ -1,0 +1,84 @@
+"""How numbers, times and data read on a page. What is unknown is a dash, never a zero."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import wraps
+from typing import Any
+
+from msgspec import json
+
+from spanscore_console.rows import cell_text
+from spanscore_console.terminal import summary, tree
+
+LONGEST_TEXT = 20_000
+UNKNOWN = "–"
+
+
+def _or_dash(show: Callable[[Any], str]) -> Callable[[Any], str]:
+    return wraps(show)(lambda value: UNKNOWN if value is None else show(value))
+
+
+@_or_dash
+def count(value: float) -> str:
+    return f"{value:,.0f}"
+
+
+@_or_dash
+def compact(value: float) -> str:
+    size, suffix = next((pair for pair in [(1e9, "B"), (1e6, "M"), (1e3, "k")] if value >= pair[0] * 0.9995), (1, ""))
+    return f"{value / size:.3g}{suffix}"
+
+
+@_or_dash
+def percent(share: float) -> str:
+    return f"{share:.0%}" if share in (0, 1) else summary.percent(share)
+
+
+@_or_dash
+def points(difference: float) -> str:
+    return f"{difference * 100:+.1f}".replace("-", "−") if difference else "0.0"
+
+
+@_or_dash
+def duration(ms: float) -> str:
+    return f"{ms / 60_000:,.1f} min" if ms >= 120_000 else tree.duration(ms)
+
+
+@_or_dash
+def money(dollars: float) -> str:
+    return f"${dollars:,.2f}" if dollars >= 0.1 or not dollars else f"${dollars:.{4 if dollars >= 0.001 else 6}f}"
+
+
+@_or_dash
+def moment(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S}"
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def words(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def stage(name: str) -> str:
+    return {"none": "no one stage", "application": "crash or time-out"}.get(name, words(name))
+
+
+def clipped(text: str) -> str:
+    extra = len(text) - LONGEST_TEXT
+    return text if extra <= 0 else f"{text[:LONGEST_TEXT]}\n… {extra:,} more characters"
+
+
+def data(value: object) -> str:
+    """Text as it is, anything else as indented JSON."""
+    text = cell_text(value)
+    is_small = len(text) <= LONGEST_TEXT  # indenting deep nesting multiplies its size
+    return clipped(json.format(text, indent=2) if is_small and isinstance(value, dict | list | tuple) else text)
+
+
+FILTERS: dict[str, Callable[..., str]] = {
+    show.__name__: show
+    for show in (count, compact, percent, points, duration, money, moment, plural, words, stage, clipped, data)
+}

@@ -1,0 +1,136 @@
+"""Production in one page: traffic, errors, latency, cost, pass rates, and where failures start."""
+
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+from duckdb import DuckDBPyConnection
+from msgspec import json, structs
+
+from spanscore.errors import SpanscoreError
+from spanscore_collector.store import Store
+from spanscore_console.trace_view import conversation_scores, locate, trace_scores
+from spanscore_console.web import charts
+from spanscore_console.web.charts import Chart
+from spanscore_console.web.conversations import find_conversations
+from spanscore_console.web.filters import Filters, all_of
+from spanscore_console.web.formats import compact, count, duration, money, percent, plural
+from spanscore_console.web.records import records
+from spanscore_console.web.rendering import Page, Params, read_params
+from spanscore_console.web.stored_case import read_case
+from spanscore_console.web.traces import find_traces
+from spanscore_console.web.window import Window, find_window
+from spanscore_scorer.trends.rates import Point, Series, read_trends
+
+FAILURES_IN_A_REPORT = 25
+MOST_VERSIONS = 8
+
+
+class RateCard(NamedTuple):
+    series: Series
+    chart: Chart
+    about: dict[str, Any]
+    """The filters that give its cases."""
+
+
+def page(store: Store, params: Params) -> Page:
+    asked = read_params(params, Filters)
+    with store.read() as con:
+        if window := find_window(con, asked):
+            return Page("overview.html", {**_overview(con, window), "asked": asked})
+        has_runs = bool(con.execute("SELECT 1 FROM runs LIMIT 1").fetchall())
+    return Page("welcome.html", {"has_runs": has_runs, "quoted_path": json.encode(str(store.path)).decode()})
+
+
+def window_report(store: Store, asked: Filters) -> Page:
+    """The overview with its latest failures in full, since a report cannot link to them."""
+    with store.read() as con:
+        if not (window := find_window(con, asked)):
+            raise SpanscoreError(f"{store.path} has no production traffic to report on; name a run instead")
+        failed = structs.replace(window.filters, outcome="failed", scored="whole")
+        rows = [*find_traces(con, failed), *find_conversations(con, failed)]
+        latest = sorted(rows, key=lambda row: row.start_time, reverse=True)[:FAILURES_IN_A_REPORT]
+        for row in latest:
+            if hasattr(row, "trace_id"):
+                row.case = read_case(con, row.trace_id, is_conversation=False)
+                row.scores = [score for score in trace_scores(con, locate(con, row.trace_id)).fresh if score.trace_id]
+            else:
+                row.case = read_case(con, row.session_id, is_conversation=True)
+                row.scores = conversation_scores(con, row.session_id).fresh
+        return Page("overview.html", {**_overview(con, window), "asked": asked, "latest_failures": latest})
+
+
+def _overview(con: DuckDBPyConnection, window: Window) -> dict[str, Any]:
+    by = "version" if len(window.versions) > 1 and not window.filters.version else None
+    trends = read_trends(con, window.selection, until=window.end, every=window.buckets.width, by=by)
+    cards = [_rate_card(window, series) for series in trends.series if series.metric]
+    return {
+        **_traffic(con, window),
+        "window": window,
+        "cards": [card for card in cards if card.series.total.estimate],
+        "unused": [card for card in cards if not card.series.total.estimate],
+        "whole": [series for series in trends.series if not series.metric and series.total.estimate],
+        "stages": trends.first_stages,
+        "most_versions": MOST_VERSIONS,
+    }
+
+
+def _traffic(con: DuckDBPyConnection, window: Window) -> dict[str, Any]:
+    where, buckets = all_of(window.filters.during(), window.filters.on_traces()), window.buckets
+    query = f"""
+        SELECT (epoch_us(start_time) - epoch_us(?)) // ? AS bucket,
+            count(*) AS traces, count(*) FILTER (error) AS errors,
+            quantile_cont(duration_ms, [0.5, 0.95]) AS latency, sum(cost) AS cost,
+            count(*) FILTER (cost IS NULL AND llm_calls > 0) AS unpriced,
+            count(*) FILTER (sample_probability < 1) AS sampled
+        FROM traces WHERE {where.sql} GROUP BY ROLLUP (bucket)"""
+    width_us = int(buckets.width.total_seconds()) * 10**6
+    rows = {row.bucket: row for row in records(con, query, [buckets.starts[0], width_us, *where.params])}
+    for row in rows.values():
+        row.median, row.slow = row.latency or (None, None)
+    total = rows.pop(None)
+
+    def chart(
+        fields: dict[str, str],
+        says: Callable[[SimpleNamespace], str],
+        show: Callable[[float], str],
+        **narrowed: str,
+    ) -> Chart:
+        positions = range(len(buckets.starts))
+        values = {style: [getattr(rows.get(at), field, None) for at in positions] for style, field in fields.items()}
+        columns = [
+            window.column(buckets.starts[at], says(rows[at]), conversations=False, **narrowed) for at in sorted(rows)
+        ]
+        return charts.amounts(buckets, values, columns, show=show, bars=len(fields) == 1)
+
+    return {
+        "total": total,
+        "traffic": chart({"main": "traces"}, lambda row: plural(row.traces, "trace"), compact),
+        "errors": chart(
+            {"errors": "errors"}, lambda row: f"{count(row.errors)} of {count(row.traces)}", compact, status="error"
+        ),
+        "latency": chart(
+            {"second": "slow", "main": "median"},
+            lambda row: f"p50 {duration(row.median)}, p95 {duration(row.slow)}",
+            lambda ms: f"{ms / 1000:g} s" if ms >= 1000 else f"{ms:g} ms",
+            sort="slowest",
+        ),
+        "cost": chart(
+            {"main": "cost"}, lambda row: money(row.cost), lambda dollars: f"${compact(dollars)}", sort="costliest"
+        ),
+    }
+
+
+def _rate_card(window: Window, series: Series) -> RateCard:
+    about: dict[str, Any] = {"conversations": series.conversations, "metric": series.metric, "method": series.method}
+    points: dict[object, Point] = {point.key: point for point in series.over_time}
+    estimates = [points[start].estimate if start in points else None for start in window.buckets.starts]
+    columns = []
+    for start, estimate in zip(window.buckets.starts, estimates, strict=True):
+        if estimate:
+            point = points[start]
+            says = f"{percent(estimate.value)} ({percent(estimate.low)} – {percent(estimate.high)})"
+            says += f", {count(point.failed)} failed" + (", a drop" if point.dropped else "")
+            outcome = "failed" if point.failed else "error" if point.errors else "passed"
+            columns.append(window.column(start, says, outcome=outcome, **about)._replace(is_alarm=point.dropped))
+    return RateCard(series, charts.rates(window.buckets, estimates, columns), about)

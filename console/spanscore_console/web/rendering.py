@@ -1,0 +1,81 @@
+"""Fills the templates, for the server or for a report that has no server behind it."""
+
+from base64 import b64encode
+from collections.abc import Mapping
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+from urllib.parse import urlencode
+
+import msgspec
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from spanscore.errors import SpanscoreError
+from spanscore_console.escaping import for_terminal, one_line
+from spanscore_console.rows import cell_text
+from spanscore_console.web import claims, formats
+from spanscore_scorer.summary import first_fault, outcome
+
+T = TypeVar("T")
+Params = Mapping[str, str]
+"""A request's query, form and path parameters, without the empty ones."""
+
+STATIC = Path(__file__).with_name("static")
+STYLESHEETS = ("base.css", "charts.css", "cases.css")
+
+
+class Page(NamedTuple):
+    template: str
+    values: dict[str, Any]
+    status: int = 200
+
+
+def read_params(params: Params, shape: type[T]) -> T:
+    try:
+        return msgspec.convert(params, shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise SpanscoreError(f"the address or form has a bad value: {error}") from error
+
+
+def url(path: str, /, **query: object) -> str:
+    given = {key: value for key, value in query.items() if value not in (None, "")}
+    return f"{path}?{urlencode(given, safe=':')}" if given else path
+
+
+def render(page: Page, *, database: str) -> str:
+    return _environment(served=True).get_template(page.template).render(page.values, database=database)
+
+
+def render_report(page: Page) -> str:
+    """One file with its styles inside, no script, and no link to a server."""
+    styles = "".join((STATIC / name).read_text("utf-8") for name in STYLESHEETS)
+    digest = b64encode(sha256(styles.encode()).digest()).decode()
+    policy = f"default-src 'none'; style-src 'sha256-{digest}'; img-src data:; base-uri 'none'; form-action 'none'"
+    template = _environment(served=False).get_template(page.template)
+    return template.render(page.values, styles=Markup(styles), policy=policy)
+
+
+@cache
+def _environment(*, served: bool) -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_visible,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.globals.update(served=served, stylesheets=STYLESHEETS, url=url, first_fault=first_fault)
+    environment.globals.update(claims_in=claims.claims_in, highlighted=claims.highlighted)
+    environment.filters.update(formats.FILTERS, line=one_line, cell=cell_text, outcome=outcome)
+    return environment
+
+
+def _visible(value: object) -> object:
+    """Spells out control characters: they can reorder a page's text, and reach a terminal in a report or a copy."""
+    if type(value) is str and not value.isprintable():
+        return for_terminal(value.replace("\r\n", "\n"))
+    return "" if value is None else value
