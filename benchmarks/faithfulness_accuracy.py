@@ -9,7 +9,6 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import fmean
 
 import click
 
@@ -18,6 +17,7 @@ from spanscore_collector.case import Case
 from spanscore_scorer.engine import score_cases
 from spanscore_scorer.grounding.verdicts import summarise
 from spanscore_scorer.judging.client import Judge
+from spanscore_scorer.labelling.calibration import Pair, strict_agreement
 from spanscore_scorer.metrics.faithfulness import Faithfulness
 
 TARGETS = {"ragtruth-qa": 0.80, "ragtruth-summary": 0.70, "ragtruth-data2txt": 0.70, "begin": 0.85, "wice": 0.70}
@@ -28,8 +28,9 @@ Outcome = tuple[bool, bool | None]
 
 
 def balanced_accuracy(outcomes: Sequence[Outcome]) -> float:
-    labels = {faithful for faithful, _ in outcomes}
-    return fmean(fmean(passed == label for faithful, passed in outcomes if faithful == label) for label in labels)
+    """As `spanscore calibrate` counts it. A small sample with one kind of label gets its plain accuracy."""
+    found = strict_agreement([Pair(faithful, passed) for faithful, passed in outcomes])
+    return next(estimate.value for estimate in (found.balanced_accuracy, found.accuracy) if estimate)
 
 
 def describe(outcomes: Sequence[Outcome]) -> str:

@@ -13,7 +13,8 @@ from spanscore_scorer.statistics.intervals import Estimate
 from spanscore_scorer.statistics.weighted import Sums, weighted_rate
 
 _SAMPLE = f"""
-    SELECT case_id, coalesce(passed, false), person, coalesce(inclusion_probability, 1), session_id
+    SELECT case_id, coalesce(passed, false), person, coalesce(inclusion_probability, 1), session_id,
+        queued IS NOT NULL
     FROM (
         SELECT case_id, metric, passed, inclusion_probability, session_id FROM scores
         WHERE {{}} ORDER BY {PLACE} LIMIT ?
@@ -51,6 +52,7 @@ class _Drawn(NamedTuple):
     person: bool | None
     probability: float
     session_id: str | None
+    asked: bool
 
 
 def corrected_rate_of(con: DuckDBPyConnection, pool: Pool) -> Corrected | None:
@@ -81,11 +83,15 @@ def _draw(con: DuckDBPyConnection, condition: str, params: Sequence[object], cou
 
 
 def _answered_head(queue: list[_Drawn]) -> list[_Drawn]:
-    """Every head of the queue is a random sample. The choice among them looks at no verdict, only at who has one."""
+    """Every head of the queue is a random sample. This one ends before a case that nobody was asked about.
+
+    It may pass over some such cases, which came later, but cannot stop short to leave out skipped ones.
+    """
     best, answered = (inf, 0), 0
     for size, case in enumerate(queue, 1):
         answered += case.person is not None
-        best = min(best, (_vagueness(answered, size), size))
+        if size == len(queue) or not queue[size].asked:
+            best = min(best, (_vagueness(answered, size), size))
     return queue[: best[1]]
 
 

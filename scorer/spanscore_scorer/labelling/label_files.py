@@ -62,7 +62,9 @@ def read_labels(
     rows = read_rows(path, {*LabelRow.names(), field_name(field or "label")})
     found: dict[tuple[str, str, str], PlacedLabel] = {}
     for row in rows:
-        given = LabelRow.from_row(_with_verdict_from(row, field) if field else row)
+        # In a row that `score` printed, `passed` is the metric's verdict and not a person's.
+        source = field or ("label" if isinstance(row.fields, dict) and "method" in row.fields else None)
+        given = LabelRow.from_row(_with_verdict_from(row, source) if source else row)
         case_id = given.case_id or given.trace_id or given.session_id or given.id
         if not case_id:
             raise SpanscoreError(f"{row.place}: field case_id: is required (or trace_id, or session_id)")

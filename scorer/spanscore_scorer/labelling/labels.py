@@ -29,6 +29,10 @@ VERDICTS = """
         min(labelled_at) FILTER (NOT stale AND passed IS NOT NULL) AS labelled_at
     FROM labels GROUP BY case_id, metric
 """
+_TRACES = f"SELECT trace_id, trace_id, session_id, case_digest FROM traces WHERE is_case AND trace_id {IN_JSON_LIST}"
+_SESSIONS = (
+    f"SELECT session_id, NULL, session_id, case_digest FROM sessions WHERE turns > 0 AND session_id {IN_JSON_LIST}"
+)
 
 
 class Label(Struct, frozen=True, kw_only=True):
@@ -124,15 +128,14 @@ def labels_of(con: DuckDBPyConnection, case_ids: Sequence[str]) -> list[StoredLa
 
 
 def _find_cases(con: DuckDBPyConnection, case_ids: Sequence[str]) -> dict[str, _StoredCase]:
-    queries = (
-        f"SELECT trace_id, trace_id, session_id, case_digest FROM traces WHERE is_case AND trace_id {IN_JSON_LIST}",
-        f"SELECT session_id, NULL, session_id, case_digest FROM sessions WHERE turns > 0 AND session_id {IN_JSON_LIST}",
-    )
-    found: dict[str, _StoredCase] = {}
-    for query, spelling in zip(queries, (str.lower, str), strict=True):
-        if wanted := [_storable(spelling(case_id)) for case_id in case_ids if case_id.lower() not in found]:
-            found |= {row[0]: _StoredCase(*row) for row in con.execute(query, [json_list(wanted)]).fetchall()}
-    return found
+    """By id. A trace id may be in either case, and goes before a session of the same id."""
+    traces = _select_cases(con, _TRACES, [case_id.lower() for case_id in case_ids])
+    return _select_cases(con, _SESSIONS, [case_id for case_id in case_ids if case_id.lower() not in traces]) | traces
+
+
+def _select_cases(con: DuckDBPyConnection, query: str, case_ids: Sequence[str]) -> dict[str, _StoredCase]:
+    rows = con.execute(query, [json_list(list(map(_storable, case_ids)))]).fetchall() if case_ids else []
+    return {row[0]: _StoredCase(*row) for row in rows}
 
 
 def _storable(text: str) -> str:
