@@ -1,82 +1,185 @@
 """Scores stored traces a batch at a time. The database is never held while a metric or the judge works."""
 
-from collections.abc import AsyncIterator, Iterable, Sequence
-from dataclasses import replace
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import timedelta
+from itertools import compress, takewhile
 from typing import NamedTuple
 
 from spanscore_collector.store import Selection, Store, StoredCase
-from spanscore_scorer.engine import Engine, Plan
+from spanscore_collector.store.spool import Spool
+from spanscore_collector.store.tables import Row, scalar, stream
+from spanscore_scorer.engine import Earlier, Engine, Plan
 from spanscore_scorer.golden_index import GoldenIndex
 from spanscore_scorer.result import Score
-from spanscore_scorer.stored_scores import save_scores, scores_of
+from spanscore_scorer.sampling.design import EVERY_CASE, Chance, Sample
+from spanscore_scorer.sampling.loading import StoredTraffic, Traffic, load, pages
+from spanscore_scorer.sampling.population import Drawn, Population
+from spanscore_scorer.sampling.tasks import Task, due_tasks, tasks_for
+from spanscore_scorer.stored_scores import IN_JSON_LIST, json_list, partial_rates, raise_rates, save_scores, scores_of
 
 LOCAL_BATCH = 10_000
 JUDGED_BATCH = 500
 """Smaller, so that scores appear in the store while a long run is still going."""
 TURNS_A_CONVERSATION = 10
 
-
-class Work(NamedTuple):
-    scores: int
-    unsettled: int
-    """Traces that match but are still waiting for their root span."""
+_OF_OTHER_UNIT = f"run_id IS NULL AND sample_rate < 1 AND by_session <> ? AND metric || ' ' || method {IN_JSON_LIST}"
 
 
-def count_work(engine: Engine, store: Store, selection: Selection, *, conversations: bool = False) -> Work:
-    condition, params = replace(selection, settled_only=False).sql()
-    counts = "count(*) FILTER (settled), count(DISTINCT session_id) FILTER (settled), count(*) FILTER (NOT settled)"
-    with store.read() as con:
-        [(traces, sessions, unsettled)] = con.execute(
-            f"SELECT {counts} FROM traces WHERE is_case AND {condition}", params
-        ).fetchall()
-    by_trace, by_session = _split(engine, conversations)
-    return Work(traces * len(by_trace) + sessions * len(by_session), unsettled)
+class Batch(NamedTuple):
+    scores: list[Score]
+    chances: dict[str, Chance]
+    """By case id, under the sample that was asked for. The store may know a larger one, from an earlier sample."""
 
 
-def _split(engine: Engine, conversations: bool) -> tuple[list[Plan], list[Plan]]:
-    by_session = [plan for plan in engine.plans if conversations or plan.metric.conversational]
-    return [plan for plan in engine.plans if plan not in by_session], by_session
+@dataclass
+class StoreScoring:
+    """Conversation metrics score whole sessions and the others single traces, unless the population is of sessions."""
 
+    engine: Engine
+    store: Store
+    population: Population
+    goldens: GoldenIndex | None = None
+    traffic: Traffic | None = None
+    """By default the store's own traces."""
+    batches_at_once: int = 1
+    """More than one keeps an engine with workers of its own busy while cases are loaded and scores saved."""
+    on_drawn: Callable[[int], None] = lambda scores: None
+    """Told how many scores are coming."""
 
-async def score_store(
-    engine: Engine,
-    store: Store,
-    selection: Selection,
-    *,
-    goldens: GoldenIndex | None = None,
-    conversations: bool = False,
-) -> AsyncIterator[list[Score]]:
-    """Yields each batch's scores, fresh stored ones among them, once they are saved.
+    def count_unsettled(self) -> int:
+        with self._traffic.read() as con:
+            return int(scalar(con, *self.population.unsettled()))
 
-    Conversation metrics score whole sessions and the others single traces, unless `conversations` is set.
-    """
-    size = JUDGED_BATCH if engine.client else LOCAL_BATCH
-    by_trace, by_session = _split(engine, conversations)
-    work: list[tuple[list[Plan], Iterable[list[StoredCase]]]] = [
-        (by_trace, store.cases(selection, size)),
-        (by_session, store.conversations(selection, size // TURNS_A_CONVERSATION)),
-    ]
-    for plans, batches in work:
-        for batch in batches if plans else ():
-            yield await score_batch(engine, store, batch, plans, goldens)
-            if engine.stopped:
-                return
+    async def screen(self) -> None:
+        """Runs the free metrics on every case, so that a sample can favour those that fail them."""
+        free = [plan for plan in self.engine.plans if not plan.judged]
+        async for _ in self._run(tasks_for(self.population, free, EVERY_CASE)):
+            pass
 
+    def batches(self, sample: Sample = EVERY_CASE, *, trial: bool = False) -> AsyncIterator[Batch]:
+        """Every metric on the sample. Each batch comes once it is saved, fresh stored scores included."""
+        tasks = tasks_for(self.population, self.engine.plans, sample)
+        return self._run([task._replace(counts=not trial) for task in tasks])
 
-async def score_batch(
-    engine: Engine, store: Store, batch: Sequence[StoredCase], plans: Sequence[Plan], goldens: GoldenIndex | None
-) -> list[Score]:
-    cases = [goldens.apply(stored.case) if goldens else stored.case for stored in batch]
-    with store.read() as con:
-        earlier = {(score.case_id, score.metric_key): score for score in scores_of(con, cases)}
-    scores = await engine.score(cases, plans=plans, digests=[stored.digest for stored in batch], earlier=earlier)
-    new = [score for score in scores if _should_replace(earlier.get((score.case_id, score.metric_key)), score)]
-    if engine.stopped:  # a bad key or a spend cap says nothing about the cases
-        new = [score for score in new if score.status != "error"]
-    if new and not engine.dry_run:
-        with store.write() as con:
-            save_scores(con, cases, new)
-    return scores
+    def due(self, sample: Sample, *, retry: timedelta, limit: int | None) -> AsyncIterator[Batch]:
+        """Only what has no fresh score, and of that the oldest `limit` cases."""
+        return self._run(due_tasks(self.population, self.engine.plans, sample, retry, limit))
+
+    @property
+    def _traffic(self) -> Traffic:
+        return self.traffic or StoredTraffic(self.store)
+
+    async def _run(self, tasks: Sequence[Task]) -> AsyncIterator[Batch]:
+        started: deque[asyncio.Task[Batch]] = deque()
+        with ExitStack() as stack:
+            draws = [stack.enter_context(Spool()) for _ in tasks]
+            self.on_drawn(
+                sum(self._draw(task, spool) * len(task.plans) for task, spool in zip(tasks, draws, strict=True))
+            )
+            try:
+                for task, spool in zip(tasks, draws, strict=True):
+                    size = JUDGED_BATCH if task.judged else LOCAL_BATCH
+                    for page in pages(spool, size // TURNS_A_CONVERSATION if task.population.conversations else size):
+                        if self.engine.stopped and task.judged:
+                            break
+                        started.append(asyncio.create_task(self._score(task, page)))
+                        if len(started) >= self.batches_at_once:
+                            yield await started.popleft()
+                while started:
+                    yield await started.popleft()
+            finally:
+                for unfinished in started:
+                    unfinished.cancel()
+
+    def _draw(self, task: Task, spool: Spool) -> int:
+        """Returns the number of cases."""
+        count = 0
+
+        def counted(pieces: Iterator[list[Row]]) -> Iterator[list[Row]]:
+            nonlocal count
+            for rows in pieces:
+                count += len(rows)
+                yield rows
+
+        if task.counts and not (task.sample.takes_all or task.population.conversations or self.engine.dry_run):
+            self._release_other_unit(task)
+        with self._traffic.read() as con:
+            spool.extend(counted(stream(con.execute(*task.query()))))
+        return count
+
+    def _release_other_unit(self, task: Task) -> None:
+        """A sample of traces and a sample of sessions are not nested, so the later takes the place of the earlier."""
+        condition, params = task.population.condition()
+        series = json_list([f"{plan.metric.name} {plan.method}" for plan in task.plans])
+        with self._traffic.read() as con:
+            found = con.execute(
+                f"SELECT DISTINCT case_id FROM score_rows WHERE {_OF_OTHER_UNIT} "
+                f"AND trace_id IN (SELECT trace_id FROM traces WHERE session_id IS NOT NULL AND {condition})",
+                [task.sample.by_session, series, *params],
+            ).fetchall()
+        if found:
+            with self.store.write() as con:
+                con.execute(
+                    "UPDATE score_rows SET sample_rate = NULL, inclusion_probability = NULL, by_session = NULL "
+                    f"WHERE {_OF_OTHER_UNIT} AND case_id {IN_JSON_LIST}",
+                    [task.sample.by_session, series, json_list([case_id for (case_id,) in found])],
+                )
+
+    async def _score(self, task: Task, page: Sequence[Drawn]) -> Batch:
+        batch = load(self._traffic, page, conversations=task.population.conversations)
+        if self.goldens:
+            batch = [StoredCase(self.goldens.apply(stored.case), stored.digest) for stored in batch]
+        cases = [stored.case for stored in batch]
+        with self.store.read(drain=False) as con:
+            earlier = {(score.case_id, score.metric_key): score for score in scores_of(con, cases)}
+            rates = partial_rates(con, cases) if earlier else {}
+        scores = await (self._score_missing if task.retry is not None else self._score_all)(batch, task.plans, earlier)
+        chances = {one.case_id: Chance(one.rate, one.upstream, one.by_session) for one in page}
+        kept, counted = scores, chances if task.counts else {}
+        if self.engine.stopped and task.judged:
+            # A bad key or a spend cap says nothing about the cases. The sample ends where the judge stopped, because
+            # the stored scores beyond that would otherwise stand in for the missing ones too.
+            unfinished = {score.case_id for score in scores if score.status == "error" and score.method == "judge"}
+            finished = takewhile(lambda case_id: case_id not in unfinished, counted)
+            kept = [score for score in scores if score.status != "error" or score.method != "judge"]
+            counted = {case_id: chances[case_id] for case_id in finished}
+        new = [score for score in kept if _should_replace(earlier.get((score.case_id, score.metric_key)), score)]
+        raised = [
+            score
+            for score in (earlier.values() if rates else ())
+            if (chance := counted.get(score.case_id))
+            and rates.get((score.case_id, score.metric, score.method), 1) < chance.rate
+            and any(plan.key == score.metric_key for plan in task.plans)
+        ]
+        if (new or raised) and not self.engine.dry_run:
+            with self.store.write() as con:
+                save_scores(con, cases, new, chances=counted)
+                if raised:
+                    raise_rates(con, raised, counted)
+        return Batch(scores, chances)
+
+    async def _score_all(self, batch: Sequence[StoredCase], plans: Sequence[Plan], earlier: Earlier) -> list[Score]:
+        cases, digests = [stored.case for stored in batch], [stored.digest for stored in batch]
+        return await self.engine.score(cases, plans=plans, digests=digests, earlier=earlier)
+
+    async def _score_missing(self, batch: Sequence[StoredCase], plans: Sequence[Plan], earlier: Earlier) -> list[Score]:
+        """Unlike the engine, this leaves alone even the scores of a metric that is not reusable."""
+
+        def is_missing(stored: StoredCase, plan: Plan) -> bool:
+            old = earlier.get((stored.case.id, plan.key))
+            return old is None or old.case_digest != stored.digest or (plan.judged and old.status == "error")
+
+        alike: dict[tuple[bool, ...], list[StoredCase]] = {}
+        for stored in batch:
+            alike.setdefault(tuple(is_missing(stored, plan) for plan in plans), []).append(stored)
+        scores = []
+        for missing, members in alike.items():
+            scores += await self._score_all(members, list(compress(plans, missing)), {})
+        return scores
 
 
 def _should_replace(old: Score | None, new: Score) -> bool:
@@ -85,3 +188,11 @@ def _should_replace(old: Score | None, new: Score) -> bool:
         return True
     lacks_golden = new.status == "not_applicable" and old.expected_digest and not new.expected_digest
     return old is not new and not lacks_golden
+
+
+async def score_store(
+    engine: Engine, store: Store, selection: Selection, *, goldens: GoldenIndex | None = None
+) -> AsyncIterator[list[Score]]:
+    """Every metric on every selected case, a batch at a time."""
+    async for batch in StoreScoring(engine, store, Population(selection), goldens).batches():
+        yield batch.scores

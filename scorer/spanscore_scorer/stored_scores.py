@@ -11,10 +11,13 @@ from msgspec import json
 from spanscore_collector.case import Case
 from spanscore_collector.store import tables
 from spanscore_scorer.result import Score
+from spanscore_scorer.sampling.design import Chance
 
 _CONVERTED = ("span_ids", "details", "settings")
 _PLAIN = [name for name in Score.__struct_fields__ if name not in _CONVERTED]
-_COLUMNS = [*_PLAIN, *_CONVERTED, "start_time", "scored_at", "run_id", "inclusion_probability"]
+_CHANCE = ("sample_rate", "inclusion_probability", "by_session")
+_COLUMNS = [*_PLAIN, *_CONVERTED, "start_time", "scored_at", "run_id", *_CHANCE]
+_NOT_IN_SAMPLE = (None, None, None)
 
 _plain_values = attrgetter(*_PLAIN)
 _encode = json.Encoder(enc_hook=str).encode
@@ -46,12 +49,49 @@ def load_scores(con: DuckDBPyConnection, condition: str, params: Sequence[object
 
 def scores_of(con: DuckDBPyConnection, cases: Sequence[Case]) -> list[Score]:
     """The stored scores of these cases, outside any run."""
+    return load_scores(con, *_about(cases))
+
+
+def _about(cases: Sequence[Case]) -> tuple[str, list[object]]:
     condition = f"run_id IS NULL AND case_id {IN_JSON_LIST}"
     params: list[object] = [json_list([case.id for case in cases])]
     if starts := [case.start_ns for case in cases if case.start_ns is not None]:
         condition += " AND start_time BETWEEN ? AND ?"  # lets DuckDB skip the rest of the table
         params += [tables.timestamp(min(starts)), tables.timestamp(max(starts))]
-    return load_scores(con, condition, params)
+    return condition, params
+
+
+def partial_rates(con: DuckDBPyConnection, cases: Sequence[Case]) -> dict[tuple[str, str, str], float]:
+    """By case id, metric and method, the sample rate of each stored score that was not certain to be made."""
+    condition, params = _about(cases)
+    rows = con.execute(
+        "SELECT case_id, metric, method, coalesce(sample_rate, 0) FROM score_rows "
+        f"WHERE sample_rate IS DISTINCT FROM 1 AND {condition}",
+        params,
+    ).fetchall()
+    return {(case_id, metric, method): rate for case_id, metric, method, rate in rows}
+
+
+def raise_rates(con: DuckDBPyConnection, scores: Sequence[Score], chances: Mapping[str, Chance]) -> None:
+    """For stored scores that a later sample would also have made. Samples are nested, so the larger rate holds."""
+    names = ("case_id", "metric", "method", *_CHANCE)
+    rows = [(score.case_id, score.metric, score.method, *_values(chances[score.case_id])) for score in scores]
+    con.execute(
+        f"""
+        UPDATE score_rows s SET {", ".join(f"{name} = later.{name}" for name in _CHANCE)}
+        FROM (SELECT unnest(?::JSON::STRUCT(
+            case_id VARCHAR, metric VARCHAR, method VARCHAR,
+            sample_rate DOUBLE, inclusion_probability DOUBLE, by_session BOOLEAN
+        )[], recursive := true)) later
+        WHERE s.run_id IS NULL AND s.case_id = later.case_id AND s.metric = later.metric AND s.method = later.method
+            AND coalesce(s.sample_rate, 0) < later.sample_rate
+        """,
+        [_encode([dict(zip(names, row, strict=True)) for row in rows]).decode()],
+    )
+
+
+def _values(chance: Chance) -> tuple[float, float | None, bool]:
+    return chance.rate, chance.inclusion_probability, chance.by_session
 
 
 def save_scores(
@@ -60,19 +100,24 @@ def save_scores(
     scores: Sequence[Score],
     *,
     run_id: str | None = None,
-    probabilities: Mapping[str, float | None] | None = None,
+    chances: Mapping[str, Chance] | None = None,
 ) -> None:
-    """Each replaces the one for the same case, metric, method and run. `probabilities` are by case id."""
-    replaced: dict[tuple[str, str], list[str]] = {}
-    for score in scores:
-        replaced.setdefault((score.metric, score.method), []).append(score.case_id)
-    for (metric, method), case_ids in replaced.items():
-        con.execute(
-            "DELETE FROM score_rows "
-            f"WHERE metric = ? AND method = ? AND run_id IS NOT DISTINCT FROM ? AND case_id {IN_JSON_LIST}",
-            [metric, method, run_id, json_list(case_ids)],
-        )
-    now, probabilities = datetime.now(UTC), probabilities or {}
+    """Each replaces the one for the same case, metric, method and run.
+
+    `chances` are by case id, and a case that has none counts towards no rate. Without them every case was certain.
+    """
+    if chances is None:
+        chances = {} if run_id else {score.case_id: Chance() for score in scores}
+    drawn = {case_id: _values(chance) for case_id, chance in chances.items()}
+    earlier = _delete_replaced(con, scores, run_id)
+
+    def chance_of(score: Score) -> tuple[Any, ...]:
+        """New settings or a second try do not undo the sample that the unchanged case was in."""
+        now = drawn.get(score.case_id, _NOT_IN_SAMPLE)
+        before = earlier.get((score.case_digest, score.metric, score.method))
+        return before if before and before[0] > (now[0] or 0) else now
+
+    now = datetime.now(UTC)
     starts = {case.id: tables.timestamp(case.start_ns) for case in cases if case.start_ns is not None}
     settings: dict[str, Any] = {score.metric_key: score.settings for score in scores}
     settings = {key: _encode(value).decode() for key, value in settings.items()}
@@ -85,8 +130,27 @@ def save_scores(
             starts.get(score.case_id),
             now,
             run_id,
-            probabilities.get(score.case_id),
+            *chance_of(score),
         )
         for score in scores
     )
     tables.insert_rows(con, "score_rows", rows, columns=_COLUMNS)
+
+
+def _delete_replaced(
+    con: DuckDBPyConnection, scores: Sequence[Score], run_id: str | None
+) -> dict[tuple[str, str, str], tuple[Any, ...]]:
+    """Returns the chances that the deleted scores had, by case digest, metric and method."""
+    replaced: dict[tuple[str, str], list[str]] = {}
+    for score in scores:
+        replaced.setdefault((score.metric, score.method), []).append(score.case_id)
+    chances = {}
+    for (metric, method), case_ids in replaced.items():
+        deleted = con.execute(
+            "DELETE FROM score_rows "
+            f"WHERE metric = ? AND method = ? AND run_id IS NOT DISTINCT FROM ? AND case_id {IN_JSON_LIST} "
+            f"RETURNING case_digest, {', '.join(_CHANCE)}",
+            [metric, method, run_id, json_list(case_ids)],
+        ).fetchall()
+        chances.update({(row[0], metric, method): row[1:] for row in deleted if row[1]})
+    return chances

@@ -1,12 +1,14 @@
 """From scores to verdicts on cases, and from verdicts to rates."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from spanscore_scorer.result import STAGES, Result, Score, Stage
+from spanscore_scorer.sampling.design import Chance
 from spanscore_scorer.statistics.intervals import wilson
+from spanscore_scorer.statistics.weighted import Sums, pooled, sums_of_clusters, weighted_rate
 
 Outcome = Literal["passed", "failed", "error", "not_applicable"]
 
@@ -45,6 +47,21 @@ class Tally:
     counts: Counter[Outcome] = field(default_factory=Counter)
     evidence_missing: int = 0
     """How many of the not applicable ones lacked evidence that they should have had."""
+    _weighed: Counter[Outcome] = field(default_factory=Counter)
+    """Those of the counts that have a weight other than 1, or a session."""
+    _alone: Counter[tuple[float, bool]] = field(default_factory=Counter)
+    _sessions: dict[str, tuple[float, float]] = field(default_factory=dict)
+
+    def weigh(self, verdict: Outcome, weight: float, session_id: str | None) -> None:
+        """Says of a case that is already counted how many it stands for, and which others it tends to agree with."""
+        if verdict == "not_applicable":
+            return
+        self._weighed[verdict] += 1
+        if session_id is None:
+            self._alone[weight, verdict == "passed"] += 1
+        else:
+            total, passed = self._sessions.get(session_id, (0.0, 0.0))
+            self._sessions[session_id] = total + weight, passed + weight * (verdict == "passed")
 
     @property
     def judged(self) -> int:
@@ -52,32 +69,61 @@ class Tally:
         return self.counts["passed"] + self.counts["failed"] + self.counts["error"]
 
     @property
+    def sums(self) -> Sums:
+        plain = self.counts - self._weighed
+        alone = self._alone + Counter({(1.0, True): plain["passed"], (1.0, False): plain["failed"] + plain["error"]})
+        alike = [
+            Sums(*(count * part for part in sums_of_clusters([(weight, weight * passed)])))
+            for (weight, passed), count in alone.items()
+        ]
+        return pooled([sums_of_clusters(self._sessions.values()), *alike])
+
+    @property
     def pass_rate(self) -> float | None:
-        return self.counts["passed"] / self.judged if self.judged else None
+        sums = self.sums
+        return sums.y / sums.w if sums.w else None
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        return wilson(self.counts["passed"], self.judged) if self.judged else None
+        if not self._weighed:
+            return wilson(self.counts["passed"], self.judged) if self.judged else None
+        estimate = weighted_rate(self.sums)
+        return (estimate.low, estimate.high) if estimate else None
 
 
 @dataclass
 class Summary:
-    """Running totals, whose size does not grow with the number of cases."""
+    """Running totals, whose size grows only with the number of sessions."""
 
     cases: Tally = field(default_factory=Tally)
     metrics: defaultdict[tuple[str, str], Tally] = field(default_factory=lambda: defaultdict(Tally))
     """By metric and method."""
     first_stages: Counter[Stage | None] = field(default_factory=Counter)
     """Failed cases by their first faulty stage; None where the metric, such as a budget, blames no stage."""
+    stage_weights: defaultdict[Stage | None, float] = field(default_factory=lambda: defaultdict(float))
+    """How many failed cases those stand for."""
+    represented: float = 0.0
+    """How many cases all the scored ones stand for."""
+    unknown_upstream: int = 0
+    """Cases whose application did not say at what rate it kept traces."""
 
-    def add(self, scores: Sequence[Score]) -> None:
-        """All the scores of a case must come in one call."""
-        for score in scores:
-            tally = self.metrics[score.metric, score.method]
-            tally.counts[outcome(score)] += 1
-            tally.evidence_missing += score.evidence_missing
-        for own in by_case(scores).values():
-            verdict = case_outcome(own)
+    def add(self, scores: Sequence[Score], chances: Mapping[str, Chance] | None = None) -> None:
+        """All the scores of a case must come in one call. With `chances`, by case id, the rates are weighted."""
+        for case_id, own in by_case(scores).items():
+            verdict, weight, session_id = case_outcome(own), 1.0, None
+            if chances:
+                weight, session_id = chances[case_id].weight, own[0].session_id
+                self.unknown_upstream += chances[case_id].upstream is None
+            self.represented += weight
             self.cases.counts[verdict] += 1
+            for score in own:
+                tally = self.metrics[score.metric, score.method]
+                tally.counts[outcome(score)] += 1
+                tally.evidence_missing += score.evidence_missing
+            if weight != 1 or session_id is not None:
+                self.cases.weigh(verdict, weight, session_id)
+                for score in own:
+                    self.metrics[score.metric, score.method].weigh(outcome(score), weight, session_id)
             if verdict == "failed" and (fault := first_fault(own)):
                 self.first_stages[fault.stage] += 1
+                self.stage_weights[fault.stage] += weight

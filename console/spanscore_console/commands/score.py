@@ -2,8 +2,8 @@
 
 import asyncio
 import sys
-from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -12,15 +12,19 @@ from spanscore.paths import database_path
 from spanscore_collector.case import Case
 from spanscore_collector.store import Selection, Store
 from spanscore_console.options import EXISTING_FILE, db_option, format_option, since_option, where_option
+from spanscore_console.sampling_options import sampling_options
 from spanscore_console.score_rows import ScorePrinter
+from spanscore_console.score_steps import Source, score_sample
 from spanscore_console.scoring_options import ScoringOptions, judge_report, scoring_options
-from spanscore_console.terminal.progress import progress_bar
+from spanscore_console.terminal.corrections import correction_remarks
 from spanscore_console.terminal.summary import print_summary
-from spanscore_scorer.engine import Engine, start_engine
+from spanscore_scorer.engine import start_engine
+from spanscore_scorer.file_scoring import FileScoring
 from spanscore_scorer.golden_index import GoldenIndex
 from spanscore_scorer.goldens import read_goldens
-from spanscore_scorer.result import Score
-from spanscore_scorer.store_scoring import JUDGED_BATCH, count_work, score_store
+from spanscore_scorer.sampling.design import Sample
+from spanscore_scorer.sampling.population import Population
+from spanscore_scorer.store_scoring import Batch, StoreScoring
 from spanscore_scorer.summary import Summary
 
 
@@ -31,6 +35,8 @@ from spanscore_scorer.summary import Summary
 @click.option("--conversations", is_flag=True, help="Score each session as one conversation.")
 @where_option
 @since_option
+@click.option("--include-runs", is_flag=True, help="Also score the traces that evaluation runs made.")
+@sampling_options
 @click.option("--dry-run", is_flag=True, help="Estimate the judge's cost; send and save nothing.")
 @click.option("--send-to", metavar="URL", help="Also send the scores to this OTLP/HTTP address, as evaluation events.")
 @click.option("--show", type=click.Choice(["all", "failed", "none"]), default="all", help="Which rows to print.")
@@ -43,6 +49,9 @@ def command(
     conversations: bool,
     where: str | None,
     since: str | None,
+    include_runs: bool,
+    sample: Sample,
+    budget: float | None,
     dry_run: bool,
     send_to: str | None,
     show: str,
@@ -50,81 +59,68 @@ def command(
     db: Path | None,
 ) -> None:
     """Score stored traces, or cases from a file. A stored score that is still fresh is reused."""
+    if cases_file and (where or since or conversations or include_runs):
+        raise click.UsageError("--where, --since, --conversations and --include-runs choose traces, not --cases.")
+    if budget:
+        if dry_run or not scoring.judge_model:
+            raise click.UsageError("--budget needs --judge MODEL, and cannot be a --dry-run.")
+        scoring = replace(scoring, max_cost=budget if scoring.max_cost is None else min(budget, scoring.max_cost))
     database = database_path(db)
-    engine = start_engine(scoring.metrics(database), scoring.judge(database, dry_run=dry_run))
+    starting = start_engine(scoring.metrics(database), scoring.judge(database, dry_run=dry_run))
     goldens = GoldenIndex(read_goldens(goldens_file), scoring.config_file(database)) if goldens_file else None
-    source: FileSource | StoreSource
-    if cases_file:
-        if where or since or conversations:
-            raise click.UsageError("--where, --since and --conversations choose stored traces, not --cases.")
-        source = FileSource.read(cases_file, goldens)
-    else:
-        source = StoreSource(Store(database), Selection(where, since, settled_only=True), goldens, conversations)
-    sinks: list[Callable[[list[Score]], None]] = [ScorePrinter(row_format, show).print]
-    if send_to:
-        from spanscore_scorer.evaluation_events import EventSender
-
-        sinks.append(EventSender(send_to).send)
+    population = Population(Selection(where, since, settled_only=True), conversations, runs=include_runs)
+    cases = _read_cases(cases_file, goldens) if cases_file else []
+    store = None if cases_file else Store(database)
+    sink = _sink(row_format, "none" if dry_run else show, None if dry_run else send_to)
 
     async def work() -> None:
-        async with engine as started:
-            summary = await _score(started, source, [] if dry_run else sinks)
-            out = sys.stdout if row_format == "table" else sys.stderr
-            if summary.metrics and not started.dry_run:
-                click.echo(file=out)
-                print_summary(summary, out)
-            notes = [judge_report(started), goldens and goldens.report()]
-            for note in filter(None, notes):
-                click.echo(note, out if dry_run else sys.stderr)
+        async with starting as engine:
+            source: Source = StoreScoring(engine, store, population, goldens) if store else FileScoring(engine, cases)
+            _report(source, await score_sample(source, sample, budget, sink), row_format)
+            if goldens and (unmatched := goldens.report()):
+                click.echo(unmatched, err=True)
 
     asyncio.run(work())
 
 
-@dataclass
-class FileSource:
-    cases: list[Case]
+def _read_cases(path: Path, goldens: GoldenIndex | None) -> list[Case]:
+    from spanscore_scorer.case_files import read_cases
 
-    @classmethod
-    def read(cls, path: Path, goldens: GoldenIndex | None) -> "FileSource":
-        from spanscore_scorer.case_files import read_cases
-
-        return cls([goldens.apply(case) if goldens else case for case in read_cases(path)])
-
-    def size(self, engine: Engine) -> int:
-        return len(self.cases) * len(engine.plans)
-
-    async def scores(self, engine: Engine) -> AsyncIterator[list[Score]]:
-        for start in range(0, len(self.cases), JUDGED_BATCH):
-            if not engine.stopped:
-                yield await engine.score(self.cases[start : start + JUDGED_BATCH])
+    return [goldens.apply(case) if goldens else case for case in read_cases(path)]
 
 
-@dataclass
-class StoreSource:
-    store: Store
-    selection: Selection
-    goldens: GoldenIndex | None
-    conversations: bool
+def _sink(row_format: str, show: str, send_to: str | None) -> Callable[[Batch], None]:
+    printer, sender = ScorePrinter(row_format, show), None
+    if send_to:
+        from spanscore_scorer.evaluation_events import EventSender
 
-    def size(self, engine: Engine) -> int:
-        work = count_work(engine, self.store, self.selection, conversations=self.conversations)
-        if work.unsettled:
-            click.echo(f"{work.unsettled:,} unfinished traces are left until they settle.", err=True)
-        if not work.scores:
-            click.echo("Nothing to score: no settled trace or session with LLM work matches.", err=True)
-        return work.scores
+        sender = EventSender(send_to)
 
-    def scores(self, engine: Engine) -> AsyncIterator[list[Score]]:
-        return score_store(engine, self.store, self.selection, goldens=self.goldens, conversations=self.conversations)
+    def take(batch: Batch) -> None:
+        printer.print(*batch)
+        if sender:
+            sender.send(batch.scores)
+
+    return take
 
 
-async def _score(
-    engine: Engine, source: FileSource | StoreSource, sinks: list[Callable[[list[Score]], None]]
-) -> Summary:
-    summary = Summary()
-    with progress_bar("Scoring", source.size(engine)) as engine.on_progress:
-        async for scores in source.scores(engine):
-            summary.add(scores)
-            for sink in sinks:
-                sink(scores)
-    return summary
+def _report(source: Source, summary: Summary, row_format: str) -> None:
+    engine, out = source.engine, sys.stdout if row_format == "table" else sys.stderr
+    if summary.metrics and not engine.dry_run:
+        click.echo(file=out)
+        print_summary(summary, out)
+    if isinstance(source, StoreScoring):
+        if summary.metrics and not engine.dry_run and source.traffic is None:
+            for remark in correction_remarks(source.store, source.population.selection, _series(source)):
+                click.echo(remark, out)
+        if unsettled := source.count_unsettled():
+            click.echo(f"{unsettled:,} unfinished traces are left until they settle.", err=True)
+    if not summary.metrics:
+        click.echo("Nothing to score: no settled trace or session with LLM work matches, or none was drawn.", err=True)
+    if spent := judge_report(engine):
+        click.echo(spent, out if engine.dry_run else sys.stderr)
+
+
+def _series(source: StoreScoring) -> list[tuple[str, str, bool]]:
+    whole = source.population.conversations
+    return [(plan.metric.name, plan.method, whole or plan.metric.conversational) for plan in source.engine.plans]

@@ -27,14 +27,25 @@ def percent(share: float) -> str:
     return f"{min(max(share, 0.001), 0.999) if 0 < share < 1 else share:.1%}"
 
 
+def unknown_upstream_remark(cases: int) -> str:
+    return (
+        f"The upstream sampling rate is unknown for {cases:,} cases: their traces do not state it. "
+        "The rates describe what was stored, which may not be all traffic."
+    )
+
+
 def print_summary(summary: Summary, out: TextIO | None = None) -> None:
     out = out or sys.stdout
     rows = [[metric, method, *_cells(tally)] for (metric, method), tally in summary.metrics.items()]
     write_rows(COLUMNS, [*rows, ["cases (all metrics)", "", *_cells(summary.cases)]], "table", out)
-    if failures := summary.first_stages.total():
+    if (scored := summary.cases.counts.total()) < round(summary.represented):
+        click.echo(f"\nRates are weighted: {scored:,} scored cases stand for about {summary.represented:,.0f}.", out)
+    if summary.unknown_upstream:
+        click.echo(f"\n{unknown_upstream_remark(summary.unknown_upstream)}", out)
+    if failures := sum(summary.stage_weights.values()):
         click.echo("\nWhere the failures start:", out)
-        for stage, count in summary.first_stages.most_common():
-            click.echo(f"  {count / failures:>4.0%}  {stage_name(stage)} ({count:,})", out)
+        for stage, weight in sorted(summary.stage_weights.items(), key=lambda item: -item[1]):
+            click.echo(f"  {weight / failures:>4.0%}  {stage_name(stage)} ({summary.first_stages[stage]:,})", out)
     lacking = {name: tally.evidence_missing for (name, _), tally in summary.metrics.items() if tally.evidence_missing}
     if lacking:
         counts = ", ".join(f"{name} in {count:,}" for name, count in lacking.items())

@@ -19,6 +19,8 @@ CREATE TABLE score_rows (
     scored_at TIMESTAMPTZ,
     run_id VARCHAR,
     inclusion_probability DOUBLE,
+    sample_rate DOUBLE DEFAULT 1,
+    by_session BOOLEAN,
     settings JSON,
     judge_model VARCHAR,
     prompt_version VARCHAR,
@@ -62,7 +64,9 @@ COMMENT ON COLUMN scores.session_id IS 'The conversation, if any.';
 COMMENT ON COLUMN scores.start_time IS 'When the case started.';
 COMMENT ON COLUMN scores.scored_at IS 'When the score was made.';
 COMMENT ON COLUMN scores.run_id IS 'The evaluation run; NULL for scores of stored traffic.';
-COMMENT ON COLUMN scores.inclusion_probability IS 'The chance that the case had of being scored; NULL when unknown.';
+COMMENT ON COLUMN scores.inclusion_probability IS 'The chance that the case had of being scored: sample_rate times the rate at which the application kept traces. NULL when either is unknown.';
+COMMENT ON COLUMN scores.sample_rate IS 'Its chance once it was stored, over all samples drawn so far. NULL for a score that counts towards no rate.';
+COMMENT ON COLUMN scores.by_session IS 'It was drawn together with the rest of its session.';
 COMMENT ON COLUMN scores.settings IS 'The settings and version of the metric.';
 COMMENT ON COLUMN scores.judge_model IS 'NULL for the local method.';
 COMMENT ON COLUMN scores.prompt_version IS 'The version of the prompts that the judge was given.';

@@ -1,0 +1,105 @@
+"""`spanscore trends`."""
+
+import re
+import sys
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import click
+
+from spanscore_collector.store import Selection, Store
+from spanscore_console.escaping import for_terminal
+from spanscore_console.options import db_option, format_option, since_option, where_option
+from spanscore_console.rows import write_rows
+from spanscore_console.terminal.corrections import correction_remarks
+from spanscore_console.terminal.summary import percent, unknown_upstream_remark
+from spanscore_scorer.trends.alerts import announce_drops, check_webhook, drops_in
+from spanscore_scorer.trends.rates import Point, Series, Trends, read_trends
+
+PERIODS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+COLUMNS = [
+    *("metric", "method", "conversations", "pass_rate", "low", "high", "passed", "failed", "errors"),
+    *("not_applicable", "traffic", "upstream_known", "change", "dropped"),
+]
+TABLE_COLUMNS = ["metric", "method", "pass rate", "95% interval", "passed", "failed", "errors", "change"]
+
+
+def _period(context: click.Context, parameter: click.Parameter, text: str | None) -> timedelta | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"([1-9]\d{0,3})([mhdw])", text)):
+        raise click.BadParameter("give a length such as 15m, 6h, 1d or 1w.")
+    return timedelta(**{PERIODS[match[2]]: int(match[1])})
+
+
+@click.command("trends")
+@click.option("--every", callback=_period, metavar="PERIOD", help="Such as 15m, 6h or 1w. Default: 1d.")
+@click.option("--by", metavar="NAME", help="Instead of time: version, route, model, another column or metadata.KEY.")
+@click.option("--metric", "metrics", metavar="NAME", multiple=True, help="Only this metric; may be repeated.")
+@where_option
+@since_option
+@click.option("--webhook", metavar="URL", help="Post each drop here as JSON, once.")
+@format_option
+@db_option
+def command(
+    every: timedelta | None,
+    by: str | None,
+    metrics: tuple[str, ...],
+    where: str | None,
+    since: str | None,
+    webhook: str | None,
+    row_format: str,
+    db: Path | None,
+) -> None:
+    """Show the pass rates of the stored scores over time or by version, and flag drops beyond noise."""
+    if every and by:
+        raise click.UsageError("Give --every or --by, not both.")
+    if webhook:
+        check_webhook(webhook)
+    store, selection = Store(db), Selection(where, since)
+    with store.read() as con:
+        trends = read_trends(con, selection, every=None if by else every or timedelta(days=1), by=by, metrics=metrics)
+    if not trends.series:
+        click.echo("No fresh score of live traffic matches. Run `spanscore score` first.", err=True)
+        return
+    as_table, out = row_format == "table", sys.stdout if row_format == "table" else sys.stderr
+    row, columns = (_table_row, TABLE_COLUMNS) if as_table else (_data_row, COLUMNS)
+    rows = (row(series, point) for series in trends.series for point in series.over_time or series.groups)
+    write_rows([by or "period", *columns], rows, row_format)
+    scored = [(one.metric, one.method, one.conversations) for one in trends.series if one.metric and one.method]
+    for number, remark in enumerate([*_remarks(trends), *correction_remarks(store, selection, scored)]):
+        click.echo(("" if number else "\n") + for_terminal(remark), out)
+    if webhook:
+        sent = announce_drops(store, trends, webhook, scope=where)
+        click.echo(f"New drops sent to the webhook: {len(sent)}.", err=True)
+
+
+def _data_row(series: Series, point: Point) -> list[object]:
+    return [
+        *(point.key, series.metric, series.method, series.conversations),
+        *(point.estimate or (None, None, None)),
+        *(point.passed, point.failed, point.errors, point.not_applicable, point.sums.w, not point.unknown_upstream),
+        *(point.shift and point.shift.difference.value, point.dropped),
+    ]
+
+
+def _table_row(series: Series, point: Point) -> list[object]:
+    name = series.metric or "cases (all metrics)"
+    rate, change = point.estimate, f"{point.shift.difference.value * 100:+.1f}" if point.shift else ""
+    return [
+        f"{point.key:%Y-%m-%d %H:%M}" if isinstance(point.key, datetime) else point.key or "(none)",
+        f"{name}, conversations" if series.conversations else name,
+        series.method,
+        percent(rate.value) if rate else "-",
+        f"{percent(rate.low)} to {percent(rate.high)}" if rate else "-",
+        *(point.passed, point.failed, point.errors),
+        f"{change} DROP" if point.dropped else change,
+    ]
+
+
+def _remarks(trends: Trends) -> Iterator[str]:
+    for drop in drops_in(trends):
+        yield drop.describe()
+    if unknown := sum(series.total.unknown_upstream for series in trends.series if series.metric is None):
+        yield unknown_upstream_remark(unknown)

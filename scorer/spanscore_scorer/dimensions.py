@@ -1,0 +1,16 @@
+"""What traffic can be split by, for the strata of a sample and the groups of a trend."""
+
+from spanscore_collector.store.tables import identifier, literal
+
+METADATA = "metadata."
+_MODEL = "(SELECT arg_max(c.model, c.position) FROM llm_calls c WHERE c.trace_id = traces.trace_id)"
+
+
+def dimension_sql(name: str) -> str:
+    """A column of `traces`, "route" (its name), "model" (that of its last call) or "metadata.KEY", as text."""
+    if name.startswith(METADATA):
+        pointer = "/" + name.removeprefix(METADATA).replace("~", "~0").replace("/", "~1")
+        return f"(traces.metadata->>{literal(pointer)})"
+    if name == "model":
+        return _MODEL
+    return f"traces.{identifier('name' if name == 'route' else name)}::VARCHAR"

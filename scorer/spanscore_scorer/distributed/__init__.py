@@ -1,0 +1,1 @@
+"""Scoring past one machine: on a Ray cluster, and over the exports of several collectors."""

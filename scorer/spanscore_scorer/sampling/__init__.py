@@ -1,0 +1,1 @@
+"""Chooses which cases to score, and keeps the chance that each had."""

@@ -1,0 +1,44 @@
+"""Keeps a store scored as traffic arrives: free metrics on every case, judged ones on a sample, nothing twice."""
+
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from spanscore_collector.store import Selection, Store
+from spanscore_collector.store.store import EVERYTHING
+from spanscore_scorer.engine import Engine, Plan
+from spanscore_scorer.result import Score
+from spanscore_scorer.sampling.design import EVERY_CASE, Sample
+from spanscore_scorer.sampling.population import Population
+from spanscore_scorer.sampling.tasks import due_tasks
+from spanscore_scorer.store_scoring import StoreScoring
+
+
+@dataclass(frozen=True)
+class Due:
+    """The settled traces and idle conversations that lack a fresh score. Finding them takes the longer the more traces
+    are selected, so give a large store a selection with `since`."""
+
+    store: Store
+    sample: Sample = EVERY_CASE
+    selection: Selection = EVERYTHING
+    idle: timedelta = timedelta(minutes=10)
+    """How long nothing must have arrived for a conversation."""
+    retry: timedelta = timedelta(minutes=15)
+    """How long a judge's error stands before it is tried again. One made a day after its case began is final."""
+
+    def exists(self, plans: Sequence[Plan]) -> bool:
+        """Loads no case, writes nothing and needs no judge."""
+        tasks = due_tasks(self._population, plans, self.sample, self.retry, 1)
+        with self.store.read() as con:
+            return any(con.execute(*task.query()).fetchall() for task in tasks)
+
+    async def score(self, engine: Engine, *, limit: int | None = None) -> AsyncIterator[list[Score]]:
+        """Yields the new scores once they are saved. `limit` takes only the oldest so many cases of each kind."""
+        scoring = StoreScoring(engine, self.store, self._population)
+        async for batch in scoring.due(self.sample, retry=self.retry, limit=limit):
+            yield batch.scores
+
+    @property
+    def _population(self) -> Population:
+        return Population(replace(self.selection, settled_only=True), idle=self.idle)

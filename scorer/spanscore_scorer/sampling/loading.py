@@ -1,0 +1,75 @@
+"""Loads the cases that were drawn, and no others."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from hashlib import md5
+from typing import Protocol
+
+from duckdb import DuckDBPyConnection
+
+from spanscore_collector.case import conversation
+from spanscore_collector.store import Store, StoredCase
+from spanscore_collector.store.cases import PAGE_BYTES, decode_case
+from spanscore_collector.store.tables import Row, timestamp
+from spanscore_scorer.sampling.population import Drawn
+from spanscore_scorer.stored_scores import IN_JSON_LIST, json_list
+
+
+class Traffic(Protocol):
+    """Where the traces are."""
+
+    def read(self) -> AbstractContextManager[DuckDBPyConnection]:
+        """A connection with `traces`, `llm_calls`, `run_traces` and `score_rows`."""
+
+    def turns(self, key: str, drawn: Sequence[Drawn]) -> list[Row]:
+        """The key ("trace_id" or "session_id"), encoded case and digest of each trace that belongs, oldest first."""
+
+
+@dataclass(frozen=True)
+class StoredTraffic:
+    store: Store
+
+    def read(self) -> AbstractContextManager[DuckDBPyConnection]:
+        return self.store.read()
+
+    def turns(self, key: str, drawn: Sequence[Drawn]) -> list[Row]:
+        query = f"""
+            SELECT {key}, case_json, case_digest, epoch_us(start_time), trace_id FROM trace_rows
+            WHERE {key} {IN_JSON_LIST} AND start_time BETWEEN ? AND ?
+        """
+        first, last = min(one.first_us for one in drawn), max(one.last_us for one in drawn)
+        params = [json_list([one.case_id for one in drawn]), timestamp(first * 1000), timestamp(last * 1000)]
+        with self.store.read(drain=False) as con:
+            rows = con.execute(query, params).fetchall()
+        return sorted((row for row in rows if row[1] is not None), key=lambda row: row[3:])
+
+
+def pages(drawn: Iterable[Row], size: int) -> Iterator[list[Drawn]]:
+    """At most `size` cases at a time, and fewer if they are large."""
+    page: list[Drawn] = []
+    held = 0
+    for one in map(Drawn._make, drawn):
+        page.append(one)
+        held += one.case_bytes
+        if len(page) >= size or held >= PAGE_BYTES:
+            yield page
+            page, held = [], 0
+    if page:
+        yield page
+
+
+def load(traffic: Traffic, drawn: Sequence[Drawn], *, conversations: bool) -> list[StoredCase]:
+    """A trace that was pruned since the draw, or whose start a late span has moved, may be missing."""
+    if not conversations:
+        return [StoredCase(decode_case(row[1]), row[2]) for row in traffic.turns("trace_id", drawn)]
+    sessions: dict[str, list[Row]] = {}
+    for row in traffic.turns("session_id", drawn):
+        sessions.setdefault(row[0], []).append(row)
+    return [
+        StoredCase(
+            conversation(session_id, [decode_case(row[1]) for row in rows]),
+            md5("".join(row[2] for row in rows).encode(), usedforsecurity=False).hexdigest(),
+        )
+        for session_id, rows in sessions.items()
+    ]

@@ -1,0 +1,84 @@
+"""Adds up the stored scores in SQL, to the few sums that a rate and its interval need."""
+
+from datetime import timedelta
+
+from spanscore_scorer.dimensions import dimension_sql
+from spanscore_scorer.result import STAGES
+
+MONDAY_US = 946_857_600 * 10**6
+"""Buckets are counted from 3 January 2000, as DuckDB's time_bucket counts them."""
+
+# Metrics may have been sampled at different rates, and the samples are nested. So a case is seen with the best chance
+# among its metrics, and its failure with the best among those that it failed; each is weighted by its own chance.
+_SUMS = """
+WITH
+rated AS MATERIALIZED (
+    SELECT metric, method, conversation, {bucket} AS bucket, {label} AS label, case_key,
+        CASE WHEN session_id IS NOT NULL THEN hash(session_id) END AS cluster, {first_us} AS first_us,
+        weight, stored_weight, upstream_known,
+        CASE WHEN passed THEN 1 WHEN NOT passed THEN 3 WHEN status = 'error' THEN 2 ELSE 0 END::TINYINT AS outcome,
+        CASE WHEN NOT passed THEN coalesce(turn, 1000000) * 10 + coalesce(list_position({stages}, stage), 9) END
+            AS fault
+    FROM rated_scores AS traces
+    WHERE {condition}
+),
+units AS (
+    SELECT * EXCLUDE (case_key, weight, fault), NULL::INTEGER AS stage,
+        CASE WHEN outcome > 0 THEN weight ELSE 0 END AS w, CASE WHEN outcome = 1 THEN weight ELSE 0 END AS y,
+        0 AS rarest
+    FROM rated
+    UNION ALL BY NAME
+    SELECT first(conversation) AS conversation, first(bucket) AS bucket, first(label) AS label,
+        first(cluster) AS cluster, first(first_us) AS first_us, min(stored_weight) AS stored_weight,
+        first(upstream_known) AS upstream_known, max(outcome) AS outcome, min(fault) % 10 AS stage,
+        coalesce(min(CASE WHEN outcome > 0 THEN weight END), 0) AS w,
+        w - coalesce(min(CASE WHEN outcome > 1 THEN weight END), 0) AS y,
+        max(CASE WHEN outcome > 0 THEN weight ELSE 0 END) AS rarest
+    FROM rated
+    GROUP BY case_key
+),
+cells AS MATERIALIZED (
+    SELECT metric, method, conversation, bucket, label, cluster, stage, outcome, upstream_known,
+        count(*) AS cases, min(first_us) AS first_us, sum(stored_weight) AS stored, sum(rarest * rarest) AS rarest,
+        sum(w) AS w, sum(y) AS y, sum(w * w) AS ww, sum(w * y) AS wy, sum(y * y) AS yy
+    FROM units
+    GROUP BY ALL
+),
+clusters AS (
+    SELECT grouping(bucket, label) AS rolled_up, metric, method, conversation, bucket, label, cluster,
+        sum(cases) FILTER (outcome = 1) AS passed, sum(cases) FILTER (outcome = 3) AS failed,
+        sum(cases) FILTER (outcome = 2) AS errors, sum(cases) FILTER (outcome = 0) AS not_applicable,
+        sum(cases) FILTER (NOT upstream_known) AS unknown, min(first_us) AS first_us, sum(stored) AS stored,
+        sum(rarest) AS rarest, sum(w) AS w, sum(y) AS y, sum(ww) AS ww, sum(wy) AS wy, sum(yy) AS yy
+    FROM cells
+    GROUP BY metric, method, conversation, cluster, GROUPING SETS ({groupings})
+)
+SELECT CASE rolled_up WHEN 1 THEN 'time' WHEN 2 THEN 'group' ELSE 'total' END AS part,
+    metric, method, conversation, bucket, label, min(first_us) AS first_us,
+    [sum(passed), sum(failed), sum(errors), sum(not_applicable), sum(unknown), sum(stored), sum(rarest)] AS counts,
+    [sum(w), sum(y), sum(if(cluster IS NULL, ww, w * w)), sum(if(cluster IS NULL, wy, w * y)),
+        sum(if(cluster IS NULL, yy, y * y))] AS sums
+FROM clusters
+GROUP BY ALL
+UNION ALL BY NAME
+SELECT 'stage' AS part, conversation, stage AS bucket, [sum(cases), sum(w - y)] AS counts
+FROM cells WHERE stage IS NOT NULL
+GROUP BY ALL
+ORDER BY metric NULLS LAST, method, conversation, bucket, first_us, label
+"""
+
+
+def sums_query(condition: str, every: timedelta | None, by: str | None) -> str:
+    """Rows of part, metric, method, conversation, bucket (or stage), label, first time, counts and sums."""
+    bucket = "NULL::BIGINT"
+    if every:
+        width = every // timedelta(microseconds=1)
+        bucket = f"(epoch_us(start_time) - {MONDAY_US % width}) // {width} * {width} + {MONDAY_US % width}"
+    return _SUMS.format(
+        condition=condition,
+        bucket=bucket,
+        label=dimension_sql(by) if by else "NULL::VARCHAR",
+        first_us="epoch_us(start_time)",
+        stages=list(STAGES),
+        groupings="(), (bucket), (label)",
+    )
