@@ -24,6 +24,7 @@ CUT_MARK = "…[cut]"
 
 _SCALARS = frozenset({int, float, bool, type(None)})
 _SECRET_MARGIN = 4096
+_NEVER_TOO_DEEP = 200
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _encode = msgspec.json.Encoder().encode
 
@@ -96,7 +97,17 @@ def _is_small_and_plain(value: object, room: int) -> bool:
                 pending += item.values()
         elif kind not in _SCALARS:
             return False
-    return room >= 0
+    return room >= 0 and (len(pending) <= _NEVER_TOO_DEEP or _is_shallow(value))
+
+
+def _is_shallow(value: Any) -> bool:
+    """The encoder's own limit depends on the Python version, and may be past what a reader can take."""
+    level = [value]
+    for _ in range(_NEVER_TOO_DEEP):
+        inner = (item for outer in level for item in (outer.values() if type(outer) is dict else outer))
+        if not (level := [item for item in inner if type(item) in (dict, list, tuple)]):
+            return True
+    return False
 
 
 class Snapshot:

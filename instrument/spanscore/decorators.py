@@ -10,11 +10,13 @@ from opentelemetry.context import attach, detach
 
 from spanscore import conventions, guard, runtime
 from spanscore.errors import SpanscoreError
-from spanscore.generators import Progress, follow, follow_async
+from spanscore.generators import Progress, follow, follow_async, follow_result
 from spanscore.kinds import LAYOUTS, describe
 from spanscore.spans import Span, start_span
 
 F = TypeVar("F", bound="Callable[..., Any] | classmethod[Any, Any, Any] | staticmethod[Any, Any]")
+
+_COMPLETE = frozenset({str, dict, list, type(None)})
 
 
 class Decorator:
@@ -136,8 +138,7 @@ class _Traced:
                 detach(token)
             if type(result) is CoroutineType:  # a coroutine function behind a plain decorator
                 return self._await(span, lambda: result)
-            finish(span, result)
-            return result
+            return finish(span, result)
 
         return traced
 
@@ -158,8 +159,7 @@ class _Traced:
             span.fail(error)
             span.end()
             raise
-        self._finish(span, result)
-        return result
+        return self._finish(span, result)
 
     def _call_generator(
         self, follower: Callable[[Any, Progress], Any], function: Any, instance: Any, args: Any, kwargs: Any
@@ -189,7 +189,10 @@ class _Traced:
             guard.report("capturing arguments", error)
         return span
 
-    def _finish(self, span: Span, result: object) -> None:
+    def _finish(self, span: Span, result: object) -> Any:
+        """Gives what the caller gets. The span ends now, unless the result is a stream that has yet to run."""
+        if type(result) not in _COMPLETE and (followed := follow_result(result, span, self._layout)) is not None:
+            return followed
         if span.captures_content:
             try:
                 self._layout.write_output(span, result)
@@ -197,6 +200,7 @@ class _Traced:
                 guard.report("capturing a result", error)
                 span.mark_cut(self._layout.output_attributes[0])
         span.end()
+        return result
 
 
 def _name_of(function: Any) -> str:

@@ -1,9 +1,11 @@
 """Follows a generator to its end. Its span is current during each step, and never while the consumer runs."""
 
+import codecs
 import sys
-from collections.abc import AsyncGenerator, Awaitable, Generator, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator
 from contextlib import contextmanager
 from functools import partial
+from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -25,15 +27,20 @@ def finish_all() -> None:
 
 
 class Progress:
-    """What one generator has yielded, up to the limits of capture, and the context that it left off in."""
+    """What one generator has yielded, up to the limits of capture, and the context that it left off in.
 
-    def __init__(self, span: Span | None, layout: Layout) -> None:
+    With no layout, what it yields is not recorded.
+    """
+
+    def __init__(self, span: Span | None, layout: Layout | None, *, is_body: bool = False) -> None:
         self._span = span
         self._layout = layout
         self._context = span.context if span else get_current()
         self._items: list[Any] = []
         self._snapshot = capture.Snapshot()
         self._chars = 0
+        # A response's body may be bytes, split even in the middle of a character.
+        self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode if is_body else None
         _alive[id(self)] = self
 
     def __del__(self) -> None:
@@ -51,8 +58,10 @@ class Progress:
 
     @guard.guarded
     def add(self, item: object) -> None:
-        if not (self._span and self._span.captures_content):
+        if not (self._span and self._span.captures_content and self._layout):
             return
+        if self._decode and type(item) is bytes and self._chars <= capture.MAX_CHARS:
+            item = self._decode(item)
         snapshot = self._snapshot
         if self._chars > capture.MAX_CHARS or snapshot.items_left <= 0:
             snapshot.cut = True
@@ -73,13 +82,34 @@ class Progress:
         span, self._span = self._span, None
         if span is None or not span.is_recording:
             return
-        with guard.Guard("capturing a generator's output"):
-            # A model streams one text in pieces; a tool yields separate values.
-            is_text = self._items and self._layout is not LAYOUTS["tool"] and set(map(type, self._items)) == {str}
-            self._layout.write_output(span, "".join(self._items) if is_text else self._items)
-            for name in self._layout.output_attributes if self._snapshot.cut else ():
-                span.mark_cut(name)
+        if self._layout:
+            self._write_output(span, self._layout)
         span.end()
+
+    @guard.guarded
+    def _write_output(self, span: Span, layout: Layout) -> None:
+        # A model streams one text in pieces; a tool yields separate values.
+        is_text = self._items and layout is not LAYOUTS["tool"] and set(map(type, self._items)) == {str}
+        layout.write_output(span, "".join(self._items) if is_text else self._items)
+        for name in layout.output_attributes if self._snapshot.cut else ():
+            span.mark_cut(name)
+
+
+@guard.guarded
+def follow_result(result: Any, span: Span, layout: Layout) -> Any:
+    """For a function that returns before its work is done: what to return in place of `result`, else None.
+
+    That is a generator, or a streaming response of Starlette, sse-starlette or Flask, whose body is one.
+    """
+    if follower := _FOLLOWERS.get(type(result)):
+        return follower(result, Progress(span, layout))
+    if type(result).__name__.endswith("Response"):
+        fields = getattr(result, "__dict__", {})
+        for name in ("body_iterator", "response"):
+            if follower := _FOLLOWERS.get(type(fields.get(name))):
+                fields[name] = follower(fields[name], Progress(span, layout, is_body=True))
+                return result
+    return None
 
 
 def follow(generator: Generator[Any, Any, Any], progress: Progress) -> Generator[Any, Any, Any]:
@@ -144,3 +174,6 @@ async def follow_async(generator: AsyncGenerator[Any, Any], progress: Progress) 
         raise
     finally:
         progress.finish()
+
+
+_FOLLOWERS: dict[type, Callable[[Any, Progress], Any]] = {GeneratorType: follow, AsyncGeneratorType: follow_async}

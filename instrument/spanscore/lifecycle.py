@@ -10,10 +10,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Literal
 
-from spanscore import conventions, generators, guard, providers, runtime, settings
+from spanscore import conventions, generators, guard, providers, runtime, settings, termination
 from spanscore.errors import SpanscoreError
 from spanscore.export.outbox import Destination, Outbox, Stats
-from spanscore.hooks import wrap
 from spanscore.redaction import RedactionRule, Redactor
 from spanscore.sampling import ConsistentSampler
 
@@ -144,27 +143,18 @@ def _activate(started: runtime.Runtime) -> None:
     runtime.active = started
     providers.join(_undo)
     propagation.install(_undo)
-    wrap(_undo, os, "_exit", _flush_and_exit)
+    termination.install(_undo, end_left_streams)
     with guard.Guard("patching libraries"):
         integrations = import_module("spanscore.integrations")
         _undo.callback(integrations.uninstall)
         integrations.install()
 
 
-def _flush_and_exit(exit_now: Callable[[int], None], status: int) -> None:
-    """Forked workers, multiprocessing's among them, end by os._exit, which skips atexit."""
-    try:
-        if runtime.active and runtime.active.outbox:
-            end_left_streams()
-            runtime.active.outbox.close(None)
-    finally:
-        exit_now(status)
-
-
 def _after_fork() -> None:
     global _lock
     _lock = threading.RLock()
     runtime.recorded.clear()
+    termination.restore_default()
     if runtime.active and runtime.active.outbox:
         runtime.active.outbox.reset()
 

@@ -1,6 +1,7 @@
 """Carries the current span and session into pools and threads, which Python does only for asyncio tasks."""
 
 import threading
+import weakref
 from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack
@@ -8,6 +9,7 @@ from multiprocessing.pool import Pool
 from typing import Any
 
 from opentelemetry.context import Context, attach, detach, get_current
+from opentelemetry.trace import NonRecordingSpan, get_current_span, set_span_in_context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from spanscore import ambient
@@ -40,6 +42,28 @@ def _job_in_other_process(function: Callable[..., Any], headers: dict[str, str],
     return _Job(function, TraceContextTextMapPropagator().extract(headers, Context({ambient.ATTRIBUTES: attributes})))
 
 
+class _Lent(Context):
+    """A context that empties itself once its span has ended.
+
+    A daemon thread may do one request's work, or go on to serve many, which must not be filed under that one.
+    """
+
+    def __init__(self, context: Context) -> None:
+        span = get_current_span(context)
+        self._was_recording = span.is_recording()
+        self._span = weakref.ref(span)  # a span that is sampled out shows its end only by being collected
+        super().__init__(set_span_in_context(NonRecordingSpan(span.get_span_context()), context))
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self.copy().get(key, default)
+
+    def copy(self) -> dict[str, object]:
+        span = self._span()
+        if span is None or (self._was_recording and not span.is_recording()):
+            dict.clear(self)
+        return dict(self)
+
+
 def install(undo: ExitStack) -> None:
     wrap(undo, ThreadPoolExecutor, "submit", _submit_to_executor)
     wrap(undo, ProcessPoolExecutor, "submit", _submit_to_executor)
@@ -68,8 +92,10 @@ def _submit_to_executor(
 
 
 def _start_thread(start: Callable[..., None], thread: threading.Thread) -> None:
-    # A daemon thread usually serves many requests, and must not file them all under the one that started it.
-    if not thread.daemon and (context := get_current()):
+    context = get_current()
+    if thread.daemon:
+        context = _Lent(context) if get_current_span(context).get_span_context().is_valid else Context()
+    if context:
         job = _Job(thread.run, context)
 
         def run() -> None:

@@ -60,9 +60,8 @@ class Span:
             self._cut.append(name)
 
     def fail(self, error: BaseException | str, message: str = "") -> None:
-        """Records an exception, or an error's type and message. Closing a generator and a clean exit are no errors."""
-        is_clean = isinstance(error, GeneratorExit) or (isinstance(error, SystemExit) and not error.code)
-        if is_clean or not self.is_recording:
+        """Records an exception, or an error's type and message."""
+        if not self.is_recording or _is_control_flow(error):
             return
         with guard.Guard("recording an error"):
             kind = self._attributes[conventions.ERROR_TYPE] = error if isinstance(error, str) else _type_name(error)
@@ -143,6 +142,13 @@ def start_span(
     except Exception as error:
         guard.report("starting a span", error)
         return None
+
+
+def _is_control_flow(error: object) -> bool:
+    """A generator being closed, a clean exit, or LangGraph pausing for a person or handing over to a parent graph."""
+    if isinstance(error, SystemExit):
+        return not error.code
+    return isinstance(error, GeneratorExit) or any(kind.__name__ == "GraphBubbleUp" for kind in type(error).__mro__)
 
 
 def _type_name(error: BaseException) -> str:

@@ -222,13 +222,38 @@ def test_requests_that_share_a_thread_pool_keep_their_own_tools(tracing, make_po
     assert_each_tool_is_under_its_request(tracing.spans(), 2)
 
 
-def test_a_thread_inherits_its_starter_unless_it_is_a_daemon(tracing):
+def test_a_thread_inherits_its_starter(tracing):
     seen = Queue()
 
     with spanscore.span("request"):
         for daemon in (False, True):
             threading.Thread(target=lambda: seen.put(spanscore.trace_id()), daemon=daemon).start()
-            assert seen.get(timeout=30) == (None if daemon else spanscore.trace_id())
+            assert seen.get(timeout=30) == spanscore.trace_id()
+
+
+@pytest.mark.parametrize("rate", [0, 1])
+def test_a_daemon_thread_forgets_its_starter_once_that_has_ended(tracing, rate):
+    tracing.init(sample_rate=rate)
+    jobs, seen = Queue(), Queue()
+
+    def serve():
+        for job in iter(jobs.get, None):
+            seen.put(spanscore.tool(spanscore.trace_id, name=job)())
+
+    @spanscore.agent
+    def first_request():
+        threading.Thread(target=serve, daemon=True).start()
+        jobs.put("during")
+        assert seen.get(timeout=30) == spanscore.trace_id()
+        return spanscore.trace_id()
+
+    with spanscore.session("first"):
+        first = first_request()
+    jobs.put("after")
+    assert seen.get(timeout=30) != first
+    jobs.put(None)
+    sessions = [span.attributes.get("gen_ai.conversation.id") for span in tracing.spans()]
+    assert sessions == ["first", "first", None] * rate
 
 
 def test_one_function_can_keep_its_content_out(tracing):

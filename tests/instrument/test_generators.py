@@ -190,3 +190,50 @@ def test_a_retriever_may_yield_its_documents(tracing):
 
 def test_a_generator_function_can_be_pickled():
     assert pickle.loads(pickle.dumps(words)) is words
+
+
+def plain_words():
+    for word in ("café ", "au ", "lait"):
+        yield note(word)
+
+
+async def async_words():
+    for word in plain_words():
+        yield word
+
+
+def halves_of_characters():
+    yield from (bytes([byte]) for byte in "".join(plain_words()).encode())
+
+
+def assert_one_trace_with_the_whole_answer(tracing):
+    (handler,) = tracing.spans("invoke_agent handler")
+    assert handler.json("spanscore.output") == "café au lait"
+    assert [span.parent_id for span in tracing.spans("execute_tool note")] == [handler.span_id] * 3
+
+
+def test_a_function_that_returns_a_generator_is_followed(tracing):
+    returned = spanscore.agent(lambda: plain_words(), name="handler")()
+    assert tracing.spans() == []
+    assert list(returned) == ["café ", "au ", "lait"]
+    assert_one_trace_with_the_whole_answer(tracing)
+
+
+@pytest.mark.parametrize("body", [plain_words, async_words, halves_of_characters])
+def test_a_handler_that_returns_a_streaming_response_is_followed(tracing, body):
+    api = FastAPI()
+
+    @api.get("/")
+    @spanscore.agent
+    async def handler():
+        return StreamingResponse(body())
+
+    assert TestClient(api).get("/").text == "café au lait"
+    assert_one_trace_with_the_whole_answer(tracing)
+
+
+def test_a_returned_generator_is_sampled_out_with_its_function(tracing):
+    tracing.init(sample_rate=0.5)
+    for _ in range(40):
+        list(spanscore.agent(lambda: plain_words())())
+    assert all(span.parent_id for span in tracing.spans("execute_tool note"))

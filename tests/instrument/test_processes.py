@@ -1,6 +1,7 @@
 """What needs a process of its own: import, fork, exit and `spanscore trace`."""
 
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -141,3 +142,41 @@ def test_a_dead_collector_neither_fails_nor_holds_up_the_exit():
     assert done.stdout == "answer False 1\n"
     assert len(done.stderr.splitlines()) == 1
     assert "dropping spans" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "import subprocess, time; subprocess.run(['kill', str(os.getpid())]); time.sleep(200)",
+        "signal.signal(SIGTERM, signal.SIG_DFL); signal.raise_signal(SIGTERM)",  # as uvicorn ends
+        "signal.signal(SIGTERM, signal.SIG_DFL); os.kill(os.getpid(), SIGTERM)",
+    ],
+    ids=["sent by another process", "raised again", "sent again"],
+)
+def test_sigterm_still_ends_the_process_but_keeps_its_spans(ending):
+    script = f"import signal; from signal import SIGTERM; spanscore.init(); work('last'); {ending}"
+    _, spans = run(PRELUDE + script, code=-signal.SIGTERM)
+    assert list(labels(spans)) == ["last"]
+
+
+def test_the_sigterm_handler_gives_way_to_the_application_and_to_workers():
+    script = """
+    import signal
+    from signal import SIGTERM, SIG_DFL
+    spanscore.init()
+    assert signal.getsignal(SIGTERM) is SIG_DFL
+    if os.fork() == 0:
+        os._exit(signal.signal(SIGTERM, SIG_DFL) is not SIG_DFL)
+    assert os.wait()[1] == 0
+
+    def stop_gently(*args):
+        print("stopping")
+        if callable(replaced):
+            replaced(*args)
+
+    replaced = signal.signal(SIGTERM, stop_gently)
+    signal.raise_signal(SIGTERM)
+    spanscore.init()
+    assert signal.getsignal(SIGTERM) is stop_gently
+    """
+    assert run(PRELUDE + dedent(script))[0].stdout == "stopping\n"

@@ -18,6 +18,8 @@ _patcher = Patcher(
         "qdrant_client.async_qdrant_client": "spanscore.integrations.qdrant",
         "langchain_core.retrievers": "spanscore.integrations.langchain",
         "langchain_core.tools.base": "spanscore.integrations.langchain",
+        "langchain_core.runnables.base": "spanscore.integrations.langgraph",
+        "langgraph.pregel.main": "spanscore.integrations.langgraph",
         "mcp.client.session": "spanscore.integrations.mcp",
         "mcp.client.client": "spanscore.integrations.mcp",
     }

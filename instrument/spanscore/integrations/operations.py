@@ -1,4 +1,4 @@
-"""Wraps a library's retrieval or tool call in a span, sync and async alike."""
+"""Wraps a library's retrieval, tool call or graph run in a span, sync and async alike."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,6 +15,7 @@ from spanscore.spans import Span, start_span
 class Running:
     span: Span
     instance: Any
+    first_argument: Any
     has_failed: bool = False
 
     def fail(self, error: BaseException | str, message: str = "") -> None:
@@ -47,7 +48,7 @@ class Operation:
         span = None
         with Guard("reading a library call's arguments"):
             span = self.begin(instance, *args, **kwargs)
-        current = Running(span, instance) if span else None
+        current = Running(span, instance, args[0] if args else None) if span else None
 
         def returned(result: Any) -> Any:
             if current and current.span.is_recording and not current.has_failed:

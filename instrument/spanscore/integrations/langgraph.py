@@ -1,0 +1,78 @@
+"""LangGraph's graphs and LangChain's chains. Without a span around it, each model call in one would be a trace."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from opentelemetry.context import get_current, set_value
+from opentelemetry.trace import get_current_span
+
+from spanscore import ambient, conventions, kinds
+from spanscore.generators import Progress, follow, follow_async
+from spanscore.guard import Guard
+from spanscore.integrations.operations import Operation, Running, running
+from spanscore.spans import Span, start_span
+
+_AGENT = kinds.LAYOUTS["agent"]
+
+
+def _begin(runnable: Any, input: object = None, config: Any = None, *_: object, **__: object) -> Span | None:
+    context = get_current()
+    known = ambient.attributes_in(context)
+    settings = (config or {}).get("configurable") or {}
+    thread = settings.get("thread_id") or settings.get("session_id")
+    if thread is not None and conventions.CONVERSATION_ID not in known:
+        context = set_value(ambient.ATTRIBUTES, {**known, conventions.CONVERSATION_ID: str(thread)}, context)
+    span = start_span(*kinds.describe("agent", runnable.get_name()), parent=context)
+    if span:
+        span.set_json(conventions.INPUT, input if isinstance(input, Mapping) else {"input": input})
+    return span
+
+
+def _begin_chain(chain: Any, *args: Any, **kwargs: Any) -> Span | None:
+    """Chains are also the plumbing inside nodes, tools and models, where a span would add nothing."""
+    return None if get_current_span().get_span_context().is_valid else _begin(chain, *args, **kwargs)
+
+
+def _finish(current: Running, state: Any) -> None:
+    """A graph returns its input and every earlier turn as well. Only what this run added is its output."""
+    if type(state).__name__ == "GraphOutput":
+        state = state.value
+    if isinstance(state, Mapping):
+        given = current.first_argument if isinstance(current.first_argument, Mapping) else {}
+        state = {key: value for key, value in state.items() if key not in given or given[key] is not value}
+        if isinstance(state.get("messages"), list):
+            state["messages"] = state["messages"][-1:]
+    _AGENT.write_output(current.span, state)
+
+
+def _stream(
+    begin: Callable[..., Span | None],
+    follower: Callable[[Any, Progress], Any],
+    wrapped: Callable[..., Any],
+    runnable: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> Any:
+    """What is streamed depends on the mode and is seldom the answer, which is then the model's last reply."""
+    items, span, outer = wrapped(*args, **kwargs), None, running.get()
+    if not (outer and outer.instance is runnable):  # `invoke` works through `stream`
+        with Guard("reading a library call's arguments"):
+            span = begin(runnable, *args, **kwargs)
+    return follower(items, Progress(span, None)) if span else items
+
+
+def _wrappers(owner: str, begin: Callable[..., Span | None]) -> dict[str, Callable[..., Any]]:
+    operation = Operation(begin, _finish)
+    return {
+        f"{owner}.invoke": operation.call,
+        f"{owner}.ainvoke": operation.call_async,
+        f"{owner}.stream": partial(_stream, begin, follow),
+        f"{owner}.astream": partial(_stream, begin, follow_async),
+    }
+
+
+WRAPPERS = {
+    "langgraph.pregel.main": _wrappers("Pregel", _begin),
+    "langchain_core.runnables.base": _wrappers("RunnableSequence", _begin_chain),
+}
