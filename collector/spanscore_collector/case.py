@@ -158,22 +158,26 @@ class Case(_Part, frozen=True, kw_only=True):
 
     @property
     def input_tokens(self) -> int | None:
-        return _known_sum([call.input_tokens for call in self.model_calls])
+        return _whole_sum([(call.input_tokens, call.error) for call in self.model_calls])
 
     @property
     def output_tokens(self) -> int | None:
-        return _known_sum([call.output_tokens for call in self.model_calls])
+        return _whole_sum([(call.output_tokens, call.error) for call in self.model_calls])
 
     @property
     def cost(self) -> float | None:
-        """None unless every call that succeeded has a price: a partial sum would pass a budget by accident."""
-        costs = [call.cost for call in self.model_calls if call.cost is not None or not call.error]
-        return None if None in costs else _known_sum(costs)
+        return _whole_sum([(call.cost, call.error) for call in self.model_calls])
 
 
-def _known_sum(values: Sequence[Any]) -> Any:
-    known = [value for value in values if value is not None]
-    return sum(known) if known else None
+def _whole_sum(amounts: Sequence[tuple[Any, bool]]) -> Any:
+    """None unless every call that did not fail has its amount: a partial sum would pass a budget by accident."""
+    total = None
+    for amount, failed in amounts:
+        if amount is not None:
+            total = amount if total is None else total + amount
+        elif not failed:
+            return None
+    return total
 
 
 def digest(encoded: bytes) -> str:
@@ -210,5 +214,5 @@ def conversation(case_id: str, turns: Sequence[Case]) -> Case:
         output_span_id=turns[-1].output_span_id,
         session_id=turns[0].session_id,
         start_ns=turns[0].start_ns,
-        duration_ms=_known_sum([turn.duration_ms for turn in turns]),
+        duration_ms=_whole_sum([(turn.duration_ms, False) for turn in turns]),
     )

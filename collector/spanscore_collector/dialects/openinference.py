@@ -1,6 +1,6 @@
 """OpenInference (Arize Phoenix), and the habits of its instrumentors for LlamaIndex, smolagents and OpenAI Agents."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from spanscore_collector.case import Chunk, ToolDefinition
 from spanscore_collector.dialects.documents import read_documents
@@ -24,7 +24,7 @@ class OpenInference(GenAI):
     keys: ClassVar[Keys] = {
         "input": ("input.value",),
         "output": ("output.value",),
-        "query": ("embedding.embeddings.0.embedding.text",),
+        "query": ("embedding.embeddings.0.embedding.text", "reranker.query"),
         "tool_name": ("tool.name",),
         "call_id": ("tool.id", "tool_call.id"),
         "model": ("llm.model_name",),
@@ -72,4 +72,14 @@ class OpenInference(GenAI):
         return read_definitions([tool.get("json_schema") for tool in self.items("llm.tools.")])
 
     def documents(self) -> tuple[Chunk, ...] | None:
-        return read_documents(self.items("retrieval.documents.") or None) or super().documents()
+        listed = self.items("retrieval.documents.") or self.items("reranker.output_documents.")
+        return read_documents(listed or None) or super().documents()
+
+    def input(self) -> Any:
+        return (self.reranks() and self.items("reranker.input_documents.")) or super().input()
+
+    def is_check(self) -> bool:
+        return self.attributes["openinference.span.kind"] in ("GUARDRAIL", "EVALUATOR")
+
+    def reranks(self) -> bool:
+        return self.attributes["openinference.span.kind"] == "RERANKER" or super().reranks()

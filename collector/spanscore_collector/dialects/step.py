@@ -206,6 +206,13 @@ class Step:
                 return f"{kind.rpartition('.')[2]}: {message}" if kind else message
         return self.span.status_message or as_name(self.attributes.get(conventions.ERROR_TYPE))
 
+    def is_check(self) -> bool:
+        """Whether the span is declared to be a guardrail or an evaluator."""
+        return False
+
+    def reranks(self) -> bool:
+        return "rerank" in self.span.name.lower()
+
     def completes_a_sibling(self) -> bool:
         """Whether this span holds the end of a call that an earlier span began."""
         return False

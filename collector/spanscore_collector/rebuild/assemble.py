@@ -6,6 +6,7 @@ from spanscore import conventions
 from spanscore_collector.case import Case, ToolDefinition
 from spanscore_collector.dialects.step import Step
 from spanscore_collector.prices import Prices
+from spanscore_collector.rebuild.afterthoughts import answering_call
 from spanscore_collector.rebuild.exchange import Text, find_answer, find_question
 from spanscore_collector.rebuild.model_calls import Call, find_calls
 from spanscore_collector.rebuild.passages import agents_instructions, find_passages
@@ -35,14 +36,14 @@ def assemble(
     calls = find_calls(by_kind["llm"]) if "llm" in by_kind else []
     own_calls = [call for call in calls if not call.step.delegated] or calls
     if own_calls:
-        final = max(reversed(own_calls), key=_end)
+        final = answering_call(own_calls) if len(own_calls) > 1 else own_calls[0]
         first, last = own_calls[0].step, final.step
     elif work := _work_without_models(steps):
         final, first, last = None, min(work, key=chronological), max(work, key=lambda step: step.end)
     else:
         return None
 
-    retrievals = find_retrievals(by_kind["retriever"]) if "retriever" in by_kind else []
+    retrievals = find_retrievals(by_kind["retriever"], by_kind.get("step", ())) if "retriever" in by_kind else []
     queries = [found.query for found in retrievals[:_MAX_QUERIES] if found.query]
     if "embedding" in by_kind:
         queries += filter(None, map(_embedded_text, by_kind["embedding"][:_MAX_QUERIES]))
@@ -92,10 +93,6 @@ def assemble(
         duration_ms=(end_ns - start_ns) / 1e6,
         metadata=metadata,
     )
-
-
-def _end(call: Call) -> int:
-    return call.end
 
 
 def _is_mapped(step: Step) -> bool:

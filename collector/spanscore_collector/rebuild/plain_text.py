@@ -1,12 +1,14 @@
 """Finds the question among a function's arguments, and the answer in its result."""
 
 import re
+from itertools import pairwise
 from typing import Any
 
 from spanscore_collector.dialects.messages import is_message, last_text, read_messages
 from spanscore_collector.dialects.step import is_response
 from spanscore_collector.dialects.tools import split_arguments
 from spanscore_collector.dialects.values import as_text, is_hidden, is_object_repr
+from spanscore_collector.rebuild.streams import events_in, pieces_of
 
 _QUESTION_KEYS = (
     "question", "user_input", "user_message", "user_msg", "user_query", "user_prompt", "query", "query_str", "message",
@@ -67,6 +69,8 @@ def question_in_template(text: str) -> str | None:
 def answer_in(data: Any, reply: str | None, depth: int = _MAX_NESTING) -> str | None:
     """The text for the user in a result. `reply` is the model's last, which settles doubts."""
     if isinstance(data, str):
+        if events := events_in(data):
+            return _joined(pieces_of(events), reply)
         return None if is_hidden(data) or is_object_repr(data) else data
     if not depth or not data or not isinstance(data, dict | list):
         return None
@@ -95,8 +99,23 @@ def _answer_in_list(items: list[Any], reply: str | None) -> str | None:
     if all(isinstance(item, str) for item in items):
         joined = "".join(items)
         pieces = joined == reply or any(item != item.strip() for item in items)
-        return joined if pieces or len(items) == 1 else None
-    return items[0] if isinstance(items[0], str) else None
+        return answer_in(joined, reply) if pieces or len(items) == 1 else None
+    if isinstance(items[0], str):
+        return items[0]
+    texts = pieces_of(items)
+    is_stream = "".join(texts) == reply or sum(text.startswith(" ") or text.endswith(" ") for text in texts) > 1
+    return _joined(texts, reply) if is_stream else None
+
+
+def _joined(pieces: list[str], reply: str | None) -> str | None:
+    """Some streams end with the whole text, or give all of it so far in each event."""
+    if len(pieces) > 1 and (pieces[-1] in (reply, "".join(pieces[:-1])) or _is_cumulative(pieces)):
+        return pieces[-1]
+    return "".join(pieces) or None
+
+
+def _is_cumulative(pieces: list[str]) -> bool:
+    return all(len(later) > len(earlier) and later.startswith(earlier) for earlier, later in pairwise(pieces))
 
 
 def is_conversation(data: Any) -> bool:

@@ -1,12 +1,15 @@
 """The retrievals that were made, each once however many spans recorded it."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 from spanscore_collector.case import Retrieval
 from spanscore_collector.dialects.step import Step
+from spanscore_collector.dialects.values import as_text
 from spanscore_collector.rebuild.plain_text import question_in
 from spanscore_collector.rebuild.tree import chronological
 from spanscore_collector.rebuild.twins import without_twins
+
+_MAX_RERANKED = 16
 
 
 class Search:
@@ -43,7 +46,7 @@ class Search:
         )
 
 
-def find_retrievals(steps: list[Step]) -> list[Retrieval]:
+def find_retrievals(steps: list[Step], plain_steps: Sequence[Step]) -> list[Retrieval]:
     """In order of start. `steps` are the retriever spans, parents first.
 
     Of nested retrievers the outermost that has the text counts, as it is what the application was given.
@@ -62,4 +65,33 @@ def find_retrievals(steps: list[Step]) -> list[Retrieval]:
             search.absorb(outer)
         searches[step] = outer_of[step] = search
     ordered = sorted(searches.values(), key=lambda search: chronological(search.step))
-    return [search.as_retrieval() for search in without_twins(ordered, Search.signs)]
+    if len(ordered) > 1:
+        ordered = without_twins(ordered, Search.signs)
+    rerankers = [Search(step) for step in plain_steps if step.reranks() and step.holder not in outer_of]
+    if rerankers or any(search.step.reranks() for search in ordered[1:]):
+        ordered = _reranked(ordered, rerankers)
+    return [search.as_retrieval() for search in ordered]
+
+
+def _reranked(searches: list[Search], rerankers: list[Search]) -> list[Search]:
+    """Puts what a reranker kept in place of the searches that fed it, since the model never saw the rest."""
+    kept: list[Search] = []
+    for search in sorted(searches + rerankers, key=lambda search: search.step.end):
+        step, fed = search.step, []
+        if step.reranks() and (search.has_text or (search.chunks == () and "output" in step.layout.at)):
+            given = as_text([step.input(), [chunk.text for chunk in search.chunks or ()]])
+            recent = kept[-_MAX_RERANKED:]
+            fed = [earlier for earlier in recent if earlier.step.end <= step.start and _is_quoted(earlier, given)]
+            # One that returns scores or labels in place of the texts does not say what the model was given.
+            fetched = {chunk.text for earlier in fed for chunk in earlier.chunks or ()}
+            if fed and all(chunk.text in fetched for chunk in search.chunks or ()):
+                kept[-_MAX_RERANKED:] = [earlier for earlier in recent if earlier not in fed]
+                search.query = fed[0].query or search.query
+                step.kind = "retriever"
+        if step.kind == "retriever":
+            kept.append(search)
+    return sorted(kept, key=lambda search: chronological(search.step))
+
+
+def _is_quoted(search: Search, json_text: str) -> bool:
+    return any(chunk.text and as_text([chunk.text])[1:-1] in json_text for chunk in search.chunks or ())

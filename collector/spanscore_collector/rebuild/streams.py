@@ -1,0 +1,49 @@
+"""The text in what an application streamed to its client: server-sent events, JSON lines, or a list of events."""
+
+import re
+from typing import Any
+
+from spanscore_collector.dialects.values import as_dict, as_list, first_of, parse
+
+_SSE_START = re.compile(r"(?:(?:event|id|retry)?:.*\r?\n+)*+data:.*\r?\n")
+_EVENT_END = re.compile(r"\r?\n\r?\n")
+_DATA = re.compile(r"^data: ?(.*?)\r?$", re.M)
+_NAME = re.compile(r"^event: ?(.*?)\r?$", re.M)
+_NOT_ANSWER = re.compile(
+    r"tool|reason|think|thought|status|progress|source|citation|meta|usage|error|ping|start|end|done|stop|finish", re.I
+)
+_TEXT_KEYS = ("delta", "token", "text", "content", "chunk", "answer", "response", "message", "data", "v")
+
+
+def events_in(text: str) -> list[Any] | None:
+    """None for text that is not such a stream."""
+    if text.startswith("{") and "}\n{" in text:
+        lines = [parse(line) for line in text.split("\n") if line.strip()]
+        return lines if all(isinstance(line, dict) for line in lines[:-1]) else None  # the last may be cut
+    if text.startswith(("data:", "event:", "id:", "retry:", ":")) and _SSE_START.match(text):
+        return [
+            {"event": "".join(_NAME.findall(block)), "data": "\n".join(lines)}
+            for block in _EVENT_END.split(text)
+            if (lines := _DATA.findall(block))
+        ]
+    return None
+
+
+def pieces_of(events: list[Any]) -> list[str]:
+    """The text of each event that is part of the answer, rather than news of a tool, sources or the stream's end."""
+    return [piece for event in events if (piece := _piece(event)) and piece != "[DONE]"]
+
+
+def _piece(event: Any, depth: int = 4) -> str | None:
+    if isinstance(event, str):
+        return event
+    event = as_dict(event)
+    if not depth or _NOT_ANSWER.search(str(event.get("event") or event.get("type") or "")):
+        return None
+    if choices := as_list(event.get("choices")):
+        return _piece(choices[0], depth - 1)
+    inner = first_of(event, *_TEXT_KEYS)
+    if "data" in event and isinstance(inner, str):
+        parsed = parse(inner, scalars=inner.startswith('"'))
+        inner = parsed if isinstance(parsed, str | dict) else inner
+    return _piece(inner, depth - 1)
