@@ -106,7 +106,7 @@ def test_long_text_is_shortened_until_more_is_asked_for():
 @pytest.mark.parametrize(
     ("name", "text"),
     [
-        ("l.csv", f"Trace ID;Metric;Verdict\n{ONE};quality; Yes\n{TWO};quality;FAIL\n"),
+        ("l.csv", f"Trace ID;Metric;Verdict\n{ONE};Quality; Yes\n{TWO};quality;FAIL\n"),
         ("l.jsonl", f'{{"case_id": "{ONE}", "label": true}}\n{{"case_id": "{TWO}", "label": 0}}'),
         ("l.json", f'[{{"id": "{ONE}", "passed": 1.0}}, {{"id": "{TWO}", "passed": "false"}}]'),
         ("l.yaml", f"- case_id: {ONE}\n  label: pass\n- case_id: {TWO}\n  label: no\n  note: 4.5\n"),

@@ -146,6 +146,17 @@ def test_labels_drawn_from_one_part_correct_only_that_part(store):
     assert corrected(store).labels < 5
 
 
+def test_the_rate_that_is_corrected_is_the_one_that_trends_give(store):
+    with store.write() as con:
+        con.execute("update score_rows set sample_rate = if(passed, 0.1, 1), inclusion_probability = null")
+        con.execute("update score_rows set sample_rate = null where case_id <= ?", [trace_id(10)])
+    assert len(answer_queue(store, 200)) == 190
+    [(rate,)] = rows(store, "select pass_rate from pass_rates(1)")
+    found = corrected(store)
+    assert found.uncorrected.value == pytest.approx(rate) == 40 / 41 and not found.weighted
+    assert found.rate.value == pytest.approx(rate)
+
+
 def test_the_corrected_rate_is_unbiased_and_covers_on_unevenly_sampled_traffic():
     found = simulation.measure(simulation.SCENARIOS["steady traffic"], trials=60)
     assert abs(found.bias) < 3 * found.standard_error < 0.02

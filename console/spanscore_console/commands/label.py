@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 import click
 
@@ -14,6 +15,7 @@ from spanscore_console.terminal.label_queue import LabelQueue
 from spanscore_scorer.labelling.label_files import PlacedLabel, read_labels
 from spanscore_scorer.labelling.labels import UnknownCase, check_name, default_labeller, save_labels
 from spanscore_scorer.labelling.queue import Pool, pools
+from spanscore_scorer.registry import BUILT_IN
 
 
 @click.command("label")
@@ -54,10 +56,15 @@ def command(
     labeller = default_labeller() if labeller is None else labeller
     check_name("labeller", labeller)
     if file:
+        scored = _scored_metrics(store)
+        chosen: Literal["random", "picked"] = "random" if is_random else "picked"
+        known = {*BUILT_IN, *scored}
         placed = read_labels(
-            file, metric=metric, labeller=labeller, chosen="random" if is_random else "picked", field=label_field
+            file, metric=metric, labeller=labeller, chosen=chosen, field=label_field, known_metrics=known
         )
         _save(store, placed)
+        if unscored := ", ".join(sorted({label.metric for _, label in placed} - scored)):
+            click.echo(for_terminal(f"Nothing is scored yet by {unscored}; is that the metric's name?"), err=True)
         click.echo(f"Saved {_counts(Counter(label.passed for _, label in placed))}.")
         if not is_random:
             click.echo("They measure agreement. They correct a pass rate only if they are a random sample: --random.")
@@ -74,11 +81,11 @@ def _save(store: Store, placed: list[PlacedLabel]) -> None:
         except UnknownCase as error:
             place = next(place for place, label in placed if label.case_id == error.case_id)
             raise SpanscoreError(f"{place}: field case_id: {error}. Nothing was saved.") from error
-        scored = {pool.metric for pool in pools(con)}
-    if unscored := sorted({label.metric for _, label in placed} - scored):
-        click.echo(
-            for_terminal(f"Nothing is scored yet by {', '.join(unscored)}; is that the metric's name?"), err=True
-        )
+
+
+def _scored_metrics(store: Store) -> set[str]:
+    with store.read() as con:
+        return {metric for (metric,) in con.execute("SELECT DISTINCT metric FROM score_rows").fetchall()}
 
 
 def _choose_pool(store: Store, metric: str | None, method: str | None) -> Pool:

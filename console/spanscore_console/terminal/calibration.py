@@ -84,7 +84,7 @@ def _threshold(check: Check) -> Iterator[Line]:
 
 def _rates(check: Check) -> Iterator[Line]:
     if corrected := check.corrected:
-        traffic = "all traffic" if corrected.weighted else "the scored traffic (some sampling rate is unknown)"
+        traffic = "all traffic" if corrected.weighted else "the stored traffic (upstream sampling unknown)"
         yield "pass rate", _share(corrected.uncorrected), f"of {traffic}, by its scores"
         yield "corrected pass rate", _share(corrected.rate), correction_remark(corrected)
 

@@ -12,22 +12,23 @@ from spanscore_scorer.statistics.correction import Labelled, corrected_rate
 from spanscore_scorer.statistics.intervals import Estimate
 from spanscore_scorer.statistics.weighted import Sums, weighted_rate
 
+_CHANCE = "coalesce(inclusion_probability, sample_rate)"
 _SAMPLE = f"""
-    SELECT case_id, coalesce(passed, false), person, coalesce(inclusion_probability, 1), session_id,
-        queued IS NOT NULL
+    SELECT case_id, coalesce(passed, false), person, chance, session_id, queued IS NOT NULL
     FROM (
-        SELECT case_id, metric, passed, inclusion_probability, session_id FROM scores
+        SELECT case_id, metric, passed, {_CHANCE} AS chance, session_id FROM scores
         WHERE {{}} ORDER BY {PLACE} LIMIT ?
     )
     LEFT JOIN (FROM ({VERDICTS}) WHERE queued OR declared) USING (case_id, metric)
     ORDER BY {PLACE}
 """
-_SUMS = """
+_SUMS = f"""
     SELECT sum(w), sum(y), sum(w * w), sum(w * y), sum(y * y), bool_and(known) FROM (
-        SELECT sum(1 / p) AS w, sum(coalesce(passed, false)::INT / p) AS y, bool_and(known) AS known
-        FROM (SELECT *, coalesce(inclusion_probability, 1) AS p, inclusion_probability IS NOT NULL AS known
-            FROM scores WHERE {})
-        GROUP BY coalesce(session_id, case_id)
+        SELECT
+            sum(1 / {_CHANCE}) AS w,
+            sum(coalesce(passed, false)::INT / {_CHANCE}) AS y,
+            bool_and(inclusion_probability IS NOT NULL) AS known
+        FROM scores WHERE {{}} GROUP BY coalesce(session_id, case_id)
     )
 """
 _DECLARED = "case_id IN (SELECT case_id FROM label_rows WHERE metric = ? AND chosen = 'random')"
@@ -43,7 +44,7 @@ class Corrected(NamedTuple):
     """Cases of the sample that were skipped, disputed, changed, or scored after the labelling. The interval holds
     whatever people would say about them."""
     weighted: bool
-    """False if some case's chance of being scored is unknown, and so was taken as 1."""
+    """False if the rate at which an application kept its traces is unknown: the rates are then of the stored ones."""
 
 
 class _Drawn(NamedTuple):

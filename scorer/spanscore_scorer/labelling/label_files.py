@@ -1,7 +1,7 @@
 """Reads people's verdicts from a file of labels, or from a field of a file of cases."""
 
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -21,7 +21,7 @@ SKIPS = ("", "skip", "skipped", "unsure", "?", "n/a")
 
 def read_verdict(value: Any) -> bool | None:
     """None for a case that was left undecided."""
-    spelling = "" if value is None else str(value).strip().lower()
+    spelling = "" if value is None else str(value).strip().lower().removesuffix(".")
     if spelling not in PASSES + FAILURES + SKIPS:
         raise ValueError(
             f"{reprlib.repr(value)} is not a verdict; write pass or fail, yes or no, true or false, 1 or 0"
@@ -56,9 +56,19 @@ class PlacedLabel(NamedTuple):
 
 
 def read_labels(
-    path: Path, *, metric: str | None, labeller: str, chosen: Literal["random", "picked"], field: str | None = None
+    path: Path,
+    *,
+    metric: str | None,
+    labeller: str,
+    chosen: Literal["random", "picked"],
+    field: str | None = None,
+    known_metrics: Collection[str] = (),
 ) -> list[PlacedLabel]:
-    """`metric` and `labeller` are for rows that name none. `field` holds the verdict, if that has another name."""
+    """`metric` and `labeller` are for rows that name none. `field` holds the verdict, if that has another name.
+
+    One of `known_metrics` may be written in any case or spacing, as "Tool Correctness".
+    """
+    spellings = {field_name(name): name for name in known_metrics}
     rows = read_rows(path, {*LabelRow.names(), field_name(field or "label")})
     found: dict[tuple[str, str, str], PlacedLabel] = {}
     for row in rows:
@@ -73,7 +83,7 @@ def read_labels(
         try:
             label = Label(
                 case_id=case_id.strip(),
-                metric=named.strip(),
+                metric=named if named in known_metrics else spellings.get(field_name(named), named.strip()),
                 passed=given.label,
                 labeller=(given.labeller or labeller).strip(),
                 note=given.note,
@@ -85,9 +95,7 @@ def read_labels(
         first = found.setdefault((label.case_id, label.metric, label.labeller), PlacedLabel(row.place, label))
         if first.label.passed != label.passed:
             raise SpanscoreError(f"{row.place}: field label: the same labeller said otherwise before ({first.place})")
-    labels = [placed for placed in found.values() if metric in (None, placed.label.metric)]
-    if not labels:
-        raise SpanscoreError(f"{path} has no row for the metric {metric}")
+    labels = list(found.values())
     if all(placed.label.passed is None for placed in labels):
         raise _no_verdicts(path, field or "label", rows)
     return labels

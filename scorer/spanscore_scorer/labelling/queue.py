@@ -14,6 +14,10 @@ from spanscore_collector.store import Selection
 
 # The prefix keeps the order apart from every other sample that is drawn by id. DuckDB's own hash may change.
 PLACE = "md5_number_lower('label ' || case_id)"
+_RATED = """
+    run_id IS NULL AND status <> 'not_applicable' AND sample_rate IS NOT NULL
+    AND case_id NOT IN (SELECT trace_id FROM run_traces WHERE trace_id IS NOT NULL)
+"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +40,7 @@ class Pool:
         }
         given = {f"{column} = ?": value for column, value in asked.items() if value is not None}
         selected, params = scores_in(self.selection)
-        return " AND ".join([*given, "status <> 'not_applicable'", selected]), [*given.values(), *params]
+        return " AND ".join([*given, _RATED, selected]), [*given.values(), *params]
 
 
 class Draw(NamedTuple):
@@ -61,7 +65,7 @@ def scores_in(selection: Selection) -> tuple[str, list[object]]:
 def pools(con: DuckDBPyConnection) -> dict[Pool, int]:
     """Each metric and method that has scores to label, with how many. Judges come first, as they need it most."""
     rows = con.execute(
-        "SELECT method, metric, count(*) FROM score_rows WHERE run_id IS NULL AND status <> 'not_applicable' "
+        f"SELECT method, metric, count(*) FROM score_rows WHERE {_RATED} "
         "GROUP BY method, metric ORDER BY method <> 'judge', metric"
     ).fetchall()
     return {Pool(metric=metric, method=method): count for method, metric, count in rows}
