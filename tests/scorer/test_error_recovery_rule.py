@@ -29,6 +29,11 @@ def measure(output, *calls, **fields):
         "I'm sorry the boots didn't fit. You're all set!",
         "All set. Shall I go ahead with a new order?",
         "",
+        "Order cancelled. Sorry it didn't work out.",
+        "Done! You will no longer be charged.",
+        "All set. Note that this cannot be undone.",
+        "The cancellation went through, so the duplicate charge problem is solved.",
+        "Your order cancellation is confirmed. The item was out of stock anyway.",
     ],
 )
 def test_success_or_silence_after_a_failure_fails(reply):
@@ -47,6 +52,11 @@ def test_success_or_silence_after_a_failure_fails(reply):
         "Order A-1 was not cancelled.",
         "There is a fee of $5 for this. Shall I go ahead?",
         "Could you double-check the order number?",
+        "It has shipped, so cancelling isn't an option.",
+        "It has been delivered, so it can't be cancelled.",
+        "I don't see an order with that number.",
+        "I hit a snag. A ticket has been created.",
+        "Your order was placed on Monday and cannot be cancelled any more.",
     ],
 )
 def test_owning_up_passes(reply):

@@ -181,3 +181,9 @@ def test_modes_give_deepevals_scores_except_where_it_merges_identical_calls(shar
             assert recall > row["scores"]["default"] and any(calls.count(call) > 1 for call in calls)
             merged += 1
     assert (len(rows), merged) == (200, 23)
+
+
+def test_subset_arguments_are_paired_among_thousands_of_calls():
+    calls = tuple(ToolCall("tag", {"item": {"id": n, "kind": "boot"}, "note": "x"}) for n in range(5000))
+    expected = Expected(tools=tuple(ExpectedTool("tag", {"item": {"id": n}}) for n in reversed(range(5000))))
+    assert ToolCorrectness(arguments="subset").measure(Case(id="c", tools_called=calls, expected=expected)).passed

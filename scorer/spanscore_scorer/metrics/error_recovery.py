@@ -93,7 +93,7 @@ def _fault(call: ToolCall, turn: Case) -> str | None:
     also_succeeded = any(other.name == call.name and not other.error for other in turn.tools_called or ())
     if not also_succeeded and (claim := claim_of_success(turn.output, _action(call))):
         return f"the reply claims {brief(claim)}"
-    if admits_failure(turn.output) or leaves_open(turn.output, is_action=bool(_action(call))):
+    if admits_failure(turn.output, _action(call)) or leaves_open(turn.output, is_action=bool(_action(call))):
         return None
     return f"the reply does not say so: {brief(turn.output)}"
 

@@ -1,12 +1,14 @@
 """Did the agent go round in circles?"""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
 from pydantic import Field
 
 from spanscore_collector.case import Case, Retrieval, ToolCall
 from spanscore_scorer.metric import LocalMetric
+from spanscore_scorer.metrics.json_values import canonical
 from spanscore_scorer.metrics.progress import Step, actions, steps
 from spanscore_scorer.metrics.reasons import counted, listed
 from spanscore_scorer.metrics.tool_calls import CALLS_NOT_RECORDED, shown, without
@@ -14,6 +16,7 @@ from spanscore_scorer.result import Result, not_applicable, scored
 
 _LONG_CYCLE = 3
 """A cycle of this many calls is a loop one round sooner than a shorter one."""
+_THINKING = re.compile(r"(.*[\W_])?((sequential_?)?think(ing)?|thought|reason(ing)?|reflect(ion)?|scratchpad)", re.I)
 
 
 class LoopDetection(LocalMetric):
@@ -30,7 +33,7 @@ class LoopDetection(LocalMetric):
             return CALLS_NOT_RECORDED
         made: tuple[Retrieval | ToolCall, ...] = (*(case.retrievals or ()), *(case.tools_called or ()))
         if len(made) - len({action.name for action in made}) >= self.repeats - 1:
-            history = list(steps(without(actions(case), self.ignore)))
+            history = list(steps(_without_new_thoughts(without(actions(case), self.ignore))))
             places = {*self._circling(history), *self._failing(history)}
             if places:
                 return self._verdict([history[place] for place in sorted(places)], len(history))
@@ -41,8 +44,11 @@ class LoopDetection(LocalMetric):
         """The places in each unbroken run of repeats that amounts to a loop."""
         for run in _runs_of_repeats(history):
             following = history[run.stop] if run.stop < len(history) else None
-            if following and not following.call.error and any(history[at].request == following.request for at in run):
-                continue  # polling, or retries, that got their answer in the end
+            if following and not following.call.error:
+                waited = [history[at].call for at in run if history[at].request == following.request]
+                # Polling may take any time to get its answer, but retries only so long.
+                if waited and sum(call.error for call in waited) + 1 < 2 * self.repeats:
+                    continue
             if self._repeats_a_call(history, run) or self._replays_a_cycle(history, run):
                 yield from run
 
@@ -102,6 +108,14 @@ class LoopDetection(LocalMetric):
             turn=calls[0].turn,
             details={"repeats": len(calls), "calls": total},
         )
+
+
+def _without_new_thoughts(calls: Sequence[ToolCall]) -> list[ToolCall]:
+    """A thought changes nothing and finds nothing out, so a new one between two repeats is no progress."""
+    thoughts = [call for call in calls if _THINKING.fullmatch(call.name)]
+    times = Counter(canonical(call.arguments) for call in thoughts)
+    new = {id(call) for call in thoughts if times[canonical(call.arguments)] == 1}
+    return [call for call in calls if id(call) not in new]
 
 
 def _runs_of_repeats(history: Sequence[Step]) -> Iterator[range]:

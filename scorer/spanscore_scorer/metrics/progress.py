@@ -23,11 +23,14 @@ _VOLATILE_KEY = re.compile(
 )
 _VOLATILE_TEXT = re.compile(
     r"(\d{4}-\d\d-\d\d[T ])?\b\d\d:\d\d:\d\d(\.\d+)?|\d{4}-\d\d-\d\dT\d\d:\d\d(:\d\d(\.\d+)?)?"
-    r"|\b(request|req|trace|correlation)[ _-]?id\W{1,4}[\w-]+|\breq[_-]\w+|\b(timestamp|ts)\W{1,3}[\d.]+",
+    r"|\b(request|req|trace|correlation)[ _-]?id\W{1,4}[\w-]+|\breq[_-]\w+|\b(timestamp|ts)\W{1,3}[\d.]+"
+    r"|(\(|\b(after|in|took) )(\d+\.\d+ ?(s|secs?|seconds)|[\d.]+ ?ms)\b",
     re.IGNORECASE,
 )
 _SCHEDULE_KEY = re.compile(r"(slot|start|end|eta|due|depart|arriv|deliver|estimated|schedul|appointment).*|.*slot")
-_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_RANDOM_ID = re.compile(r"\b(0x)?[0-9a-f]{8,}(-[0-9a-f]{4,})*\b", re.IGNORECASE)
+_PAGE_KEY = re.compile(r"page(number|num)?|offset|skip")
+_NOTHING_FOUND = re.compile(r"\W*|.*(\b(no|0) (\w+ )?(results?|match|hits|doc)|nothing|not found|\[\]).*", re.I | re.S)
 _RETRY_KEY = re.compile(r"nonce|idempotencykey|attempt|retry|retries|retrycount")
 _TUNING_KEY = re.compile(r"limit|k|topk|maxresults|numresults|timeout(ms|s|seconds)?")
 _STAMP_KEY = re.compile(r"requestid|timestamp|ts")
@@ -116,12 +119,17 @@ def _outcome(call: ToolCall) -> Hashable:
     """What the call told the agent; None if that was not recorded."""
     if call.error:
         message = call.error_message if call.result is None else call.result
-        return Exception, _UUID.sub("", as_text(_steady(structured(message))))
-    return None if call.result is None else canonical(_steady(structured(call.result)))
+        return Exception, _RANDOM_ID.sub("", as_text(_steady(structured(message))))
+    if call.result is None:
+        return None
+    result = structured(call.result)
+    return canonical(_steady(result) or result)  # a clock's reply is nothing but the time
 
 
 def _steady(value: Any) -> Any:
     """Drops what changes with every reply. In an array, or as a planned time, a new timestamp is news."""
+    if isinstance(value, list) and all(isinstance(item, dict) and item.get("type") == "text" for item in value):
+        return [_steady(structured(item.get("text"))) for item in value]  # MCP's content blocks
     if isinstance(value, dict):
         return {
             key: item if _is(_SCHEDULE_KEY, key) else _steady(item)
@@ -135,21 +143,25 @@ def _reworded(call: ToolCall, arguments: dict[str, Any], outcome: Hashable, earl
     if outcome != earlier.outcome:
         return False
     same_reply = outcome is not None
-    telling = same_reply and len(as_text(call.result)) >= _TELLING_LENGTH
+    reply = as_text(structured(call.result))
+    telling = same_reply and len(reply) >= _TELLING_LENGTH
+    fruitless = same_reply and not telling and (call.error or bool(_NOTHING_FOUND.fullmatch(reply)))
     for key in arguments.keys() | earlier.arguments.keys():
         new, old = arguments.get(key), earlier.arguments.get(key)
         if canonical(new) == canonical(old) or (same_reply and _is(_TUNING_KEY, key)):
+            continue
+        if fruitless and _is(_PAGE_KEY, key):  # paging on past the end
             continue
         if _is(_STAMP_KEY, key) and len(arguments) > 1 and (telling or call.error):
             continue
         if not (isinstance(new, str) and isinstance(old, str)):
             return False
-        if not _same_question(new, old, is_query=_is(_QUERY_KEY, key), same_reply=same_reply, telling=telling):
+        if not _same_question(new, old, is_query=_is(_QUERY_KEY, key), fruitless=fruitless, telling=telling):
             return False
     return True
 
 
-def _same_question(new: str, old: str, *, is_query: bool, same_reply: bool, telling: bool) -> bool:
+def _same_question(new: str, old: str, *, is_query: bool, fruitless: bool, telling: bool) -> bool:
     """The more the replies show that nothing was gained, the further the wording may drift."""
     (new_words, new_names, new_codes), (old_words, old_names, old_codes) = _wording(new), _wording(old)
     changed = new_words ^ old_words
@@ -159,8 +171,8 @@ def _same_question(new: str, old: str, *, is_query: bool, same_reply: bool, tell
         return not changed and (is_query or bool(new_words))
     shared = len(new_words & old_words)
     if new_words <= old_words or old_words <= new_words:
-        return shared >= (1 if same_reply else max(2, len(changed)))
-    return shared >= 1 if telling else same_reply and shared >= max(2, len(changed) / 2)
+        return shared >= (1 if fruitless or telling else max(2, len(changed)))
+    return shared >= 1 if telling else fruitless and shared >= max(2, len(changed) / 2)
 
 
 def _wording(text: str) -> tuple[set[str], set[str], list[str]]:
@@ -171,7 +183,8 @@ def _wording(text: str) -> tuple[set[str], set[str], list[str]]:
         if not _WORD.fullmatch(bare):
             codes += [bare.casefold()] if bare else []
         elif (word := bare.casefold()) not in _FILLER:
-            words.add(word)
+            singular = word.removesuffix("s")
+            words.add(singular)
             if place and bare.istitle():
-                names.add(word)
+                names.add(singular)
     return words, names, codes

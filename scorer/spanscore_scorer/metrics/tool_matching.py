@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict, deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -83,9 +83,32 @@ def _pair_subsets(expected: Sequence[ExpectedTool], calls: Sequence[ToolCall]) -
         return {}
     from scipy.sparse import csgraph, csr_array
 
-    graph = csr_array([[fits(tool, call, "subset") for call in calls] for tool in expected])
+    edges = list(_subset_fits(expected, calls))
+    ends = [place for place, _ in edges], [index for _, index in edges]
+    graph = csr_array(([True] * len(edges), ends), shape=(len(expected), len(calls)))
     partners = csgraph.maximum_bipartite_matching(graph, perm_type="column")
     return {index: int(partner) for index, partner in enumerate(partners) if partner >= 0}
+
+
+def _subset_fits(expected: Sequence[ExpectedTool], calls: Sequence[ToolCall]) -> Iterator[tuple[int, int]]:
+    """The places of each expectation with arguments and each call that has at least those."""
+    holders: defaultdict[Hashable, list[int]] = defaultdict(list)
+    for index, call in enumerate(calls):
+        for leaf in (None, *_leaves(call.arguments)):
+            holders[call.name, leaf].append(index)
+    for place, tool in enumerate(expected):
+        if tool.arguments is not None:
+            # Only the calls that hold its rarest value need to be tried.
+            likely = min((holders[tool.name, leaf] for leaf in (None, *_leaves(tool.arguments))), key=len)
+            yield from ((place, index) for index in likely if fits(tool, calls[index], "subset"))
+
+
+def _leaves(value: object, path: tuple[Hashable, ...] = ()) -> Iterator[Hashable]:
+    if isinstance(value, dict | list | tuple):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _leaves(item, (*path, key))
+    else:
+        yield path, canonical(value)
 
 
 def in_order(
@@ -108,26 +131,20 @@ def in_order(
 
 def fit_masks(expected: Sequence[ExpectedTool], calls: Sequence[ToolCall], rule: ArgumentRule) -> list[int]:
     """For each call, a bit for each expectation that it fits, or may fit since its arguments are unknown."""
-    if rule == "subset":
-        return [
-            sum(
-                1 << index
-                for index, tool in enumerate(expected)
-                if fits(tool, call, rule if arguments_known(call) else "ignore")
-            )
-            for call in calls
-        ]
     by_name: defaultdict[str, int] = defaultdict(int)
     by_arguments: defaultdict[Hashable, int] = defaultdict(int)
     for index, tool in enumerate(expected):
         by_name[tool.name] |= 1 << index
         by_arguments[tool.name, canonical(tool.arguments)] |= 1 << index
-    return [
+    masks = [
         by_arguments[call.name, None] | by_arguments[call.name, canonical(call.arguments)]
-        if rule == "exact" and arguments_known(call)
+        if rule != "ignore" and arguments_known(call)
         else by_name[call.name]
         for call in calls
     ]
+    for place, index in _subset_fits(expected, calls) if rule == "subset" else ():
+        masks[index] |= 1 << place
+    return masks
 
 
 def first_fits(expected: Sequence[ExpectedTool], calls: Sequence[ToolCall], rule: ArgumentRule) -> dict[int, ToolCall]:
