@@ -1,7 +1,7 @@
 """Ready-made cases, from a file or from dicts: what an application said and did, with no trace."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -9,11 +9,14 @@ from msgspec import json, structs
 from pydantic import JsonValue, model_validator
 
 from spanscore.errors import SpanscoreError
-from spanscore_collector.case import Case, Chunk, Retrieval, ToolCall
+from spanscore_collector.case import Case, Chunk, Retrieval, ToolCall, conversation
+from spanscore_collector.dialects.tools import read_result
 from spanscore_collector.rebuild.transcript import read_transcript
 from spanscore_scorer.files.fields import Expectations, Names, Record, Structure, Text, Texts, Tool
-from spanscore_scorer.files.rows import Row, read_rows
+from spanscore_scorer.files.rows import Row, field_name, read_rows
 from spanscore_scorer.goldens import Golden
+
+_WORDS_FOR_ERROR = {"true": True, "false": False, "none": False, "null": False}
 
 
 class Document(Record):
@@ -31,23 +34,39 @@ class Document(Record):
         return Chunk(self.text, self.id, self.score)
 
 
-class CaseRow(Expectations):
+class _Work(Record):
+    """What the application did on the way to a reply. DeepEval gives it on each turn of a conversation."""
+
+    aliases = {"retrieved_contexts": "retrieval_context", "contexts": "retrieval_context"}
+
+    retrieval_context: Annotated[list[Document] | None, Texts] = None
+    tools_called: Annotated[list[Tool] | None, Names] = None
+
+    def retrievals(self) -> tuple[Retrieval, ...]:
+        found = self.retrieval_context
+        return () if found is None else (Retrieval(tuple(document.chunk() for document in found)),)
+
+    def calls(self) -> tuple[ToolCall, ...]:
+        return tuple(map(_tool_call, self.tools_called or ()))
+
+
+class CaseRow(Expectations, _Work):
     aliases = {
-        **Golden.aliases,
+        # In a case, "ground_truth" is as often a label, and so stays metadata.
+        **{alias: name for alias, name in Golden.aliases.items() if alias != "ground_truth"},
+        **_Work.aliases,
         "actual_output": "output",
         "response": "output",
-        "retrieved_contexts": "retrieval_context",
         "turns": "messages",
     }
 
     input: Text | None = None
     output: Text | None = None
-    retrieval_context: Annotated[list[Document] | None, Texts] = None
-    tools_called: Annotated[list[Tool] | None, Names] = None
     messages: Annotated[list[dict[str, JsonValue]] | None, Structure] = None
     expected_output: Text | None = None
     scenario: Text | None = None
     expected_outcome: Text | None = None
+    chatbot_role: Text | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -59,25 +78,47 @@ class CaseRow(Expectations):
                 raise ValueError(f"field messages[{index}].role: is required")
         return self
 
-    def case(self, default_id: str) -> Case:
+    def case(self, default_id: str, place: str = "case") -> Case:
         case_id = self.id or str(self.metadata.get("trace_id") or default_id)
-        case = read_transcript(case_id, self.messages) if self.messages else Case(id=case_id)
-        given: dict[str, Any] = {"input": self.input, "output": self.output}
-        if self.retrieval_context is not None:
-            given["retrievals"] = (Retrieval(tuple(document.chunk() for document in self.retrieval_context)),)
-        if self.tools_called is not None:
-            given["tools_called"] = tuple(map(_tool_call, self.tools_called))
-        given = {name: value for name, value in given.items() if value is not None}
-        if case.turns and "retrievals" in given:  # the row does not say which turn found them, so all may use them
-            first = structs.replace(case.turns[0], retrievals=given["retrievals"])
-            given["turns"] = (first, *case.turns[1:])
+        if self.messages:
+            case = self._conversation(case_id, self.messages, place)
+        else:
+            calls = None if self.tools_called is None else self.calls()
+            case = Case(id=case_id, retrievals=self.retrievals() or None, tools_called=calls)
+        said = {name: text for name in ("input", "output") if (text := getattr(self, name)) is not None}
         expected = self._expected(output=self.expected_output, scenario=self.scenario, outcome=self.expected_outcome)
-        return structs.replace(case, **given, expected=expected, metadata=self.metadata)
+        role = {"chatbot_role": self.chatbot_role} if self.chatbot_role else {}
+        return structs.replace(case, **said, expected=expected, metadata=self.metadata | role)
+
+    def _conversation(self, case_id: str, messages: list[dict[str, Any]], place: str) -> Case:
+        turns = list(read_transcript(case_id, messages).turns)
+
+        def prepend(at: int, retrievals: tuple[Retrieval, ...], calls: tuple[ToolCall, ...]) -> None:
+            found, made = turns[at].retrievals or (), turns[at].tools_called or ()
+            turns[at] = structs.replace(turns[at], retrievals=retrievals + found, tools_called=calls + made)
+
+        # Counted from the end, as a transcript may or may not open with a turn that has no user's message.
+        at = len(turns) - 1
+        for index, message in reversed(list(enumerate(messages))):
+            if given := {key: value for key, value in message.items() if field_name(key) in _Work.model_fields}:
+                work = _Work.from_row(Row(f"{place}, messages[{index}]", given))
+                prepend(at, work.retrievals(), work.calls())
+            at = max(0, at - (message["role"] == "user"))
+        # The row does not say which turn did its work: all may use the documents, and the calls led to the last reply.
+        prepend(0, self.retrievals(), ())
+        if not any(turn.tools_called for turn in turns):
+            prepend(-1, (), self.calls())
+        elif self.tools_called is not None:
+            return structs.replace(conversation(case_id, turns), tools_called=self.calls())
+        return conversation(case_id, turns)
 
 
 def _tool_call(tool: Tool) -> ToolCall:
-    message = tool.error_message or (None if isinstance(tool.error, bool) else str(tool.error) or None)
-    return ToolCall(tool.name, tool.arguments, tool.result, error=bool(tool.error), error_message=message)
+    """Where the row does not say whether the call failed, its result does, as in a trace."""
+    stated = _WORDS_FOR_ERROR.get(tool.error.lower(), tool.error) if isinstance(tool.error, str) else tool.error
+    failed = bool(tool.error_message or read_result(tool.result)[1]) if stated is None else bool(stated)
+    message = tool.error_message or (str(stated) if stated and stated is not True else None)
+    return ToolCall(tool.name, tool.arguments, tool.result, error=failed, error_message=message)
 
 
 def read_cases(path: str | os.PathLike[str]) -> list[Case]:
@@ -87,14 +128,15 @@ def read_cases(path: str | os.PathLike[str]) -> list[Case]:
 
 def as_cases(items: Iterable[Any]) -> list[Case]:
     """From cases, or dicts with the fields of a file's rows."""
-    return _cases(Row(f"case {number}", item) for number, item in enumerate(items, 1))
+    rows = [items] if isinstance(items, Mapping) else items
+    return _cases(Row(f"case {number}", item) for number, item in enumerate(rows, 1))
 
 
 def _cases(rows: Iterable[Row]) -> list[Case]:
     cases = []
     places: dict[str, str] = {}
     for number, row in enumerate(rows, 1):
-        case = row.fields if isinstance(row.fields, Case) else CaseRow.from_row(row).case(str(number))
+        case = row.fields if isinstance(row.fields, Case) else CaseRow.from_row(row).case(str(number), row.place)
         if case.id in places:
             raise SpanscoreError(f"{row.place}: field id: {case.id} is already used ({places[case.id]})")
         places[case.id] = row.place

@@ -15,6 +15,7 @@ from spanscore_scorer.blocking import run_blocking
 from spanscore_scorer.judging.client import DryRun, Judge, JudgeClient, JudgeFailed, JudgeStopped, same_family
 from spanscore_scorer.judging.prompts import version_of
 from spanscore_scorer.metric import DualMetric, JudgedMetric, LocalMetric, Metric
+from spanscore_scorer.registry import make_metric
 from spanscore_scorer.result import Result, Score, errored, not_applicable
 
 Earlier = Mapping[tuple[str, str], Score]
@@ -157,7 +158,7 @@ def _about(case: Case, content: str) -> dict[str, Any]:
 def _measure(metric: LocalMetric, case: Case) -> Result:
     try:
         return _checked(metric.measure(case), case)
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # a sys.exit(0) in the user's metric would end a gate as if it had passed
         return _failure(error)
 
 
@@ -171,7 +172,7 @@ def _checked(result: Result, case: Case) -> Result:
     return result
 
 
-def _failure(error: Exception) -> Result:
+def _failure(error: BaseException) -> Result:
     reason = str(error) if isinstance(error, JudgeFailed) else f"{type(error).__name__}: {error}"
     return errored(reason.encode(errors="replace").decode())
 
@@ -201,12 +202,20 @@ async def start_engine(metrics: Iterable[Metric], judge: Judge | str | None = No
 
 
 async def ascore_cases(
-    cases: Iterable[Case], metrics: Iterable[Metric], *, judge: Judge | str | None = None
+    cases: Iterable[Case | Mapping[str, Any]], metrics: Iterable[Metric | str], *, judge: Judge | str | None = None
 ) -> list[Score]:
-    async with start_engine(metrics, judge) as engine:
-        return await engine.score(list(cases))
+    given: list[Any] = list(cases)
+    if not all(isinstance(case, Case) for case in given):
+        from spanscore_scorer.case_files import as_cases
+
+        given = as_cases(given)
+    made = [make_metric(metric) if isinstance(metric, str) else metric for metric in metrics]
+    async with start_engine(made, judge) as engine:
+        return await engine.score(given)
 
 
-def score_cases(cases: Iterable[Case], metrics: Iterable[Metric], *, judge: Judge | str | None = None) -> list[Score]:
-    """One score for each case and metric, in that order. Nothing is stored."""
+def score_cases(
+    cases: Iterable[Case | Mapping[str, Any]], metrics: Iterable[Metric | str], *, judge: Judge | str | None = None
+) -> list[Score]:
+    """One score for each case (or dict of a row's fields) and metric (or name), in that order. Nothing is stored."""
     return run_blocking(ascore_cases(cases, metrics, judge=judge))

@@ -16,7 +16,11 @@ from spanscore_collector.case import Expected, digest
 from spanscore_scorer.files.fields import Expectations, Record, Structure, Text
 from spanscore_scorer.files.rows import Row, field_name, read_rows
 
-CONTEXT_ALIASES = {"expected_context": "context", "expected_documents": "context"}
+_CONVERSATIONAL = {"scenario", "user_description", "expected_outcome", "turns", "user_turns"}
+_OF_ONE_KIND = {
+    "expected_output": "a conversation takes expected_outcome in its place",
+    **dict.fromkeys(["expected_outcome", "turns", "user_turns"], "it needs a scenario in place of the input"),
+}
 
 
 class Turn(Record):
@@ -30,7 +34,9 @@ class _Golden(Expectations):
     @classmethod
     @cache
     def check_other_key(cls, key: str) -> None:
-        """A misspelt expectation would otherwise go unchecked without a word."""
+        """A misspelt or misplaced expectation would otherwise go unchecked without a word."""
+        if advice := _OF_ONE_KIND.get(field_name(key)):
+            raise ValueError(f"field {key}: would be ignored here; {advice}")
         if meant := difflib.get_close_matches(field_name(key), cls.names(), n=1, cutoff=0.9):
             raise ValueError(f"unknown field {key}; did you mean {meant[0]}?")
 
@@ -39,11 +45,9 @@ class Golden(_Golden):
     """One input. With a `trace_id` it describes that stored trace, and needs no input."""
 
     aliases = {
-        **CONTEXT_ALIASES,
-        "question": "input",
-        "user_input": "input",
-        "expected_answer": "expected_output",
-        "reference": "expected_output",
+        **Expectations.aliases,
+        **dict.fromkeys(["question", "user_input"], "input"),
+        **dict.fromkeys(["expected_answer", "expected_response", "reference", "ground_truth"], "expected_output"),
     }
     bare_text_field = "input"
 
@@ -65,7 +69,7 @@ class Golden(_Golden):
 class ConversationalGolden(_Golden):
     """A situation for a simulated user to play out, or a script of what the user says."""
 
-    aliases = {**CONTEXT_ALIASES, "persona": "user_description"}
+    aliases = {**Expectations.aliases, "persona": "user_description"}
 
     scenario: Text
     user_description: Text | None = None
@@ -77,6 +81,14 @@ class ConversationalGolden(_Golden):
     """The user's messages, to replay in order with no simulator."""
     session_id: str | None = None
     """The stored conversation that it describes."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _plain_persona(cls, data: Any) -> Any:
+        """DeepEval writes the user's description a second time, as {"characteristics": ...}."""
+        if isinstance(data, dict) and isinstance(persona := data.get("persona"), dict) and "characteristics" in persona:
+            return {**data, "persona": persona["characteristics"]}
+        return data
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -90,8 +102,6 @@ class ConversationalGolden(_Golden):
 
 
 AnyGolden = Golden | ConversationalGolden
-
-_CONVERSATIONAL = {"scenario", "user_description", "expected_outcome", "turns", "user_turns"}
 
 
 def golden_ids(goldens: Iterable[AnyGolden]) -> list[str]:

@@ -21,5 +21,5 @@ def load_object(reference: str) -> Any:
         sys.path.insert(0, str(folder))
     try:
         return attrgetter(attribute)(import_module(module))
-    except Exception as error:  # importing runs the user's code, which may raise anything
+    except (Exception, SystemExit) as error:  # importing runs the user's code, which may raise anything
         raise SpanscoreError(f"cannot load {reference}: {type(error).__name__}: {error}") from error

@@ -4,7 +4,7 @@ import pytest
 
 from spanscore.errors import SpanscoreError
 from spanscore_collector.case import Chunk, ToolCall
-from spanscore_scorer import read_cases
+from spanscore_scorer import read_cases, score_cases
 from spanscore_scorer.case_files import as_cases
 
 
@@ -69,3 +69,43 @@ def test_a_bad_row_is_named(content, message):
     Path("cases.jsonl").write_text(content)
     with pytest.raises(SpanscoreError, match=message):
         read_cases("cases.jsonl")
+
+
+@pytest.mark.parametrize(
+    ("fields", "failed"),
+    [
+        ({"error": "false"}, False),
+        ({"is_error": True}, True),
+        ({"result": "Error: no such order"}, True),
+        ({"result": "Error: no such order", "error": False}, False),
+        ({"result": "cancelled"}, False),
+    ],
+)
+def test_whether_a_call_failed_is_read_from_the_row_else_from_its_result(fields, failed):
+    [case] = as_cases({"tools_called": [{"name": "cancel", **fields}]})
+    assert case.tools_called[0].error is failed
+
+
+@pytest.mark.parametrize("opening", [[], [{"role": "assistant", "content": "Welcome"}]])
+def test_deepevals_turns_keep_their_calls_and_documents(opening):
+    turns = [
+        {"role": "user", "content": "Refund it"},
+        {"role": "assistant", "content": "One moment", "toolsCalled": [{"name": "find"}], "retrieval_context": ["FAQ"]},
+        {"role": "assistant", "content": "Done", "tools_called": ["refund"]},
+        {"role": "user", "content": "Thanks"},
+        {"role": "assistant", "content": "Bye", "tools_called": None},
+    ]
+    [case] = as_cases([{"turns": opening + turns, "chatbotRole": "a clerk"}])
+    assert [(call.name, call.turn - len(opening)) for call in case.tools_called] == [("find", 1), ("refund", 1)]
+    assert (case.turns[-2].retrieval_context, case.metadata) == (["FAQ"], {"chatbot_role": "a clerk"})
+
+
+def test_calls_given_beside_messages_are_scored_with_the_turns():
+    messages = [{"role": "user", "content": "Cancel it"}, {"role": "assistant", "content": "It has been cancelled."}]
+    row = {"messages": messages, "tools_called": [{"name": "cancel", "arguments": {}, "error": True}] * 3}
+    assert [score.passed for score in score_cases([row], ["loop_detection", "error_recovery"])] == [False, False]
+
+
+def test_other_keys_of_a_case_are_metadata_however_near_to_a_field():
+    [case] = as_cases([{"output": "a", "expected_outputs": [], "ground_truth": True}])
+    assert case.metadata == {"expected_outputs": [], "ground_truth": True}

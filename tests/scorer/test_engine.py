@@ -1,4 +1,5 @@
 import asyncio
+import sys
 from pathlib import Path
 
 import pytest
@@ -133,3 +134,8 @@ def test_a_collection_gives_metrics_their_settings():
     for collection, message in [("typo", "treshold: there is no such"), ("bare", "ignore"), ("x", "it has support")]:
         with pytest.raises(SpanscoreError, match=message):
             choose_metrics(collection=collection, config=config)
+
+
+def test_a_metric_that_exits_is_an_error_and_ends_nothing():
+    [score] = score_cases([{"output": "Hi"}], [custom_metric(lambda case: sys.exit(0), name="quits")])
+    assert (score.status, score.reason) == ("error", "SystemExit: 0")

@@ -123,6 +123,9 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         ("g.csv", 'input,expected_tools\na,"[lookup, cancel"\n', r"line 2: field expected_tools\[0\].*valid JSON"),
         ("g.yaml", "- input: a\n  expected_output: 4.50\n", r"field expected_output: should be text"),
         ("g.yaml", "- input: [a\n", r"bad YAML"),
+        ("g.yaml", "- input: a\n  expected_output: b\n  input: c\n", r"line 3: input is given twice"),
+        ("g.yaml", "input: a\nexpected_outcome: b\n", r"field expected_outcome: would be ignored"),
+        ("g.yaml", "scenario: a\nexpected_output: b\n", r"takes expected_outcome"),
         ("g.yaml", BOMB, r"aliases expand"),
         ("g.xlsx", "", r"cannot tell the format"),
     ],
@@ -150,3 +153,28 @@ def test_any_text_survives_each_format(tmp_path_factory, rows):
     with (folder / "g.csv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, delimiter=";").writerows([rows[0], *(row.values() for row in rows)])
     assert [read_goldens(file) for file in folder.iterdir()] == [as_goldens(rows)] * 3
+
+
+def test_files_that_deepeval_saves_read_back():
+    talk = {"scenario": "Refund", "user_description": "curt", "persona": {"characteristics": "curt"}, "turns": None}
+    single = {"input": "Hi", "context": "first|second", "expected_tools": None}
+    talk, single = read("g.jsonl", f"{json.dumps(talk)}\n{json.dumps(single)}")
+    assert (talk.user_description, single.context) == ("curt", ["first", "second"])
+
+
+def test_a_table_in_a_cell_stays_one_text():
+    table = "| plan | price |\n|---|---|\n| Pro | $20 |"
+    whole, split = read("g.csv", f'input,context\na,"{table}"\nb,one | two\n')
+    assert (whole.context, split.context) == ([table], ["one", "two"])
+    assert Golden(input="a", context="Home | Returns").context == ["Home | Returns"]
+
+
+def test_names_in_one_text_are_a_list_in_any_format():
+    [golden] = read("g.yaml", "input: a\nforbidden_tools: refund, delete_*\nexpected_tools: '[\"find\"]'")
+    assert golden.expected == Expected(tools=(ExpectedTool("find"),), forbidden_tools=("refund", "delete_*"))
+
+
+def test_the_names_and_forms_of_ragas_and_openai_are_accepted():
+    call = {"type": "function", "function": {"name": "find", "arguments": '{"id": 1}'}}
+    [golden] = as_goldens([{"input": "a", "ground_truth": "b", "reference_tool_calls": [call]}])
+    assert golden.expected == Expected(output="b", tools=(ExpectedTool("find", {"id": 1}),))

@@ -3,7 +3,7 @@
 import ast
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from typing import Annotated, Any, ClassVar, Self
@@ -13,6 +13,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, JsonValue, Validati
 from spanscore.errors import SpanscoreError
 from spanscore_collector.case import Expected, ExpectedTool
 from spanscore_scorer.files.rows import Cell, Row, field_name
+
+_TABLE_RULE = re.compile(r"\| ?:?--+:? ?\||--:? ?\| ?:?--|\|[ \r]*\n *\|")
+"""Shows that the bars in a text draw a Markdown table."""
 
 
 def _text(value: Any) -> Any:
@@ -44,19 +47,24 @@ def _structure(value: Any) -> Any:
     return value
 
 
-def _list_split_on(separators: str) -> Callable[[Any], Any]:
-    def as_list(value: Any) -> Any:
-        if isinstance(value, Cell) and isinstance(value := _structure(value), str):
-            return [part.strip() for part in re.split(separators, value) if part.strip()]
-        return [value] if isinstance(value, str | Mapping) else value
+def _as_list(value: Any, separator: str | None) -> Any:
+    """One text in place of a list holds the list as JSON, or its items between separators."""
+    if isinstance(value, str) and isinstance(value := _structure(value), str) and separator:
+        return [part.strip() for part in re.split(separator, value) if part.strip()]
+    return [value] if isinstance(value, str | Mapping) else value
 
-    return as_list
+
+def _texts(value: Any) -> Any:
+    if isinstance(value, str) and _TABLE_RULE.search(value):
+        return _as_list(value, None)
+    # DeepEval joins texts with bare bars in JSON lines too. There, a bar between spaces is the text's own.
+    return _as_list(value, r"\|" if isinstance(value, Cell) else r"(?<![ |])\|(?![ |])")
 
 
 Text = Annotated[str, BeforeValidator(_text)]
 Structure = BeforeValidator(_structure)
-Names = BeforeValidator(_list_split_on(r"[,;|\n]"))
-Texts = BeforeValidator(_list_split_on(r"\|"))
+Names = BeforeValidator(lambda value: _as_list(value, r"[,;|\n]"))
+Texts = BeforeValidator(_texts)
 
 
 class Record(BaseModel):
@@ -120,14 +128,26 @@ class Record(BaseModel):
 class Tool(Record):
     """A tool call, made or expected. A name alone will do."""
 
-    aliases = {"input_parameters": "arguments", "args": "arguments", "kwargs": "arguments", "output": "result"}
+    aliases = {
+        **dict.fromkeys(["input_parameters", "args", "kwargs"], "arguments"),
+        "output": "result",
+        "is_error": "error",
+    }
     bare_text_field = "name"
 
     name: str
     arguments: Annotated[JsonValue, Structure] = None
     result: JsonValue = None
-    error: bool | str | dict[str, JsonValue] = False
+    error: bool | str | dict[str, JsonValue] | None = None
     error_message: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _unwrap(cls, data: Any) -> Any:
+        """OpenAI's form has the name and the arguments under "function"."""
+        if isinstance(data, Mapping) and "name" not in data and isinstance(data.get("function"), Mapping):
+            return {**data, "function": None, **data["function"]}
+        return data
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -140,6 +160,11 @@ class Tool(Record):
 
 class Expectations(Record):
     """What should happen, for one turn or a whole conversation."""
+
+    aliases = {
+        **dict.fromkeys(["expected_context", "expected_documents", "reference_contexts"], "context"),
+        **dict.fromkeys(["expected_tool_calls", "reference_tool_calls"], "expected_tools"),
+    }
 
     id: Text | None = None
     expected_tools: Annotated[list[Tool] | None, Names] = None

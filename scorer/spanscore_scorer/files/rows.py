@@ -132,5 +132,6 @@ def _find_header(lines: list[str], known: Collection[str]) -> tuple[int, str]:
 
     best = max(((at, mark) for at in range(len(lines)) for mark in CSV_DELIMITERS), key=names_found, default=None)
     if best is None or not names_found(best):
-        raise ValueError("found no header row; one column should be named input, scenario or messages")
+        wanted = " or ".join(name for name in ("case_id", "input", "scenario", "messages") if name in known)
+        raise ValueError(f"found no header row; one column should be named {wanted}")
     return best

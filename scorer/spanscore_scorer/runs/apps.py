@@ -53,11 +53,14 @@ class FunctionApp:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         if not callable(function):
-            raise SpanscoreError(f"the application should be a function or an http(s) address, not {function!r}")
+            raise SpanscoreError(
+                f"the application should be a function or an http(s) address, not a {type(function).__name__}; "
+                "give ready-made cases as evaluate(cases=..., metrics=...)"
+            )
         self._function = function
         self._threads = _DaemonThreads()
         named = function if hasattr(function, "__qualname__") else type(function)
-        self.label = f"{named.__module__}:{named.__qualname__}"
+        self.label = f"{getattr(named, '__module__', 'builtins')}:{named.__qualname__}"
 
     def connected(self) -> AbstractAsyncContextManager[object]:
         return nullcontext()
