@@ -7,12 +7,10 @@ from collections.abc import Iterator
 
 import click
 
-from spanscore_collector.case import Case
 from spanscore_collector.records import STATUS_ERROR
 from spanscore_console.escaping import for_terminal, one_line
-from spanscore_console.rows import cell_text
 from spanscore_console.terminal.summary import OUTCOME_STYLES, stage_name
-from spanscore_console.trace_view import Node, TraceView
+from spanscore_console.trace_view import Node, TraceView, span_summaries
 from spanscore_scorer.result import Score
 from spanscore_scorer.summary import first_fault, outcome
 
@@ -39,7 +37,7 @@ def _lines(view: TraceView, width: int) -> Iterator[str]:
 
 
 def _tree(view: TraceView, width: int) -> Iterator[str]:
-    details = _details(view.case) if view.case else {}
+    details = span_summaries(view.case) if view.case else {}
     blamed: defaultdict[str, list[str]] = defaultdict(list)
     for score in view.scores:
         for span_id in score.span_ids if score.passed is False else ():
@@ -51,15 +49,13 @@ def _tree(view: TraceView, width: int) -> Iterator[str]:
         if node.depth:
             rails.append("   " if node.is_last else "│  ")
         span_id = node.span.span_id
-        yield branch + _span_line(
-            node, view.kinds.get(span_id), details.get(span_id), blamed[span_id], width - len(branch)
-        )
+        yield branch + _span_line(node, details.get(span_id), blamed[span_id], width - len(branch))
 
 
-def _span_line(node: Node, kind: str | None, detail: str | None, metrics: list[str], width: int) -> str:
+def _span_line(node: Node, detail: str | None, metrics: list[str], width: int) -> str:
     span = node.span
     failed = span.status_code == STATUS_ERROR
-    name, facts = one_line(span.name, 60), f" {kind}, {duration((span.end_ns - span.start_ns) / 1e6)}"
+    name, facts = one_line(span.name, 60), f" {span.kind}, {duration((span.end_ns - span.start_ns) / 1e6)}"
     blame = one_line(", ".join(metrics), 80)
     detail = detail or (f"failed: {span.status_message}".removesuffix(": ") if failed else "")
     room = max(width - len(name) - len(facts) - len(blame) - 6, 30)
@@ -67,22 +63,6 @@ def _span_line(node: Node, kind: str | None, detail: str | None, metrics: list[s
     parts += [click.style(one_line(detail, room), fg="yellow" if failed else None)] if detail else []
     parts += [f"{FAILURE_MARK} {click.style(blame, fg='red')}"] if metrics else []
     return "  ".join(parts)
-
-
-def _details(case: Case) -> dict[str | None, str]:
-    """What each span did, by span id."""
-    details: defaultdict[str | None, list[str]] = defaultdict(list)
-    for call in case.model_calls:
-        if call.input_tokens is not None:
-            details[call.span_id].append(f"{call.input_tokens:,} → {call.output_tokens or 0:,} tokens")
-    for retrieval in case.retrievals or ():
-        if retrieval.chunks is not None:
-            details[retrieval.span_id].append(f"{len(retrieval.chunks)} documents")
-    for tool in case.tools_called or ():
-        name = tool.name if tool.start_ns is None else ""  # the span is that of the model call which asked for it
-        result = f"failed: {tool.error_message or cell_text(tool.result)}" if tool.error else cell_text(tool.result)
-        details[tool.span_id].append(f"{name}{cell_text(tool.arguments)} → {result}".removesuffix(" → "))
-    return {span_id: "; ".join(parts) for span_id, parts in details.items()}
 
 
 def _scores(view: TraceView, width: int) -> Iterator[str]:
