@@ -107,6 +107,8 @@ class Expected(_Part, frozen=True):
     """The documents that retrieval should find, by id or by text."""
     scenario: str | None = None
     outcome: str | None = None
+    user_digest: str | None = None
+    """Identifies a conversation's persona, given turns and script, so that a baseline notices an edit."""
 
 
 class Case(_Part, frozen=True, kw_only=True):
