@@ -1,13 +1,22 @@
-"""The options by which `score` is told its sample."""
+"""The options by which `score` is told its sample, and the traffic to draw it from."""
 
 import functools
 import math
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
 
 from spanscore_scorer.sampling.design import Sample
+
+exports_option = click.option(
+    "--export",
+    "exports",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    multiple=True,
+    help="Take the traces from this Parquet export, and keep only scores in --db; may be repeated.",
+)
 
 _OPTIONS = [
     click.option("--sample", "rate", type=float, metavar="RATE", help="Score this share of the cases, such as 0.05."),

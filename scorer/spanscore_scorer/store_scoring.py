@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import timedelta
@@ -11,22 +11,24 @@ from typing import NamedTuple
 
 from spanscore_collector.store import Selection, Store, StoredCase
 from spanscore_collector.store.spool import Spool
-from spanscore_collector.store.tables import Row, scalar, stream
+from spanscore_collector.store.tables import scalar, stream
+from spanscore_scorer.distributed.scoring import ClusterScorer
 from spanscore_scorer.engine import Earlier, Engine, Plan
 from spanscore_scorer.golden_index import GoldenIndex
 from spanscore_scorer.result import Score
+from spanscore_scorer.sampling.accumulation import drawn_by_other_unit, is_second_look, release
 from spanscore_scorer.sampling.design import EVERY_CASE, Chance, Sample
 from spanscore_scorer.sampling.loading import StoredTraffic, Traffic, load, pages
 from spanscore_scorer.sampling.population import Drawn, Population
 from spanscore_scorer.sampling.tasks import Task, due_tasks, tasks_for
-from spanscore_scorer.stored_scores import IN_JSON_LIST, json_list, partial_rates, raise_rates, save_scores, scores_of
+from spanscore_scorer.stored_scores import partial_rates, raise_rates, save_scores, scores_of
 
 LOCAL_BATCH = 10_000
 JUDGED_BATCH = 500
 """Smaller, so that scores appear in the store while a long run is still going."""
 TURNS_A_CONVERSATION = 10
-
-_OF_OTHER_UNIT = f"run_id IS NULL AND sample_rate < 1 AND by_session <> ? AND metric || ' ' || method {IN_JSON_LIST}"
+CLUSTER_BATCHES = 3
+"""Under way at once, so that workers stay busy while cases are loaded and scores saved."""
 
 
 class Batch(NamedTuple):
@@ -37,7 +39,7 @@ class Batch(NamedTuple):
 
 @dataclass
 class StoreScoring:
-    """Conversation metrics score whole sessions and the others single traces, unless the population is of sessions."""
+    """Draws from a population, loads and scores what was drawn, and saves each score with its chance."""
 
     engine: Engine
     store: Store
@@ -45,8 +47,7 @@ class StoreScoring:
     goldens: GoldenIndex | None = None
     traffic: Traffic | None = None
     """By default the store's own traces."""
-    batches_at_once: int = 1
-    """More than one keeps an engine with workers of its own busy while cases are loaded and scores saved."""
+    cluster: ClusterScorer | None = None
     on_drawn: Callable[[int], None] = lambda scores: None
     """Told how many scores are coming."""
 
@@ -76,18 +77,16 @@ class StoreScoring:
     async def _run(self, tasks: Sequence[Task]) -> AsyncIterator[Batch]:
         started: deque[asyncio.Task[Batch]] = deque()
         with ExitStack() as stack:
-            draws = [stack.enter_context(Spool()) for _ in tasks]
-            self.on_drawn(
-                sum(self._draw(task, spool) * len(task.plans) for task, spool in zip(tasks, draws, strict=True))
-            )
+            draws = [self._draw(task, stack.enter_context(Spool())) for task in tasks]
+            self.on_drawn(sum(count * len(task.plans) for task, _, count in draws))
             try:
-                for task, spool in zip(tasks, draws, strict=True):
+                for task, spool, _ in draws:
                     size = JUDGED_BATCH if task.judged else LOCAL_BATCH
                     for page in pages(spool, size // TURNS_A_CONVERSATION if task.population.conversations else size):
                         if self.engine.stopped and task.judged:
                             break
                         started.append(asyncio.create_task(self._score(task, page)))
-                        if len(started) >= self.batches_at_once:
+                        if len(started) >= (CLUSTER_BATCHES if self.cluster else 1):
                             yield await started.popleft()
                 while started:
                     yield await started.popleft()
@@ -95,39 +94,19 @@ class StoreScoring:
                 for unfinished in started:
                     unfinished.cancel()
 
-    def _draw(self, task: Task, spool: Spool) -> int:
-        """Returns the number of cases."""
+    def _draw(self, task: Task, spool: Spool) -> tuple[Task, Spool, int]:
         count = 0
-
-        def counted(pieces: Iterator[list[Row]]) -> Iterator[list[Row]]:
-            nonlocal count
-            for rows in pieces:
+        with self._traffic.read() as con:
+            if self.engine.dry_run or is_second_look(con, task):
+                task = task._replace(counts=False)
+            superseded = drawn_by_other_unit(con, task)
+            for rows in stream(con.execute(*task.query())):
+                spool.extend([rows])
                 count += len(rows)
-                yield rows
-
-        if task.counts and not (task.sample.takes_all or task.population.conversations or self.engine.dry_run):
-            self._release_other_unit(task)
-        with self._traffic.read() as con:
-            spool.extend(counted(stream(con.execute(*task.query()))))
-        return count
-
-    def _release_other_unit(self, task: Task) -> None:
-        """A sample of traces and a sample of sessions are not nested, so the later takes the place of the earlier."""
-        condition, params = task.population.condition()
-        series = json_list([f"{plan.metric.name} {plan.method}" for plan in task.plans])
-        with self._traffic.read() as con:
-            found = con.execute(
-                f"SELECT DISTINCT case_id FROM score_rows WHERE {_OF_OTHER_UNIT} "
-                f"AND trace_id IN (SELECT trace_id FROM traces WHERE session_id IS NOT NULL AND {condition})",
-                [task.sample.by_session, series, *params],
-            ).fetchall()
-        if found:
+        if superseded:
             with self.store.write() as con:
-                con.execute(
-                    "UPDATE score_rows SET sample_rate = NULL, inclusion_probability = NULL, by_session = NULL "
-                    f"WHERE {_OF_OTHER_UNIT} AND case_id {IN_JSON_LIST}",
-                    [task.sample.by_session, series, json_list([case_id for (case_id,) in found])],
-                )
+                release(con, task, superseded)
+        return task, spool, count
 
     async def _score(self, task: Task, page: Sequence[Drawn]) -> Batch:
         batch = load(self._traffic, page, conversations=task.population.conversations)
@@ -141,12 +120,7 @@ class StoreScoring:
         chances = {one.case_id: Chance(one.rate, one.upstream, one.by_session) for one in page}
         kept, counted = scores, chances if task.counts else {}
         if self.engine.stopped and task.judged:
-            # A bad key or a spend cap says nothing about the cases. The sample ends where the judge stopped, because
-            # the stored scores beyond that would otherwise stand in for the missing ones too.
-            unfinished = {score.case_id for score in scores if score.status == "error" and score.method == "judge"}
-            finished = takewhile(lambda case_id: case_id not in unfinished, counted)
-            kept = [score for score in scores if score.status != "error" or score.method != "judge"]
-            counted = {case_id: chances[case_id] for case_id in finished}
+            kept, counted = _until_stopped(scores, counted)
         new = [score for score in kept if _should_replace(earlier.get((score.case_id, score.metric_key)), score)]
         raised = [
             score
@@ -164,7 +138,7 @@ class StoreScoring:
 
     async def _score_all(self, batch: Sequence[StoredCase], plans: Sequence[Plan], earlier: Earlier) -> list[Score]:
         cases, digests = [stored.case for stored in batch], [stored.digest for stored in batch]
-        return await self.engine.score(cases, plans=plans, digests=digests, earlier=earlier)
+        return await (self.cluster or self.engine).score(cases, plans=plans, digests=digests, earlier=earlier)
 
     async def _score_missing(self, batch: Sequence[StoredCase], plans: Sequence[Plan], earlier: Earlier) -> list[Score]:
         """Unlike the engine, this leaves alone even the scores of a metric that is not reusable."""
@@ -180,6 +154,16 @@ class StoreScoring:
         for missing, members in alike.items():
             scores += await self._score_all(members, list(compress(plans, missing)), {})
         return scores
+
+
+def _until_stopped(scores: list[Score], chances: dict[str, Chance]) -> tuple[list[Score], dict[str, Chance]]:
+    """A bad key or a spend cap says nothing about the cases, so those errors are not kept.
+
+    The sample ends where the judge stopped: stored scores beyond that are no fair share of the cases around them.
+    """
+    unanswered = {score.case_id for score in scores if score.status == "error" and score.method == "judge"}
+    kept = [score for score in scores if score.status != "error" or score.method != "judge"]
+    return kept, dict(takewhile(lambda item: item[0] not in unanswered, chances.items()))
 
 
 def _should_replace(old: Score | None, new: Score) -> bool:

@@ -3,6 +3,7 @@
 import asyncio
 import sys
 from collections.abc import Callable
+from contextlib import AsyncExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,12 +13,13 @@ from spanscore.paths import database_path
 from spanscore_collector.case import Case
 from spanscore_collector.store import Selection, Store
 from spanscore_console.options import EXISTING_FILE, db_option, format_option, since_option, where_option
-from spanscore_console.sampling_options import sampling_options
+from spanscore_console.sampling_options import exports_option, sampling_options
 from spanscore_console.score_rows import ScorePrinter
 from spanscore_console.score_steps import Source, score_sample
 from spanscore_console.scoring_options import ScoringOptions, judge_report, scoring_options
 from spanscore_console.terminal.corrections import correction_remarks
 from spanscore_console.terminal.summary import print_summary
+from spanscore_scorer.distributed.scoring import ClusterScorer
 from spanscore_scorer.engine import start_engine
 from spanscore_scorer.file_scoring import FileScoring
 from spanscore_scorer.golden_index import GoldenIndex
@@ -36,7 +38,11 @@ from spanscore_scorer.summary import Summary
 @where_option
 @since_option
 @click.option("--include-runs", is_flag=True, help="Also score the traces that evaluation runs made.")
+@exports_option
 @sampling_options
+@click.option("--engine", "engine_name", type=click.Choice(["local", "ray"]), default="local", show_default=True)
+@click.option("--ray-address", metavar="ADDRESS", help="A running Ray cluster. Default: start one on this machine.")
+@click.option("--ray-workers", type=click.IntRange(1), metavar="N", help="For that one. Default: one for each core.")
 @click.option("--dry-run", is_flag=True, help="Estimate the judge's cost; send and save nothing.")
 @click.option("--send-to", metavar="URL", help="Also send the scores to this OTLP/HTTP address, as evaluation events.")
 @click.option("--show", type=click.Choice(["all", "failed", "none"]), default="all", help="Which rows to print.")
@@ -50,8 +56,12 @@ def command(
     where: str | None,
     since: str | None,
     include_runs: bool,
+    exports: tuple[Path, ...],
     sample: Sample,
     budget: float | None,
+    engine_name: str,
+    ray_address: str | None,
+    ray_workers: int | None,
     dry_run: bool,
     send_to: str | None,
     show: str,
@@ -59,8 +69,10 @@ def command(
     db: Path | None,
 ) -> None:
     """Score stored traces, or cases from a file. A stored score that is still fresh is reused."""
-    if cases_file and (where or since or conversations or include_runs):
-        raise click.UsageError("--where, --since, --conversations and --include-runs choose traces, not --cases.")
+    if cases_file and (where or since or conversations or include_runs or exports):
+        raise click.UsageError("--where, --since, --conversations, --include-runs and --export are not for --cases.")
+    if (ray_address or ray_workers) and (engine_name != "ray" or (ray_address and ray_workers)):
+        raise click.UsageError("Give either --ray-address or --ray-workers, together with --engine ray.")
     if budget:
         if dry_run or not scoring.judge_model:
             raise click.UsageError("--budget needs --judge MODEL, and cannot be a --dry-run.")
@@ -70,12 +82,24 @@ def command(
     goldens = GoldenIndex(read_goldens(goldens_file), scoring.config_file(database)) if goldens_file else None
     population = Population(Selection(where, since, settled_only=True), conversations, runs=include_runs)
     cases = _read_cases(cases_file, goldens) if cases_file else []
-    store = None if cases_file else Store(database)
+    store = None if cases_file else Store(database, create=bool(exports))
     sink = _sink(row_format, "none" if dry_run else show, None if dry_run else send_to)
 
     async def work() -> None:
-        async with starting as engine:
-            source: Source = StoreScoring(engine, store, population, goldens) if store else FileScoring(engine, cases)
+        async with starting as engine, AsyncExitStack() as stack:
+            cluster = traffic = None
+            if engine_name == "ray":
+                from spanscore_scorer.distributed.cluster import ray_cluster
+
+                cluster = stack.enter_context(ray_cluster(ray_address, workers=ray_workers))
+            if store and exports:
+                from spanscore_scorer.distributed.exports import open_exports
+
+                traffic = stack.enter_context(open_exports(exports, store, cluster))
+            scorer = ClusterScorer(engine, cluster) if cluster else None
+            source: Source = FileScoring(engine, cases, scorer)
+            if store:
+                source = StoreScoring(engine, store, population, goldens, traffic, scorer)
             _report(source, await score_sample(source, sample, budget, sink), row_format)
             if goldens and (unmatched := goldens.report()):
                 click.echo(unmatched, err=True)

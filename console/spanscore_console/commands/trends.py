@@ -2,18 +2,24 @@
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
 import click
+from duckdb import DuckDBPyConnection
 
 from spanscore_collector.store import Selection, Store
+from spanscore_collector.store.tables import scalar
 from spanscore_console.escaping import for_terminal
 from spanscore_console.options import db_option, format_option, since_option, where_option
 from spanscore_console.rows import write_rows
+from spanscore_console.sampling_options import exports_option
 from spanscore_console.terminal.corrections import correction_remarks
 from spanscore_console.terminal.summary import percent, unknown_upstream_remark
+from spanscore_scorer.sampling.population import Population
 from spanscore_scorer.trends.alerts import announce_drops, check_webhook, drops_in
 from spanscore_scorer.trends.rates import Point, Series, Trends, read_trends
 
@@ -39,6 +45,7 @@ def _period(context: click.Context, parameter: click.Parameter, text: str | None
 @click.option("--metric", "metrics", metavar="NAME", multiple=True, help="Only this metric; may be repeated.")
 @where_option
 @since_option
+@exports_option
 @click.option("--webhook", metavar="URL", help="Post each drop here as JSON, once.")
 @format_option
 @db_option
@@ -48,6 +55,7 @@ def command(
     metrics: tuple[str, ...],
     where: str | None,
     since: str | None,
+    exports: tuple[Path, ...],
     webhook: str | None,
     row_format: str,
     db: Path | None,
@@ -58,8 +66,9 @@ def command(
     if webhook:
         check_webhook(webhook)
     store, selection = Store(db), Selection(where, since)
-    with store.read() as con:
+    with _traffic(store, exports) as con:
         trends = read_trends(con, selection, every=None if by else every or timedelta(days=1), by=by, metrics=metrics)
+        stored = scalar(con, *Population(replace(selection, settled_only=True)).size())
     if not trends.series:
         click.echo("No fresh score of live traffic matches. Run `spanscore score` first.", err=True)
         return
@@ -68,11 +77,23 @@ def command(
     rows = (row(series, point) for series in trends.series for point in series.over_time or series.groups)
     write_rows([by or "period", *columns], rows, row_format)
     scored = [(one.metric, one.method, one.conversations) for one in trends.series if one.metric and one.method]
-    for number, remark in enumerate([*_remarks(trends), *correction_remarks(store, selection, scored)]):
+    for number, remark in enumerate([*_remarks(trends, stored), *correction_remarks(store, selection, scored)]):
         click.echo(("" if number else "\n") + for_terminal(remark), out)
     if webhook:
         sent = announce_drops(store, trends, webhook, scope=where)
         click.echo(f"New drops sent to the webhook: {len(sent)}.", err=True)
+
+
+@contextmanager
+def _traffic(store: Store, exports: Sequence[Path]) -> Iterator[DuckDBPyConnection]:
+    if exports:
+        from spanscore_scorer.distributed.exports import open_exports
+
+        with open_exports(exports, store) as traffic, traffic.read() as con:
+            yield con
+    else:
+        with store.read() as con:
+            yield con
 
 
 def _data_row(series: Series, point: Point) -> list[object]:
@@ -98,8 +119,14 @@ def _table_row(series: Series, point: Point) -> list[object]:
     ]
 
 
-def _remarks(trends: Trends) -> Iterator[str]:
+def _remarks(trends: Trends, stored: int) -> Iterator[str]:
     for drop in drops_in(trends):
         yield drop.describe()
+    for series in trends.series:
+        if series.metric and not series.conversations and series.total.falls_short_of(stored):
+            yield (
+                f"The scores of {series.metric} ({series.method}) stand for about {series.total.stored_cases:,.0f} of "
+                f"the {stored:,} stored cases. The rest were in no sample, and its rates say nothing about them."
+            )
     if unknown := sum(series.total.unknown_upstream for series in trends.series if series.metric is None):
         yield unknown_upstream_remark(unknown)

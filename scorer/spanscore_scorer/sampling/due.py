@@ -25,7 +25,7 @@ class Due:
     idle: timedelta = timedelta(minutes=10)
     """How long nothing must have arrived for a conversation."""
     retry: timedelta = timedelta(minutes=15)
-    """How long a judge's error stands before it is tried again. One made a day after its case began is final."""
+    """How long a judge's error stands before it is tried again."""
 
     def exists(self, plans: Sequence[Plan]) -> bool:
         """Loads no case, writes nothing and needs no judge."""

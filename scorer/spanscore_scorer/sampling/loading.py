@@ -34,15 +34,19 @@ class StoredTraffic:
         return self.store.read()
 
     def turns(self, key: str, drawn: Sequence[Drawn]) -> list[Row]:
-        query = f"""
-            SELECT {key}, case_json, case_digest, epoch_us(start_time), trace_id FROM trace_rows
-            WHERE {key} {IN_JSON_LIST} AND start_time BETWEEN ? AND ?
-        """
-        first, last = min(one.first_us for one in drawn), max(one.last_us for one in drawn)
-        params = [json_list([one.case_id for one in drawn]), timestamp(first * 1000), timestamp(last * 1000)]
         with self.store.read(drain=False) as con:
-            rows = con.execute(query, params).fetchall()
-        return sorted((row for row in rows if row[1] is not None), key=lambda row: row[3:])
+            return turns_in(con, "trace_rows", key, drawn)
+
+
+def turns_in(con: DuckDBPyConnection, table: str, key: str, drawn: Sequence[Drawn]) -> list[Row]:
+    """Rows of key, encoded case, digest, start and trace id."""
+    first, last = min(one.first_us for one in drawn), max(one.last_us for one in drawn)
+    rows = con.execute(
+        f"SELECT {key}, case_json, case_digest, epoch_us(start_time), trace_id FROM {table} "
+        f"WHERE {key} {IN_JSON_LIST} AND start_time BETWEEN ? AND ?",
+        [json_list([one.case_id for one in drawn]), timestamp(first * 1000), timestamp(last * 1000)],
+    ).fetchall()
+    return sorted((row for row in rows if row[1] is not None), key=lambda row: row[3:])
 
 
 def pages(drawn: Iterable[Row], size: int) -> Iterator[list[Drawn]]:

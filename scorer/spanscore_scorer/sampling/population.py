@@ -41,19 +41,19 @@ _CONVERSATIONS = """
 _FAILED = """(error OR case_digest IN (
     SELECT case_digest FROM score_rows WHERE NOT passed AND method = 'local' AND sample_rate = 1 AND run_id IS NULL
 ))"""
-# A judge's error is tried again after a pause, for a day. A local metric's would only come back the same.
+# A judge's error is tried again after a pause. A local metric's would only come back the same.
 _LACKING_SCORES = f"""
     ANTI JOIN (
         SELECT hash(case_digest) AS case_key, min(coalesce(sample_rate, 0)) AS rate FROM score_rows
         WHERE run_id IS NULL AND metric_key {IN_JSON_LIST} AND start_time >= ?
-            AND NOT (status = 'error' AND method = 'judge' AND scored_at < least(?, start_time + INTERVAL 1 DAY))
+            AND NOT (status = 'error' AND method = 'judge' AND scored_at < ?)
         GROUP BY case_key HAVING count(*) >= ?
     ) done ON done.case_key = hash(drawn.case_digest) AND done.rate >= drawn.rate
 """
 # A run's traces reach the store before the run does, and until then are known by their root span.
 _IS_TRAFFIC = """
     trace_id NOT IN (SELECT trace_id FROM run_traces)
-    AND CASE WHEN name = 'evaluation' THEN (metadata->>'golden_id') IS NULL ELSE true END
+    AND CASE WHEN name = 'invoke_agent evaluation' THEN (metadata->>'golden_id') IS NULL ELSE true END
 """
 _LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -96,6 +96,11 @@ class Population:
             keys = json_list([plan.key for plan in lacking])
             params += [keys, self._earliest(), datetime.now(UTC) - retry, len(lacking)]
         return f"{query} ORDER BY first_us, case_id", params
+
+    def size(self) -> Query:
+        """The number of its traces."""
+        condition, params = self.condition()
+        return f"SELECT count(*) FROM traces WHERE is_case AND {condition}", params
 
     def unsettled(self) -> Query:
         condition, params = replace(self, selection=replace(self.selection, settled_only=False)).condition()

@@ -17,7 +17,7 @@ class Task(NamedTuple):
     plans: list[Plan]
     sample: Sample
     counts: bool = True
-    """False for a trial, whose scores are kept but give their cases no chance."""
+    """If not, as in a trial, its scores are kept but give their cases no chance."""
     retry: timedelta | None = None
     """If set, only cases that lack a fresh score are drawn, and a judge's error stands for this long."""
     oldest: int | None = None

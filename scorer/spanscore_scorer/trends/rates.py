@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import pairwise
+from math import sqrt
 from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection
@@ -42,6 +43,12 @@ class Point:
     def estimate(self) -> Estimate | None:
         """None if the metric applied to nothing."""
         return weighted_rate(self.sums)
+
+    def falls_short_of(self, stored: int) -> bool:
+        """Whether part of so many stored cases was surely in no sample, so that the rate does not speak for it."""
+        scored = self.passed + self.failed + self.errors + self.not_applicable
+        noise = 3 / sqrt(scored) if self.stored_cases > scored else 0
+        return self.stored_cases * (1 + noise) < 0.95 * stored
 
     @property
     def dropped(self) -> bool:

@@ -1,0 +1,127 @@
+"""Joins a Ray cluster, or starts one on this machine, and runs functions on its workers."""
+
+import logging
+import os
+import secrets
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
+from pickle import PicklingError
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
+from unittest.mock import patch
+
+from spanscore.errors import SpanscoreError
+
+T = TypeVar("T")
+
+RETRIES = 3
+"""How often a piece of work is given out again after its worker has died."""
+OBJECT_STORE_BYTES = 512 * 2**20
+_SHORT_PATH = "/tmp" if os.name == "posix" else None  # the path of a socket has room for about 100 bytes
+_NO_USAGE_STATS = {"RAY_USAGE_STATS_ENABLED": "0"}
+
+
+class Cluster:
+    """Made by `ray_cluster`."""
+
+    def __init__(self) -> None:
+        import ray
+
+        self.workers = max(1, int(ray.cluster_resources().get("CPU", 1)))
+        self._remote = ray.remote(max_retries=RETRIES)(_call)
+
+    async def run(self, function: Callable[..., T], *args: Any) -> T:
+        """The function must be safe to run again."""
+        with _failures_explained():
+            result: T = await self._remote.remote(function, args)
+        return result
+
+    def map(self, function: Callable[..., T], calls: Iterable[tuple[Any, ...]]) -> list[T]:
+        import ray
+
+        with _failures_explained():
+            return list(ray.get([self._remote.remote(function, args) for args in calls]))
+
+    def send_source_of(self, things: Iterable[object]) -> None:
+        """Workers on other machines have spanscore, but not the module of a user's own metric."""
+        from ray import cloudpickle
+
+        for thing in things:
+            module = sys.modules.get(getattr(thing, "__module__", ""))
+            if module and not module.__name__.startswith("spanscore_scorer."):
+                cloudpickle.register_pickle_by_value(module)
+
+
+@contextmanager
+def _failures_explained() -> Iterator[None]:
+    from ray.exceptions import RayError, RayTaskError
+
+    try:
+        yield
+    except RayTaskError as error:
+        raise SpanscoreError(f"a Ray worker failed: {error.cause!r}") from error
+    except RayError as error:
+        raise SpanscoreError(f"Ray could not finish the work; what was saved is kept. {error}") from error
+    except (PicklingError, TypeError) as error:
+        raise SpanscoreError(f"a metric cannot be sent to Ray's workers: {error}") from error
+
+
+def _call(function: Callable[..., T], args: tuple[Any, ...]) -> T:
+    return function(*args)
+
+
+@contextmanager
+def ray_cluster(address: str | None = None, *, workers: int | None = None) -> Iterator[Cluster]:
+    """The cluster that this process has already joined, else the one at `address`, else a new one for the block."""
+    if find_spec("ray") is None:
+        raise SpanscoreError("the Ray engine is an optional extra; install it with: pip install 'spanscore[ray]'")
+    with ExitStack() as stack:
+        if "ray" not in sys.modules or not sys.modules["ray"].is_initialized():
+            stack.enter_context(_joined(address) if address else _local(workers))
+        yield Cluster()
+
+
+@contextmanager
+def _joined(address: str, **options: Any) -> Iterator[None]:
+    with patch.dict(os.environ, _NO_USAGE_STATS):
+        import ray
+
+        try:
+            # What a worker prints would land among the rows on stdout.
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
+        except (ConnectionError, ValueError, RuntimeError, ImportError, ray.exceptions.RayError) as error:
+            raise SpanscoreError(f"cannot use the Ray cluster ({address}): {error}") from error
+        try:
+            yield
+        finally:
+            ray.shutdown()
+
+
+@contextmanager
+def _local(workers: int | None) -> Iterator[None]:
+    """Whoever can reach a Ray cluster can run code on it, so this one listens on loopback and demands a token."""
+    private = {
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this is what keeps Ray to loopback
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+    }
+    with (
+        patch.dict(os.environ, private),
+        TemporaryDirectory(prefix="ray-", dir=_SHORT_PATH, ignore_cleanup_errors=True) as folder,  # cases may spill
+        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+        # Even with the dashboard and usage statistics off, Ray's API server asks the clouds' metadata addresses
+        # where it is running. Nothing here needs that server.
+        patch("ray._private.node.Node.start_api_server"),
+        _joined(
+            "local",
+            num_cpus=workers,
+            num_gpus=0,
+            resources={"TPU": 0},  # looking for these also asks a metadata address
+            object_store_memory=OBJECT_STORE_BYTES,
+            include_dashboard=False,
+            _temp_dir=folder,
+        ),
+    ):
+        yield

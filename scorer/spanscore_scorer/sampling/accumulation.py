@@ -1,0 +1,56 @@
+"""The two kinds of draw whose rates cannot simply be joined to the stored ones by taking the larger."""
+
+from collections.abc import Sequence
+
+from duckdb import DuckDBPyConnection
+
+from spanscore_scorer.sampling.tasks import Task
+from spanscore_scorer.stored_scores import IN_JSON_LIST, json_list
+
+_OF_SERIES = f"run_id IS NULL AND metric || ' ' || method {IN_JSON_LIST}"
+_OF_OTHER_UNIT = f"{_OF_SERIES} AND sample_rate < 1 AND by_session <> ?"
+
+
+def is_second_look(con: DuckDBPyConnection, task: Task) -> bool:
+    """Whether the condition picks only cases that an earlier sample took, as when its failures are scored again.
+
+    They were not picked by chance, and making them certain would take their weight out of the rate.
+    """
+    selection = task.population.selection
+    if not task.counts or task.retry is not None or not (selection.where or selection.trace_ids):
+        return False
+    query, params = task.query()
+    return bool(
+        con.execute(
+            f"WITH picked AS ({query}) SELECT metric FROM picked JOIN score_rows USING (case_id) "
+            f"WHERE {_OF_SERIES} AND sample_rate IS NOT NULL GROUP BY metric, method "
+            "HAVING count(*) = (SELECT count(*) FROM picked) AND bool_or(sample_rate < rate)",
+            [*params, _series(task)],
+        ).fetchall()
+    )
+
+
+def drawn_by_other_unit(con: DuckDBPyConnection, task: Task) -> list[str]:
+    """A sample of traces and one of sessions are not nested, so where they meet the later replaces the earlier."""
+    if not task.counts or task.sample.takes_all or task.population.conversations:
+        return []
+    condition, params = task.population.condition()
+    rows = con.execute(
+        f"SELECT DISTINCT case_id FROM score_rows WHERE {_OF_OTHER_UNIT} "
+        f"AND trace_id IN (SELECT trace_id FROM traces WHERE session_id IS NOT NULL AND {condition})",
+        [_series(task), task.sample.by_session, *params],
+    ).fetchall()
+    return [case_id for (case_id,) in rows]
+
+
+def release(con: DuckDBPyConnection, task: Task, case_ids: Sequence[str]) -> None:
+    """Their scores stay, to be reused, but count towards no rate until they are drawn again."""
+    con.execute(
+        "UPDATE score_rows SET sample_rate = NULL, inclusion_probability = NULL, by_session = NULL "
+        f"WHERE {_OF_OTHER_UNIT} AND case_id {IN_JSON_LIST}",
+        [_series(task), task.sample.by_session, json_list(case_ids)],
+    )
+
+
+def _series(task: Task) -> str:
+    return json_list([f"{plan.metric.name} {plan.method}" for plan in task.plans])
