@@ -10,14 +10,13 @@ from typing import Any
 import click
 
 from spanscore.paths import database_path
+from spanscore_console.escaping import for_terminal
 from spanscore_console.options import EXISTING_FILE, db_option, format_option
 from spanscore_console.rows import write_rows
 from spanscore_console.score_rows import COLUMNS, score_values
 from spanscore_console.scoring_options import ScoringOptions, judge_report, scoring_options
 from spanscore_console.terminal.progress import progress_bar
 from spanscore_console.terminal.run import print_run
-from spanscore_scorer.datasets import pull_dataset
-from spanscore_scorer.judging.client import Judge
 from spanscore_scorer.loading import load_object
 from spanscore_scorer.runs.evaluation import Evaluation
 
@@ -27,7 +26,7 @@ _COUNT = click.IntRange(1)
 @click.command("run")
 @click.argument("app", required=False)
 @click.option("--goldens", "goldens_file", type=EXISTING_FILE, help="A JSONL, JSON, CSV or YAML file.")
-@click.option("--dataset", metavar="NAME[@VERSION]", help="Goldens from the store instead.")
+@click.option("--dataset", metavar="NAME[@VERSION]", help="Goldens from the store, or the server, instead.")
 @click.option("--cases", type=EXISTING_FILE, help="Ready-made cases, in place of APP and goldens.")
 @scoring_options
 @click.option("--repeats", type=_COUNT, default=Evaluation.repeats, show_default=True, metavar="N")
@@ -38,12 +37,12 @@ _COUNT = click.IntRange(1)
 @click.option("--simulator", metavar="MODEL", help="Plays the user, at the judge's endpoint. Default: the judge.")
 @click.option("--max-user-simulations", type=_COUNT, default=Evaluation.max_user_simulations, show_default=True)
 @click.option("--name", help="A name to find the run by, such as the branch.")
+@click.option("--server", metavar="URL", help="Score there, with its --collection. Token: $SPANSCORE_READ_TOKEN.")
 @format_option
 @db_option
 def command(
     app: str | None,
     goldens_file: Path | None,
-    dataset: str | None,
     scoring: ScoringOptions,
     headers: tuple[str, ...],
     simulator: str | None,
@@ -55,22 +54,12 @@ def command(
 
     APP is module:function, or the http(s) address of a service that exports to `spanscore serve`.
     """
-    if sum(map(bool, (goldens_file, dataset, options["cases"]))) != 1 or bool(app) == bool(options["cases"]):
+    if sum(map(bool, (goldens_file, options["dataset"], options["cases"]))) != 1 or bool(app) == bool(options["cases"]):
         raise click.UsageError("Give APP with --goldens or --dataset, or else --cases.")
     database = database_path(db)
-    user: Judge | None = replace(scoring, judge_model=simulator).judge(database) if simulator else None
     with redirect_stdout(sys.stderr):  # what the application prints is not data
-        metrics = scoring.metrics(database)
-        evaluation = Evaluation(
-            _application(app, headers) if app else None,
-            pull_dataset(dataset, db=database) if dataset else goldens_file,
-            metrics if scoring.metric_names or scoring.collection else None,
-            judge=scoring.judge(database) if scoring.judge_model or not simulator else None,
-            simulator=user,
-            config=scoring.config_file(database),
-            db=database,
-            **options,
-        )
+        options |= _here(scoring, simulator, database) if options["server"] is None else _there(scoring, simulator)
+        evaluation = Evaluation(_application(app, headers) if app else None, goldens_file, db=database, **options)
         run = asyncio.run(evaluation.run(progress_bar))
     if row_format != "table":
         about = [(run.id, attempt.golden_id, attempt.repeat) for attempt in run.attempts]
@@ -79,6 +68,27 @@ def command(
     print_run(run, sys.stdout if row_format == "table" else sys.stderr)
     if evaluation.engine and (report := judge_report(evaluation.engine)):
         click.echo(report, err=True)
+    if evaluation.server_address:
+        click.echo(for_terminal(f"On the server: {evaluation.server_address}/runs/{run.id}"), err=True)
+
+
+def _here(scoring: ScoringOptions, simulator: str | None, database: Path) -> dict[str, Any]:
+    metrics = scoring.metrics(database)
+    return {
+        "metrics": metrics if scoring.metric_names or scoring.collection else None,
+        "judge": scoring.judge(database) if scoring.judge_model or not simulator else None,
+        "simulator": replace(scoring, judge_model=simulator).judge(database) if simulator else None,
+        "config": scoring.config_file(database),
+    }
+
+
+def _there(scoring: ScoringOptions, simulator: str | None) -> dict[str, Any]:
+    chosen = (scoring.metric_names, scoring.config, scoring.judge_model, scoring.judge_url, simulator)
+    if any(chosen) or scoring.max_cost is not None:
+        raise click.UsageError(
+            "With --server the metrics, the judge and its budget are the server's: give --collection."
+        )
+    return {"collection": scoring.collection}
 
 
 def _application(app: str, headers: tuple[str, ...]) -> Any:

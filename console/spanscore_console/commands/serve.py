@@ -2,10 +2,12 @@
 
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import click
 
 from spanscore.errors import SpanscoreError
+from spanscore.paths import CONFIG_NAME, database_path, find_config
 from spanscore_collector.otlp.limits import MIB
 from spanscore_collector.receivers.access import Access
 from spanscore_collector.receivers.backlog import DEFAULT_MAX_BYTES
@@ -15,6 +17,7 @@ from spanscore_console.escaping import for_terminal
 from spanscore_console.options import EXISTING_FILE, db_option
 from spanscore_console.server.collector import Settings, run_collector
 from spanscore_console.server.listening import Tls
+from spanscore_scorer.service.settings import ServiceSettings
 
 PORT = click.IntRange(0, 65535)
 
@@ -38,6 +41,18 @@ PORT = click.IntRange(0, 65535)
     metavar="MIB",
     help="Senders get 503 while this much waits to be stored.",
 )
+@click.option("--collection", metavar="NAME", help="Score traffic with this set of metrics as it arrives.")
+@click.option(
+    "--config", type=EXISTING_FILE, help=f"Collections. Default: {CONFIG_NAME} here, else beside the database."
+)
+@click.option("--judge", "judge_model", metavar="MODEL", help="For judged metrics and the API's simulated user.")
+@click.option("--judge-url", metavar="URL", help="An OpenAI-compatible endpoint. Default: $OPENAI_BASE_URL.")
+@click.option("--judge-concurrency", type=click.IntRange(1), default=16, metavar="N")
+@click.option("--sample", type=float, default=1.0, metavar="RATE", help="The share of the traffic that is judged.")
+@click.option("--daily-budget", type=click.FloatRange(0), metavar="USD", help="For the judge, API calls included.")
+@click.option("--idle", default="10m", metavar="AGE", help="A conversation is scored once it is quiet for this long.")
+@click.option("--catch-up", default="24h", metavar="AGE", help="Traffic that arrived longer ago is left unscored.")
+@click.option("--webhook", metavar="URL", envvar="SPANSCORE_WEBHOOK", show_envvar=True, help="Gets each drop.")
 def command(
     db: Path | None,
     host: str,
@@ -51,15 +66,16 @@ def command(
     redact: tuple[str, ...],
     retention: str | None,
     max_backlog: int,
+    **scoring: Any,
 ) -> None:
-    """Receive OTLP traces and logs over HTTP and gRPC.
+    """Receive OTLP traces and logs over HTTP and gRPC, serve the pages and the API, and score traffic.
 
     A request is acknowledged once it is safely on disk. Other commands can use the database meanwhile.
     """
     if bool(tls_cert) != bool(tls_key):
         raise SpanscoreError("--tls-cert and --tls-key go together")
     settings = Settings(
-        db=db,
+        db=database_path(db),
         host=host,
         port=port,
         grpc_port=None if no_grpc else grpc_port,
@@ -67,16 +83,32 @@ def command(
         tls=Tls(tls_cert, tls_key) if tls_cert and tls_key else None,
         redact=redact,
         max_backlog_bytes=max_backlog * MIB,
-        retention_seconds=None if retention is None else _seconds(retention),
+        retention_seconds=None if retention is None else _seconds("--retention", retention),
+        service=_service(database_path(db), redact=redact, **scoring),
     )
     run_collector(settings, lambda line: click.echo(for_terminal(line), err=True))
 
 
-def _seconds(age: str) -> float:
+def _service(database: Path, *, config: Path | None, idle: str, catch_up: str, **options: Any) -> ServiceSettings:
+    service = ServiceSettings(
+        db=str(database),
+        config=str((config or find_config(database)).resolve()),
+        idle_seconds=_seconds("--idle", idle),
+        catch_up_seconds=_seconds("--catch-up", catch_up),
+        **options,
+    )
+    if service.judge_model is None and (service.judge_url or service.daily_budget is not None or service.sample != 1):
+        raise click.UsageError("--judge-url, --daily-budget and --sample need --judge MODEL: free metrics score all.")
+    if service.collection is None and service.sample != 1:
+        raise click.UsageError("--sample needs --collection NAME.")
+    return service
+
+
+def _seconds(option: str, age: str) -> float:
     seconds = 0.0
     if age.endswith(tuple("smhdw")):
         cutoff = parse_time(age)
         seconds = (datetime.now(UTC) - cutoff).total_seconds()
     if seconds < 1:
-        raise SpanscoreError(f"--retention takes an age of a second or more, such as 12h or 30d, not {age!r}")
+        raise SpanscoreError(f"{option} takes an age of a second or more, such as 12h or 30d, not {age!r}")
     return seconds

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from spanscore.errors import SpanscoreError
 from spanscore.inbox import waiting
-from spanscore.paths import config_path, database_path
+from spanscore.paths import config_path
 from spanscore_collector.otlp.masking import read_redactor
 from spanscore_collector.receivers.access import Access, is_loopback
 from spanscore_collector.receivers.backlog import Backlog
@@ -15,13 +16,17 @@ from spanscore_collector.receivers.drainer import Drainer
 from spanscore_collector.receivers.http_receiver import HttpReceiver
 from spanscore_collector.receivers.intake import Intake
 from spanscore_collector.store import Store
+from spanscore_console.api.gateway import PREFIX, Gateway
 from spanscore_console.server.app import create_app
 from spanscore_console.server.listening import GRACE_SECONDS, Tls, WebServer, address, listen, on_stop_signal
+from spanscore_console.server.pages import LazyPages
+from spanscore_scorer.service.settings import ServiceSettings
+from spanscore_scorer.service.supervisor import Supervisor
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    db: Path | None
+    db: Path
     host: str
     port: int
     grpc_port: int | None
@@ -30,23 +35,38 @@ class Settings:
     redact: tuple[str, ...]
     max_backlog_bytes: int
     retention_seconds: float | None
+    service: ServiceSettings
 
 
 def run_collector(settings: Settings, say: Callable[[str], None]) -> None:
     """Serves until SIGTERM or Ctrl-C, then stores what was acknowledged."""
     _check_exposure(settings, say)
-    redactor = read_redactor(config_path(database_path(settings.db)), rules=settings.redact)
+    redactor = read_redactor(config_path(settings.db), rules=settings.redact)
     with ExitStack() as running:
         listener = running.enter_context(listen(settings.host, settings.port, option="--port"))
         host = listener.getsockname()[0]
         if settings.grpc_port:
             listen(host, settings.grpc_port, option="--grpc-port").close()  # gRPC's own error does not give the cause
+        scoring = _start_scoring(running, settings.service, say)
         store = Store(settings.db, create=True)
         store.check()
         intake = Intake(Backlog(store.inbox, max_bytes=settings.max_backlog_bytes), redactor)
         routes = HttpReceiver(intake, settings.access).routes()
-        app = create_app(settings.access, health=intake.health, sender_routes=routes)
+        api = Gateway(settings.service)
+        running.callback(api.close)
+
+        def health() -> dict[str, Any]:
+            return {
+                **intake.health(),
+                "scoring": scoring.health() if scoring and settings.service.is_continuous else None,
+            }
+
+        app = create_app(
+            settings.access, health=health, sender_routes=routes, reader_routes=[api.route(), LazyPages(store)]
+        )
         web = WebServer(app, listener, tls=settings.tls)
+        if scoring:
+            scoring.wait_until_ready()
         on_stop_signal(web.stop)
 
         # The stack unwinds in reverse: the receivers stop first, so that the last drain sees all that they accepted.
@@ -56,10 +76,16 @@ def run_collector(settings: Settings, say: Callable[[str], None]) -> None:
         grpc_address = _start_grpc(running, settings, intake, host)
 
         say(f"Storing in {store.path}")
+        if scoring:
+            say(_describe_scoring(settings.service))
+        if settings.access.read_token or not settings.access.send_token:
+            say(f"Pages on {web.url}, API on {web.url}{PREFIX}")
         if grpc_address:
             say(f"OTLP/gRPC on {grpc_address}")
         say(f"OTLP/HTTP on {web.url}")
         web.run()
+        if scoring:
+            scoring.ask_to_stop()  # it winds down during the last drain
 
 
 def _check_exposure(settings: Settings, say: Callable[[str], None]) -> None:
@@ -72,6 +98,23 @@ def _check_exposure(settings: Settings, say: Callable[[str], None]) -> None:
         )
     if not settings.tls:
         say("Warning: without --tls-cert and --tls-key, or a proxy that adds TLS, tokens and spans travel in clear.")
+
+
+def _start_scoring(running: ExitStack, service: ServiceSettings, say: Callable[[str], None]) -> Supervisor | None:
+    if not service.is_continuous and service.judge_model is None:
+        return None
+    supervisor = Supervisor(service, say)
+    running.callback(supervisor.stop)
+    return supervisor
+
+
+def _describe_scoring(service: ServiceSettings) -> str:
+    said = "Scoring only submitted runs" if service.collection is None else f"Scoring with {service.collection}"
+    if service.judge_model is None:
+        return said
+    share = "" if service.collection is None else f" {service.sample * 100:g}% of the traffic,"
+    cap = "with no --daily-budget" if service.daily_budget is None else f"for up to ${service.daily_budget:g} a day"
+    return f"{said}; {service.judge_model} judges{share} {cap}"
 
 
 def _start_grpc(running: ExitStack, settings: Settings, intake: Intake, host: str) -> str | None:

@@ -20,7 +20,7 @@ from spanscore_scorer.judging.families import same_family
 from spanscore_scorer.judging.faults import BadReply, DryRun, JudgeFailed, JudgeStopped, TooLong
 from spanscore_scorer.judging.prompts import Prompt
 from spanscore_scorer.judging.replies import Completion, prompt_tokens, reply_object
-from spanscore_scorer.judging.spend import Spend, SpendCap
+from spanscore_scorer.judging.spend import Price, Spend, SpendCap
 
 if TYPE_CHECKING:
     from spanscore_scorer.judging.endpoint import Endpoint
@@ -99,6 +99,9 @@ class Judge:
             raise JudgeStopped("the API key holds characters that no key has; check OPENAI_API_KEY")
         return key or "none"
 
+    def spend_cap(self, price: Price, spend: Spend) -> SpendCap | None:
+        return None if self.max_cost is None else SpendCap(self.max_cost, price, spend)
+
     @asynccontextmanager
     async def connect(self) -> AsyncIterator["JudgeClient"]:
         path = Path(self.cache) if self.cache else None
@@ -131,8 +134,7 @@ class JudgeClient:
         if not judge.dry_run:
             from spanscore_scorer.judging import endpoint
 
-            cap = None if judge.max_cost is None else SpendCap(judge.max_cost, self.price, self.spend)
-            self.endpoint = endpoint.Endpoint(judge, cap)
+            self.endpoint = endpoint.Endpoint(judge, judge.spend_cap(self.price, self.spend))
 
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
         return self._prices.cost(self.judge.model, None, input_tokens, output_tokens)

@@ -72,6 +72,12 @@ class Endpoint:
         self._has_answered = False
         self._paused_until = 0.0
         self._stopped: JudgeStopped | None = None
+        self._given_up: str | None = None
+
+    @property
+    def outage(self) -> str | None:
+        """What went wrong, if a request has used up its attempts and none has been answered."""
+        return None if self._has_answered else self._given_up
 
     async def close(self) -> None:
         await self._client.close()
@@ -95,6 +101,9 @@ class Endpoint:
                     raise
                 self._stopped = JudgeStopped(f"{error}; check the URL and that the server is running")
                 raise self._stopped from None
+            except _Transient as error:
+                self._given_up = str(error)
+                raise
             except JudgeStopped as error:
                 self._stopped = error
                 raise

@@ -10,7 +10,7 @@ from spanscore_scorer.judging.faults import JudgeStopped
 Price = Callable[[int, int], float | None]
 """US dollars for so many input and output tokens; None if the model has no known price."""
 
-_FEWEST_REPLY_TOKENS = 256
+FEWEST_REPLY_TOKENS = 256
 
 
 @dataclass
@@ -48,7 +48,7 @@ class SpendCap:
             if self._held:
                 self._released.clear()
                 await self._released.wait()
-            elif output_tokens > _FEWEST_REPLY_TOKENS:
+            elif output_tokens > FEWEST_REPLY_TOKENS:
                 output_tokens //= 2
             else:
                 raise JudgeStopped(

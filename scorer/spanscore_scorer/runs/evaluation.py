@@ -4,11 +4,13 @@ import asyncio
 import os
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from contextlib import AbstractContextManager, AsyncExitStack, nullcontext
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import UTC, datetime
 from functools import update_wrapper
 from pathlib import Path
 from typing import Any, ParamSpec
+
+from msgspec import structs
 
 from spanscore import runtime
 from spanscore.errors import SpanscoreError
@@ -16,7 +18,7 @@ from spanscore.paths import find_config, verdict_cache_path
 from spanscore.recording import record
 from spanscore_collector.store import Store
 from spanscore_scorer.blocking import run_blocking
-from spanscore_scorer.datasets import Database, Dataset, open_store
+from spanscore_scorer.datasets import Database, Dataset, open_store, pull_dataset
 from spanscore_scorer.engine import Engine, start_engine
 from spanscore_scorer.golden_index import Masker
 from spanscore_scorer.goldens import AnyGolden, Golden, as_goldens, golden_ids, goldens_digest, read_goldens
@@ -29,7 +31,8 @@ from spanscore_scorer.runs.run import Attempt, Run
 from spanscore_scorer.runs.scoring import git_state, new_run_id, score_attempts
 from spanscore_scorer.runs.stored_runs import save_run
 from spanscore_scorer.runs.trials import Caller, Trial
-from spanscore_scorer.simulation.conversation import MAX_USER_SIMULATIONS
+from spanscore_scorer.service.settings import MAX_SPAN_WAIT_SECONDS
+from spanscore_scorer.simulation.conversation import MAX_USER_SIMULATIONS, NextTurn
 
 P = ParamSpec("P")
 Rows = Iterable[Any] | str | os.PathLike[str]
@@ -38,6 +41,14 @@ Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
 
 def _no_progress(label: str, total: int) -> AbstractContextManager[Callable[[int], None]]:
     return nullcontext(lambda done: None)
+
+
+def _save_once(store: Store, run: Run) -> None:
+    """A server on the same database has saved it already."""
+    with store.read(drain=False) as con:
+        is_saved = con.execute("SELECT 1 FROM runs WHERE run_id = ?", [run.id]).fetchall()
+    if not is_saved:
+        save_run(store, run)
 
 
 @dataclass
@@ -50,9 +61,12 @@ class Evaluation:
         goldens: Goldens, dicts of their fields, a dataset, or the path of a file.
         metrics: Metrics or their names. Default: the collection's, else the default ones.
         cases: Ready-made cases (dicts, or the path of a file), in place of `app` and `goldens`.
+        dataset: The name of a stored dataset, or "name@3", in place of `goldens`. With `server`, one of the server's.
         timeout: Seconds for one call of the application.
         wait: Seconds to wait for an HTTP application's spans.
         simulator: The model that plays the user. Default: the judge.
+        server: The address of a `spanscore serve`, which scores with its `collection` and plays the user.
+        token: The server's read token. Default: $SPANSCORE_READ_TOKEN.
     """
 
     app: Callable[..., Any] | App | str | None = None
@@ -60,6 +74,7 @@ class Evaluation:
     metrics: Iterable[Metric | str] | None = None
     _: KW_ONLY
     cases: Rows | None = None
+    dataset: str | None = None
     repeats: int = 1
     concurrency: int = 8
     timeout: float | None = 300
@@ -71,22 +86,35 @@ class Evaluation:
     config: str | os.PathLike[str] | None = None
     name: str | None = None
     db: Database = None
+    server: str | None = None
+    token: str | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        if (self.cases is None) == (self.app is None) or (self.app is None) != (self.goldens is None):
-            raise SpanscoreError("evaluate takes an application and its goldens, or else cases=")
+        sources = sum(source is not None for source in (self.goldens, self.dataset, self.cases))
+        if sources != 1 or (self.cases is None) == (self.app is None):
+            raise SpanscoreError("evaluate takes an application and its goldens (or dataset=), or else cases=")
+        if self.cases is not None and self.repeats != 1:
+            raise SpanscoreError("ready-made cases cannot be repeated: there is no application to call again")
+        own = [name for name in ("metrics", "judge", "simulator", "config") if getattr(self, name) is not None]
+        if self.server is not None and own:
+            raise SpanscoreError(f"a server uses its own collection and judge, so leave out {own[0]}")
         for name in ("repeats", "concurrency"):
             if not isinstance(value := getattr(self, name), int) or value < 1:
                 raise SpanscoreError(f"{name} must be a whole number from 1, got {value!r}")
         if not (self.timeout is None or self.timeout > 0) or not self.wait >= 0:
             raise SpanscoreError("timeout and wait are numbers of seconds above 0")
         self.engine: Engine | None = None
+        self.server_address: str | None = None
 
     async def run(self, progress: Progress = _no_progress, keep: Callable[[Store, Run], None] = save_run) -> Run:
         store = open_store(self.db or _traced_database(), create=True)
         config = Path(self.config) if self.config else find_config(store.path)
         started_at = datetime.now(UTC)
         about: dict[str, Any] = {"id": new_run_id(started_at), "name": self.name, "started_at": started_at}
+        if self.server is not None:
+            run = await self._run_on(self.server, store, about, progress)
+            await asyncio.to_thread(_save_once if keep is save_run else keep, store, run)
+            return run
         judge = _judge(self.judge, store, config)
         async with start_engine(self._metrics(config), judge) as self.engine:
             # Both wait on something else, so they cost nothing while the application works.
@@ -112,29 +140,74 @@ class Evaluation:
 
     async def _attempts(self, store: Store, config: Path, about: dict[str, Any], progress: Progress) -> list[Attempt]:
         if self.cases is not None:
-            return _ready_made(self.cases, self.repeats)
-        app, goldens = _app(self.app), _goldens(self.goldens, about)
+            return _ready_made(self.cases)
+        app = _app(self.app)
+        goldens = _goldens(self.goldens if self.dataset is None else pull_dataset(self.dataset, db=store), about)
+        masker = Masker(config)
+        async with AsyncExitStack() as stack:
+            simulator = await self._simulator(stack, goldens, store, config)
+            trials = await self._play(app, goldens, simulator, store, about, progress)
+        for trial in trials:
+            trial.recordings.clear()
+        missing = await asyncio.to_thread(wait_for_spans, store, trials, self.wait) if app.is_remote else set()
+        return await asyncio.to_thread(attempts_of, store, trials, masker, missing)
+
+    async def _play(
+        self,
+        app: App,
+        goldens: Sequence[AnyGolden],
+        simulator: JudgeClient | NextTurn | None,
+        store: Store,
+        about: dict[str, Any],
+        progress: Progress,
+    ) -> list[Trial]:
         about["app"] = app.label
         trials = [
             Trial(golden, golden_id, repeat)
             for golden_id, golden in zip(golden_ids(goldens), goldens, strict=True)
             for repeat in range(1, self.repeats + 1)
         ]
-        masker = Masker(config)
-        async with AsyncExitStack() as stack:
-            caller = Caller(
-                app,
-                goldens,
-                run_id=about["id"],
-                timeout=self.timeout,
-                simulator=await self._simulator(stack, goldens, store, config),
-                max_user_simulations=self.max_user_simulations,
-            )
-            stack.callback(store_spans, store, trials)  # also when the run is stopped
-            stack.enter_context(record())  # keeps the libraries patched from one call to the next
-            await caller.play(trials, self.concurrency, stack.enter_context(progress("Running", len(trials))))
-        missing = await asyncio.to_thread(wait_for_spans, store, trials, self.wait) if app.is_remote else set()
-        return await asyncio.to_thread(attempts_of, store, trials, masker, missing)
+        caller = Caller(
+            app,
+            goldens,
+            run_id=about["id"],
+            timeout=self.timeout,
+            simulator=simulator,
+            max_user_simulations=self.max_user_simulations,
+        )
+        try:
+            # Recording all along keeps the libraries patched from one call to the next.
+            with record(), progress("Running", len(trials)) as advance:
+                await caller.play(trials, self.concurrency, advance)
+        finally:
+            store_spans(store, trials)
+        return trials
+
+    async def _run_on(self, address: str, store: Store, about: dict[str, Any], progress: Progress) -> Run:
+        from spanscore_scorer.runs import parts
+        from spanscore_scorer.runs.server_client import connect
+
+        started_at = about.pop("started_at")
+        async with connect(address, self.token) as server:
+            listed = await server.check_collection(self.collection)
+            self.server_address = server.address
+            about.update(await asyncio.to_thread(git_state), collection=self.collection)
+            if self.cases is not None:
+                entries = parts.case_entries(self.cases)
+                planned, packed = len(entries), parts.in_parts("cases", entries)
+            else:
+                app = _app(self.app)
+                given = self.goldens if self.dataset is None else await server.pull_dataset(self.dataset)
+                simulator = server.next_user_turn if listed.judge else None
+                trials = await self._play(app, _goldens(given, about), simulator, store, about, progress)
+                planned, packed = len(trials), parts.in_parts("traces", parts.trial_entries(trials))
+                about.update(await_service=app.is_remote, wait=min(self.wait, MAX_SPAN_WAIT_SECONDS))
+            if not planned:
+                raise SpanscoreError("there is nothing to submit: no goldens or cases were given")
+            with progress("Scoring", planned) as advance:
+                run = await server.score({**about, "planned": planned}, packed, advance)
+        # By this machine's clock, so that it is the latest of the runs here.
+        return structs.replace(run, started_at=started_at, finished_at=datetime.now(UTC))
 
     async def _simulator(
         self, stack: AsyncExitStack, goldens: Sequence[AnyGolden], store: Store, config: Path
@@ -180,11 +253,9 @@ def _goldens(given: Any, about: dict[str, Any]) -> list[AnyGolden]:
     return goldens
 
 
-def _ready_made(given: Rows, repeats: int) -> list[Attempt]:
+def _ready_made(given: Rows) -> list[Attempt]:
     from spanscore_scorer.case_files import as_cases, read_cases
 
-    if repeats != 1:
-        raise SpanscoreError("ready-made cases cannot be repeated: there is no application to call again")
     cases = read_cases(given) if isinstance(given, str | os.PathLike) else as_cases(given)
     return [Attempt(golden_id=case.id, case=case) for case in cases]
 

@@ -11,7 +11,7 @@ from spanscore_collector.store import Selection, Store
 from spanscore_scorer.golden_index import Masker
 from spanscore_scorer.goldens import Golden
 from spanscore_scorer.runs.run import Attempt
-from spanscore_scorer.runs.trials import Trial
+from spanscore_scorer.runs.trials import ROOT_SPAN_NAME, Trial
 from spanscore_scorer.stored_scores import IN_JSON_LIST, json_list
 
 REQUEST_BYTES = 4 * 2**20
@@ -20,6 +20,7 @@ QUIET_SECONDS = 1.0
 """How long no span of a remote application must have come before its traces count as whole."""
 
 _SPAN_COUNTS = f"SELECT trace_id, span_count FROM traces WHERE trace_id {IN_JSON_LIST}"
+_TRACED = f"SELECT 1 FROM traces WHERE (span_count > 1 OR name != ?) AND trace_id {IN_JSON_LIST} LIMIT 1"
 # A service's outermost span ends, and so is exported, last.
 _ANSWERED = f"""
     SELECT DISTINCT trace_id FROM traces JOIN spans USING (trace_id)
@@ -30,8 +31,8 @@ _ANSWERED = f"""
 def store_spans(store: Store, trials: Sequence[Trial]) -> None:
     body = bytearray()
     for trial in trials:
-        while trial.recordings:
-            body += trial.recordings.pop().request()  # protobuf messages merge by concatenation
+        for recording in trial.recordings:
+            body += recording.request()  # protobuf messages merge by concatenation
         if len(body) >= REQUEST_BYTES or (body and trial is trials[-1]):
             write_request(store.inbox, bytes(body))
             body.clear()
@@ -58,7 +59,7 @@ def attempts_of(store: Store, trials: Sequence[Trial], masker: Masker, missing: 
     trace_ids = [trace_id for trial in trials for trace_id in trial.trace_ids]
     store.drain()
     with store.read() as con:
-        is_traced = any(count > 1 for _, count in con.execute(_SPAN_COUNTS, [json_list(trace_ids)]).fetchall())
+        is_traced = con.execute(_TRACED, [ROOT_SPAN_NAME, json_list(trace_ids)]).fetchall()
     # If no call made a span of its own, nothing shows that no tool was called or nothing retrieved.
     unknown = {} if is_traced else {"tools_called": None, "retrievals": None}
     stored = store.cases(Selection(trace_ids=trace_ids))

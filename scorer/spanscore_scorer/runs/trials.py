@@ -13,9 +13,10 @@ from spanscore_scorer.goldens import AnyGolden, ConversationalGolden, Golden, Tu
 from spanscore_scorer.judging.client import JudgeClient
 from spanscore_scorer.runs.apps import Answer, App
 from spanscore_scorer.simulation.callback import Reply
-from spanscore_scorer.simulation.conversation import check_playable, converse
+from spanscore_scorer.simulation.conversation import NextTurn, check_playable, converse
 
 ROOT_NAME = "evaluation"
+ROOT_SPAN_NAME = f"invoke_agent {ROOT_NAME}"
 
 
 @dataclass
@@ -46,7 +47,7 @@ class Caller:
         *,
         run_id: str,
         timeout: float | None,
-        simulator: JudgeClient | None,
+        simulator: JudgeClient | NextTurn | None,
         max_user_simulations: int,
     ) -> None:
         self._app, self._run_id, self._timeout = app, run_id, timeout
@@ -96,7 +97,7 @@ class Caller:
         conversation = await converse(
             golden,
             reply,
-            simulator=self._simulator and self._simulator.consult(),
+            simulator=self._simulator.consult() if isinstance(self._simulator, JudgeClient) else self._simulator,
             max_user_simulations=self._max_user_simulations,
             thread_id=trial.thread_id,
         )

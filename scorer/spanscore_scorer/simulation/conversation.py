@@ -1,7 +1,7 @@
 """Runs one conversation between a user, scripted or simulated, and the agent."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Literal
@@ -11,9 +11,12 @@ from spanscore_collector.case import Case
 from spanscore_scorer.goldens import ConversationalGolden, Turn
 from spanscore_scorer.judging.client import Consultation, JudgeFailed
 from spanscore_scorer.simulation.callback import Reply
-from spanscore_scorer.simulation.simulated_user import next_user_turn
+from spanscore_scorer.simulation.simulated_user import UserTurn, next_user_turn
 
 StopReason = Literal["outcome_reached", "gave_up", "cap", "script_ended", "simulator_fault", "app_error"]
+
+NextTurn = Callable[[ConversationalGolden, Sequence[Turn], bool], Awaitable[UserTurn]]
+"""A simulated user played elsewhere, such as on a server. The last argument says whether the user may stop."""
 
 MAX_USER_SIMULATIONS = 10
 
@@ -62,7 +65,7 @@ async def converse(
     golden: ConversationalGolden,
     reply: Reply,
     *,
-    simulator: Consultation | None = None,
+    simulator: Consultation | NextTurn | None = None,
     max_user_simulations: int = MAX_USER_SIMULATIONS,
     thread_id: str | None = None,
 ) -> Conversation:
@@ -113,10 +116,15 @@ class _Chat:
         self.agent_has_spoken = True
 
 
-async def _simulate(golden: ConversationalGolden, chat: _Chat, simulator: Consultation, cap: int) -> StopReason:
+async def _simulate(
+    golden: ConversationalGolden, chat: _Chat, simulator: Consultation | NextTurn, cap: int
+) -> StopReason:
     for _ in range(cap):
         # A conversation that ended before the agent spoke would test nothing.
-        turn = await next_user_turn(golden, chat.turns, simulator, may_stop=chat.agent_has_spoken)
+        if isinstance(simulator, Consultation):
+            turn = await next_user_turn(golden, chat.turns, simulator, may_stop=chat.agent_has_spoken)
+        else:
+            turn = await simulator(golden, chat.turns, chat.agent_has_spoken)
         if turn.message is not None:
             await chat.say(turn.message)  # also a last one: "yes, go ahead, bye" still has to be acted on
         if turn.status != "continue":

@@ -1,0 +1,169 @@
+"""A run's attempts as they were submitted, and how they become cases."""
+
+import base64
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import structs
+
+from spanscore.inbox import write_request
+from spanscore.redaction import Redactor
+from spanscore_collector.otlp.admission import admit_protobuf, describe_losses
+from spanscore_collector.otlp.decode import BadRequest, decode_spans
+from spanscore_collector.otlp.encode import encode_spans
+from spanscore_collector.otlp.signals import TRACES
+from spanscore_collector.records import Span
+from spanscore_collector.store import Store
+from spanscore_console.api.bodies import BadField
+from spanscore_console.api.requests import NewRun, RunPart, SubmittedCase, SubmittedTrace
+from spanscore_scorer.golden_index import Masker
+from spanscore_scorer.goldens import AnyGolden, ConversationalGolden, Golden, golden_ids
+from spanscore_scorer.runs.rebuilding import POLL_SECONDS, QUIET_SECONDS, attempts_of, wait_for_spans
+from spanscore_scorer.runs.run import Attempt
+from spanscore_scorer.runs.trials import Trial
+from spanscore_scorer.stored_scores import IN_JSON_LIST, json_list
+
+_SETTLED = f"SELECT trace_id, span_count FROM traces WHERE settled AND trace_id {IN_JSON_LIST}"
+
+
+class Submission:
+    """Held in memory until it is whole, so a run that is abandoned leaves no text behind."""
+
+    def __init__(self, request: NewRun) -> None:
+        self.planned = request.planned or len(request.cases) + len(request.traces)
+        self._wait, self._await_service = request.wait, request.await_service
+        self._entries: list[Attempt | Trial] = []
+        self._spans: list[list[Span]] = []
+        self._taken: set[tuple[object, ...]] = set()
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def add(self, part: RunPart, redactor: Redactor) -> None:
+        """All of the part, or none of it."""
+        if len(self) + len(part.cases) + len(part.traces) > self.planned:
+            raise BadField("cases" if part.cases else "traces", f"the run was planned with {self.planned:,} attempts")
+        entries: dict[str, Attempt | Trial] = {
+            **{f"cases[{at}]": _attempt(row, len(self) + at + 1) for at, row in enumerate(part.cases)},
+            **{f"traces[{at}]": _trial(reference) for at, reference in enumerate(part.traces)},
+        }
+        taken: set[tuple[object, ...]] = set()
+        for place, entry in entries.items():
+            for field, key in _identities(entry):
+                if key in taken or key in self._taken:
+                    raise BadField(f"{place}.{field}", f"the run already has {' '.join(map(str, key))}")
+                taken.add(key)
+        spans = _admitted(part, redactor)
+        self._taken |= taken
+        self._entries += entries.values()
+        self._spans += spans
+
+    def attempts(self, store: Store, config: Path) -> list[Attempt]:
+        """Waits for the traces that are still on their way."""
+        trials = [entry for entry in self._entries if isinstance(entry, Trial)]
+        rebuilt = iter(self._rebuild(store, config, trials) if trials else ())
+        return [next(rebuilt) if isinstance(entry, Trial) else entry for entry in self._entries]
+
+    def _rebuild(self, store: Store, config: Path, trials: Sequence[Trial]) -> list[Attempt]:
+        trace_ids = [trace_id for trial in trials for trace_id in trial.trace_ids]
+        brought = self._store_spans(store, trace_ids)
+        if self._await_service:
+            missing = wait_for_spans(store, trials, self._wait)
+        else:
+            missing = _wait_until_settled(store, set(trace_ids) - brought, self._wait)
+        attempts = attempts_of(store, trials, Masker(config), missing)
+        return [_reworded(attempt, trial, missing) for attempt, trial in zip(attempts, trials, strict=True)]
+
+    def _store_spans(self, store: Store, trace_ids: list[str]) -> set[str]:
+        """Returns the traces that they finish. A reader may add a run's traces, but not alter a finished one."""
+        with store.read() as con:
+            settled = dict(con.execute(_SETTLED, [json_list(trace_ids)]).fetchall())
+        finished = set()
+        while self._spans:
+            if spans := [span for span in self._spans.pop() if span.trace_id not in settled]:
+                write_request(store.inbox, encode_spans(spans))
+                finished |= {span.trace_id for span in spans if span.parent_span_id is None}
+        return finished
+
+
+def _attempt(row: SubmittedCase, number: int) -> Attempt:
+    case = row.case(str(number))
+    golden_id = row.golden_id or case.id
+    if row.repeat > 1 and golden_id == case.id:
+        case = structs.replace(case, id=f"{case.id}/{row.repeat}")
+    failure = row.app_error and f"the application failed: {row.app_error}"
+    return Attempt(golden_id=golden_id, repeat=row.repeat, case=case, app_error=failure)
+
+
+def _trial(reference: SubmittedTrace) -> Trial:
+    trace_ids = reference.trace_ids
+    golden: AnyGolden
+    if reference.golden is None:
+        golden_id = trace_ids[0]
+        unstated = ConversationalGolden.model_construct(scenario=None)  # type: ignore[arg-type]
+        golden = Golden(trace_id=golden_id) if len(trace_ids) == 1 else unstated
+    else:
+        golden = reference.golden
+        is_anonymous = isinstance(golden, Golden) and not (golden.id or golden.input)
+        golden_id = trace_ids[0] if is_anonymous and trace_ids else golden_ids([golden])[0]
+    golden_id = reference.golden_id or golden_id
+    return Trial(
+        golden,
+        golden_id,
+        reference.repeat,
+        trace_ids=trace_ids,
+        thread_id=reference.thread_id or f"{golden_id}/{reference.repeat}",
+        error=RuntimeError(reference.error) if reference.error else None,
+        stop_reason=reference.stop_reason,
+    )
+
+
+def _identities(entry: Attempt | Trial) -> list[tuple[str, tuple[object, ...]]]:
+    """What no two attempts may share, each with the field to blame. Scores are matched to attempts by case id."""
+    pairing = ("golden_id", ("golden", entry.golden_id, "with repeat", entry.repeat))
+    if isinstance(entry, Attempt):
+        return [("id", ("the id", entry.case.id)), pairing]
+    traces = [("trace_ids", ("the id", trace_id)) for trace_id in entry.trace_ids]
+    return [*traces, pairing, ("thread_id", ("the id", entry.thread_id))]
+
+
+def _admitted(part: RunPart, redactor: Redactor) -> list[list[Span]]:
+    try:
+        admitted = admit_protobuf(TRACES, base64.b64decode(part.spans, validate=True), redactor)
+    except (BadRequest, ValueError) as error:
+        raise BadField("spans", f"should be an OTLP protobuf request in base64: {error}") from error
+    if admitted.rejections:
+        raise BadField("spans", describe_losses(admitted.rejections, 0))
+    pieces = [decode_spans(body) for body in admitted.bodies]
+    named = {trace_id for reference in part.traces for trace_id in reference.trace_ids}
+    if others := {span.trace_id for spans in pieces for span in spans} - named:
+        raise BadField("spans", f"trace {min(others)} is not among this request's `traces`; send traffic by OTLP")
+    return pieces
+
+
+def _wait_until_settled(store: Store, trace_ids: set[str], seconds: float) -> set[str]:
+    """Returns those that did not settle in time. Spans can follow their root, so it also waits for a quiet moment."""
+    deadline = time.monotonic() + seconds
+    seen, changed_at = None, 0.0
+    while trace_ids:
+        with store.read() as con:
+            counts = dict(con.execute(_SETTLED, [json_list(list(trace_ids))]).fetchall())
+        now, missing = time.monotonic(), trace_ids - counts.keys()
+        if counts != seen:
+            seen, changed_at = counts, now
+        if now >= deadline or (not missing and now - changed_at >= QUIET_SECONDS):
+            return missing
+        time.sleep(POLL_SECONDS)
+    return set()
+
+
+def _reworded(attempt: Attempt, trial: Trial, missing: set[str]) -> Attempt:
+    """In the client's terms: its own account of a failure, and no path on the server."""
+    if attempt.app_error:
+        return structs.replace(attempt, app_error=f"the application failed: {attempt.case.error or trial.error}")
+    if attempt.fault and trial.stop_reason != "simulator_fault":
+        late = next((trace_id for trace_id in trial.trace_ids if trace_id in missing), None)
+        fault = f"trace {late} did not reach the server whole in time" if late else "a trace shows no LLM work"
+        return structs.replace(attempt, fault=fault)
+    return attempt

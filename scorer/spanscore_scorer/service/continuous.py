@@ -1,0 +1,120 @@
+"""The process that scores traffic as it arrives. `supervisor` starts it, and gets its reports.
+
+It remembers nothing: what is due follows from the store, so it can be killed at any moment.
+"""
+
+import os
+import sys
+import threading
+import traceback
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+from filelock import FileLock, Timeout
+from msgspec import to_builtins
+
+from spanscore.errors import SpanscoreError
+from spanscore_collector.case import digest
+from spanscore_collector.store import Store
+from spanscore_scorer.engine import plan_metrics
+from spanscore_scorer.registry import choose_metrics
+from spanscore_scorer.sampling.design import Sample
+from spanscore_scorer.service.budget import BudgetedJudge
+from spanscore_scorer.service.children import Channel, join_parent
+from spanscore_scorer.service.lanes import AlertLane, FreeLane, JudgedLane, Lane
+from spanscore_scorer.service.settings import ServiceSettings
+from spanscore_scorer.service.supervisor import Report
+
+REPORT_SECONDS = 0.25
+NICENESS = 5
+
+
+def main() -> None:
+    closing = threading.Event()
+    settings, parent = join_parent(lambda message: closing.set())
+    try:
+        store = Store(settings.db, create=True)
+        judge = settings.judge(closing)
+        lanes = _lanes(store, settings, judge)
+        if judge:
+            judge.check()
+    except SpanscoreError as error:
+        parent.send(Report(refusal=str(error)))
+        _exit(2)
+    parent.send(Report({"state": "running"}))
+    if lanes:
+        lock = FileLock(store.inbox / f"scoring-{digest(repr(settings.collection).encode())}.lock", mode=0o600)
+        _wait_for_turn(lock, parent, closing)
+        _work(lanes, judge, parent, closing)
+    _exit(0)
+
+
+def _lanes(store: Store, settings: ServiceSettings, judge: BudgetedJudge | None) -> list[Lane]:
+    lanes: list[Lane] = []
+    if settings.collection is not None:
+        Sample(rate=settings.sample)  # refuses a bad rate
+        plans = plan_metrics(choose_metrics(collection=settings.collection, config=Path(settings.config)), judge)
+        if free := [plan for plan in plans if not plan.judged]:
+            lanes.append(FreeLane(store, settings, free))
+        if judge and (judged := [plan for plan in plans if plan.judged]):
+            lanes.append(JudgedLane(store, settings, judged, judge))
+    if settings.webhook is not None:
+        from spanscore_scorer.trends.alerts import check_webhook
+
+        check_webhook(settings.webhook)
+        lanes.append(AlertLane(store, settings.webhook))
+    return lanes
+
+
+def _wait_for_turn(lock: FileLock, parent: Channel, closing: threading.Event) -> None:
+    """Two servers on one database would each pay for the same verdicts."""
+    while True:
+        with suppress(Timeout):
+            lock.acquire(timeout=0)
+            return
+        parent.send(Report({"state": "standby"}))
+        if closing.wait(1):
+            _exit(0)
+
+
+def _work(lanes: list[Lane], judge: BudgetedJudge | None, parent: Channel, closing: threading.Event) -> None:
+    if sys.platform != "win32":
+        os.nice(NICENESS)
+    threads = {lane: threading.Thread(target=_run, args=[lane, closing], daemon=True) for lane in lanes}
+    for thread in threads.values():
+        thread.start()
+    told: dict[Lane, str | None] = dict.fromkeys(lanes)
+    while not closing.wait(REPORT_SECONDS):
+        health: dict[str, object] = {"state": "running", **{lane.name: to_builtins(lane.status) for lane in lanes}}
+        if judge:
+            with suppress(SpanscoreError):  # the judged lane reports a ledger that cannot be used
+                health["spent_today"] = round(judge.ledger.spent(), 6)
+        notes = []
+        for lane in lanes:
+            if (trouble := lane.trouble) != told[lane]:
+                notes.append(f"Scoring ({lane.name}) " + (f"waits: {trouble}" if trouble else "goes on."))
+                told[lane] = trouble
+        parent.send(Report(health, notes))
+    for lane, thread in threads.items():
+        if isinstance(lane, JudgedLane):  # the calls in flight are paid for, so their verdicts are worth keeping
+            thread.join()
+
+
+def _run(lane: Lane, closing: threading.Event) -> None:
+    try:
+        lane.run(closing)
+    except BaseException:  # the supervisor starts afresh
+        traceback.print_exc()
+        _exit(1)
+
+
+def _exit(code: int) -> NoReturn:
+    """Without waiting for other threads, one of which is reading from the parent."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(code)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,196 @@
+"""`serve --collection`, as real processes."""
+
+import json
+import threading
+import time
+from collections import Counter
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import psutil
+import pytest
+
+from spanscore.inbox import write_request
+from spanscore_collector.store import Store
+from spanscore_scorer.judging.scripted import read_blocks, verdicts_by
+from spanscore_scorer.scripted import Failure, ScriptedModel
+from support.otlp import as_protobuf, chat_span, trace_id
+from support.service import judge_options, write_config
+from support.serving import serve, wait_until
+
+LIVE = ("--no-grpc", "--collection", "live", "--idle", "1s")
+relevant = verdicts_by(lambda block, blocks: "relevant")
+
+
+def traffic(numbers, **fields):
+    return as_protobuf([chat_span(f"Question {n}?", f"Answer {n}.", trace=n, **fields) for n in numbers])
+
+
+def question_of(request):
+    return next(block.text for block in read_blocks(request) if block.tag == "user")
+
+
+def scoring(collector):
+    return collector.health()["scoring"]
+
+
+def wait_for(collector, lane, **wanted):
+    wait_until(lambda: wanted.items() <= scoring(collector).get(lane, {}).items())
+
+
+def scores(store, metric):
+    query = "SELECT case_id, status, stale, sample_rate, scored_at FROM scores WHERE metric = ? ORDER BY ALL"
+    return store.query(query, [metric]).to_pylist()
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_after_a_kill_in_the_middle_each_sampled_trace_is_scored_once(tmp_path, cli):
+    db, answered, hanging, killed = write_config(tmp_path), [], [], threading.Event()
+
+    def reply(request):
+        if len(answered) >= 20 and not killed.is_set():  # one batch is stored by now, and the next is partly judged
+            hanging.append(request)
+            killed.wait(60)
+            return Failure(500)
+        answered.append(question_of(request))
+        return relevant(request)
+
+    with ScriptedModel(reply) as model:
+        options = [*LIVE, *judge_options(model), "--sample", "0.5", "--judge-concurrency", "2", "--daily-budget", "1"]
+        with serve(db, *options) as first:
+            first.post(traffic(range(1, 81)))
+            wait_until(lambda: len(hanging) == 2)
+            children = psutil.Process(first.process.pid).children()
+            first.process.kill()  # the server alone
+            wait_until(lambda: all(map(has_ended, children)))
+        killed.set()
+        before = scores(Store(db), "answer_relevancy")
+        assert 0 < len(before) < len(answered)
+        with serve(db, *options) as second:
+            wait_for(second, "judged", state="idle")
+            wait_for(second, "free", state="idle")
+            assert scoring(second)["spent_today"] > 0
+            assert second.stop() == 0
+
+        judged, asked = scores(Store(db), "answer_relevancy"), len(model.requests)
+        chosen = cli("score", "--metric", "answer_relevancy", "--sample", "0.5", *judge_options(model), *JSONL)
+        assert len(model.requests) == asked
+    sampled = sorted(json.loads(line)["case_id"] for line in chosen.stdout.splitlines())
+    assert 25 < len(sampled) < 55 and [row["case_id"] for row in judged] == sampled
+    assert {(row["status"], row["sample_rate"]) for row in judged} == {("scored", 0.5)}
+    assert all(row in judged for row in before)
+    assert Counter(answered) == {f"Question {int(one, 16)}?": 1 for one in sampled}
+    assert len(scores(Store(db), "latency_budget")) == 80
+
+
+JSONL = ("--format", "jsonl")
+
+
+def test_an_outage_holds_up_only_the_judged_metrics_which_then_catch_up(tmp_path):
+    db = write_config(tmp_path, "[collections.live.turn_relevancy]\n")
+    down = Failure(503, headers={"retry-after-ms": "1"})
+    with ScriptedModel(lambda request: down) as model, serve(db, *LIVE, *judge_options(model)) as collector:
+        collector.post(traffic([1, 2], attributes={"gen_ai.conversation.id": "chat"}))
+        wait_for(collector, "judged", state="backing_off")
+        assert collector.post(traffic([3])).status_code == 200
+        wait_for(collector, "free", done=3)
+        assert "Scoring (judged) waits: the judge kept failing" in collector.stderr.read_text()
+
+        model.reply = relevant
+        wait_for(collector, "judged", state="idle", done=4)
+        assert [row["status"] for row in scores(collector.store, "answer_relevancy")] == ["scored"] * 3
+        assert [row["case_id"] for row in scores(collector.store, "turn_relevancy")] == ["chat"]
+
+        collector.post(as_protobuf([chat_span("Question 3?", "A later answer.", trace=3, id=2, parent=1, ms=5)]))
+        wait_for(collector, "free", done=4)
+        wait_for(collector, "judged", done=5)
+        assert not collector.store.query("FROM scores WHERE stale").num_rows
+
+
+def test_the_daily_budget_outlives_a_restart_and_covers_the_api(tmp_path):
+    db = write_config(tmp_path)
+    with ScriptedModel(relevant) as model:
+        options = [*LIVE, *judge_options(model), "--daily-budget", "0.006"]
+        with serve(db, *options) as first:
+            first.post(traffic(range(1, 41)))
+            wait_for(first, "judged", state="budget_spent")
+            assert first.stop() == 0
+        calls = len(model.requests)
+        with serve(db, *options) as second:
+            wait_for(second, "judged", state="budget_spent")
+            refused = second.client.post("/api/v1/user-turns", json={"golden": {"scenario": "Ask. " * 200}})
+            assert refused.status_code == 409 and "daily budget" in refused.json()["message"]
+            spent = scoring(second)["spent_today"]
+        assert 0 < calls == len(model.requests) < 40
+    [stored] = (
+        Store(db).query("SELECT sum(judge_cost) AS cost, count(*) AS n FROM scores WHERE method = 'judge'").to_pylist()
+    )
+    assert stored["n"] == calls and spent == pytest.approx(stored["cost"], abs=1e-6) and spent <= 0.006
+
+
+def test_a_scorer_that_crashes_is_started_again_and_a_drop_is_announced(tmp_path):
+    db = write_config(tmp_path, '[collections.fragile."fragile:check"]\n')
+    (tmp_path / "fragile.py").write_text(
+        "import os, pathlib\n"
+        "def check(case):\n"
+        "    print('chatter')\n"
+        "    if not (mark := pathlib.Path('crashed')).exists():\n"
+        "        mark.touch()\n"
+        "        os._exit(70)\n"
+        "    return case.output == 'good'\n"
+    )
+    posted = []
+
+    class Hook(BaseHTTPRequestHandler):
+        def do_POST(self):
+            posted.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(200)
+            self.end_headers()
+
+        def log_message(self, *args):
+            pass
+
+    def hour(ago, answer):
+        start_ns = time.time_ns() - ago * 3600 * 10**9
+        return [chat_span(answer=answer, trace=100 * ago + n, start_ns=start_ns) for n in range(40)]
+
+    with HTTPServer(("127.0.0.1", 0), Hook) as hook:
+        threading.Thread(target=hook.serve_forever, args=[0.02], daemon=True).start()
+        spans = [span for ago in range(1, 7) for span in hour(ago, "good" if ago > 2 else "bad")]
+        write_request(Store(db, create=True).inbox, as_protobuf(spans))
+        address = f"http://127.0.0.1:{hook.server_port}/secret-path"
+        with serve(db, "--no-grpc", "--collection", "fragile", "--webhook", address) as collector:
+            wait_until(lambda: scoring(collector)["state"] == "restarting")
+            assert collector.post(traffic([1])).status_code == 200
+            wait_for(collector, "free", done=241)
+            assert scoring(collector)["restarts"] == 1
+            wait_until(lambda: posted)
+            children = psutil.Process(collector.process.pid).children()
+            assert "secret-path" not in str([collector.health(), *(child.cmdline() for child in children)])
+            assert collector.stop() == 0
+            wait_until(lambda: all(map(has_ended, children)))
+        hook.shutdown()
+    assert (posted[0]["before"], posted[0]["after"]) == (1, 0)
+    assert scores(Store(db), "check")[0]["case_id"] == trace_id(1)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--collection absent", "no collection 'absent'"),
+        ("--collection live", "answer_relevancy needs a judge"),
+        ("--collection live --judge test-judge", "needs a key"),
+        ("--judge unpriced --judge-url http://127.0.0.1:1 --daily-budget 1", "needs a price"),
+        ("--collection exact --sample 0.1", "need --judge"),
+        ("--collection exact --idle soon", "--idle takes an age"),
+    ],
+)
+def test_what_cannot_be_scored_is_refused_at_start(cli, options, message):
+    write_config(Path.cwd())
+    assert message in cli("serve", "--port", "0", "--no-grpc", *options.split(), code=2).stderr
