@@ -51,8 +51,6 @@ class Scores(NamedTuple):
 class TraceView:
     trace_id: str
     nodes: list[Node]
-    kinds: dict[str, str]
-    """By span id."""
     case: Case | None
     scores: list[Score]
     """Also those of its conversation that blame one of its spans."""
@@ -90,14 +88,18 @@ def read_trace(con: DuckDBPyConnection, trace: extents.Extent) -> TraceView:
     if not rows:
         raise NotFound(f"no span of trace {trace.trace_id} has arrived")
     spans = sorted(map(Outline._make, rows), key=lambda span: (span.start_ns, span.span_id))
-    kinds = {span.span_id: span.kind for span in spans}
+    span_ids = {span.span_id for span in spans}
     [(encoded,)] = extents.select(con, "trace_rows", "case_json", [trace])
     scores, stale = (
-        [score for score in found if score.trace_id or (score.passed is False and kinds.keys() & score.span_ids)]
+        [
+            score
+            for score in found
+            if score.trace_id or (score.passed is False and span_ids.intersection(score.span_ids))
+        ]
         for found in trace_scores(con, trace)
     )
     case = decode_case(encoded) if encoded else None
-    return TraceView(trace.trace_id, list(in_tree_order(spans)), kinds, case, scores, stale)
+    return TraceView(trace.trace_id, list(in_tree_order(spans)), case, scores, stale)
 
 
 def trace_scores(con: DuckDBPyConnection, trace: extents.Extent) -> Scores:

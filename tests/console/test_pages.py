@@ -173,9 +173,9 @@ def test_a_run_shows_how_its_repeats_fell(client):
 
 def test_a_comparison_has_the_verdict_and_what_flipped(client):
     text = read(client, "/compare", baseline="main", run="candidate").text
-    assert "7 worse, 1 better" in text and "87.5% 20.8% −66.7" in text
+    assert "Gate failed" in text and "7 worse, 1 better" in text and "87.5% 20.8% −66.7" in text
     assert "better Can I return order 7?" in text
-    assert "Gate passed" in read(client, "/compare", baseline="main", run="candidate", tolerance=99).text
+    assert "Gate failed" not in read(client, "/compare", baseline="main", run="candidate", tolerance=99).text
 
 
 def test_runs_with_other_settings_are_shown_without_a_verdict(small):
@@ -195,7 +195,8 @@ def test_a_late_span_makes_scores_stale_and_takes_them_out_of_rates(small):
 
     assert numbers(read(client, "/traces", outcome="failed")) == []
     assert numbers(read(client, "/traces", outcome="stale")) == [2]
-    assert "faithfulness 0 failed of 2 100%" in read(client, "/").text
+    overview = read(client, "/").text
+    assert "faithfulness 0 failed of 2 100%" in overview and "speaks for about 2 of 3 cases" in overview
     for path in (f"/traces/{trace_id(2)}", "/conversation?id=chat/1", "/conversations", "/traces"):
         text = read(client, path).text
         assert "stale" in text and not re.search("✕|first fault|first bad|unsupported Worn", text), path

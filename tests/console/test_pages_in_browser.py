@@ -63,7 +63,8 @@ def test_from_the_overview_to_the_faulty_span_a_label_a_dataset_a_comparison_and
     expect(verdict.get_by_role("button", pressed=True)).to_have_text("Fail")
 
     page.get_by_role("button", name="Add to dataset").click()
-    page.get_by_label("Dataset, new or existing").fill("returns")
+    expect(page.get_by_label("Dataset, new or existing")).to_be_focused()
+    page.keyboard.type("returns")
     page.keyboard.press("Enter")
     expect(page.get_by_role("status")).to_have_text("Added to returns.")
     assert [golden.input for golden in pull_dataset("returns", db=store)] == ["Can I still return order 48002?"]

@@ -4,6 +4,7 @@ import json
 import random
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from html.parser import HTMLParser
 
@@ -61,7 +62,8 @@ def exchange(number, *, fault=None, start_ns, session=None, version="1.0", pace_
 
 def score(store, *options):
     arguments = ["score", "--db", str(store.path), "--metric", "faithfulness", "--metric", "loop_detection", *options]
-    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+    with ThreadPoolExecutor() as elsewhere:  # Playwright keeps an event loop running on this thread
+        result = elsewhere.submit(CliRunner().invoke, main, arguments, catch_exceptions=False).result()
     assert result.exit_code == 0, result.output
 
 
@@ -139,7 +141,7 @@ class Html(HTMLParser):
             self._pieces.append(data)
 
 
-def read(client, path, status=200, **query):
+def read(client, path, status=200, /, **query):
     reply = client.get(path, params=query or None, follow_redirects=True)
     assert reply.status_code == status, Html(reply.text).text
     return Html(reply.text)

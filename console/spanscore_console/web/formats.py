@@ -9,6 +9,8 @@ from msgspec import json
 
 from spanscore_console.rows import cell_text
 from spanscore_console.terminal import summary, tree
+from spanscore_scorer.gating.findings import Rate
+from spanscore_scorer.statistics.intervals import Estimate
 
 LONGEST_TEXT = 20_000
 UNKNOWN = "–"
@@ -54,6 +56,10 @@ def moment(time: datetime) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S}"
 
 
+def bounds(rate: Estimate | Rate) -> str:
+    return f"{percent(rate.low)} – {percent(rate.high)}"
+
+
 def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -80,5 +86,5 @@ def data(value: object) -> str:
 
 FILTERS: dict[str, Callable[..., str]] = {
     show.__name__: show
-    for show in (count, compact, percent, points, duration, money, moment, plural, words, stage, clipped, data)
+    for show in (count, compact, percent, bounds, points, duration, money, moment, plural, words, stage, clipped, data)
 }

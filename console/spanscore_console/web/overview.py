@@ -14,7 +14,7 @@ from spanscore_console.web import charts
 from spanscore_console.web.charts import Chart
 from spanscore_console.web.conversations import find_conversations
 from spanscore_console.web.filters import Filters, all_of
-from spanscore_console.web.formats import compact, count, duration, money, percent, plural
+from spanscore_console.web.formats import bounds, compact, count, duration, money, percent, plural
 from spanscore_console.web.records import records
 from spanscore_console.web.rendering import Page, Params, read_params
 from spanscore_console.web.stored_case import read_case
@@ -79,7 +79,7 @@ def _traffic(con: DuckDBPyConnection, window: Window) -> dict[str, Any]:
     where, buckets = all_of(window.filters.during(), window.filters.on_traces()), window.buckets
     query = f"""
         SELECT (epoch_us(start_time) - epoch_us(?)) // ? AS bucket,
-            count(*) AS traces, count(*) FILTER (error) AS errors,
+            count(*) AS traces, count(*) FILTER (is_case) AS cases, count(*) FILTER (error) AS errors,
             quantile_cont(duration_ms, [0.5, 0.95]) AS latency, sum(cost) AS cost,
             count(*) FILTER (cost IS NULL AND llm_calls > 0) AS unpriced,
             count(*) FILTER (sample_probability < 1) AS sampled
@@ -129,7 +129,7 @@ def _rate_card(window: Window, series: Series) -> RateCard:
     for start, estimate in zip(window.buckets.starts, estimates, strict=True):
         if estimate:
             point = points[start]
-            says = f"{percent(estimate.value)} ({percent(estimate.low)} – {percent(estimate.high)})"
+            says = f"{percent(estimate.value)} ({bounds(estimate)})"
             says += f", {count(point.failed)} failed" + (", a drop" if point.dropped else "")
             outcome = "failed" if point.failed else "error" if point.errors else "passed"
             columns.append(window.column(start, says, outcome=outcome, **about)._replace(is_alarm=point.dropped))

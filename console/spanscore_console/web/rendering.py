@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
@@ -54,7 +55,7 @@ def render_report(page: Page) -> str:
     digest = b64encode(sha256(styles.encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'sha256-{digest}'; img-src data:; base-uri 'none'; form-action 'none'"
     template = _environment(served=False).get_template(page.template)
-    return template.render(page.values, styles=Markup(styles), policy=policy)
+    return template.render(page.values, styles=Markup(styles), policy=policy, written_at=datetime.now(UTC))
 
 
 @cache

@@ -102,7 +102,7 @@ def comparison_page(baseline: Run | Path, run: Run, *, tolerance: float, number:
         "refusal": refusal,
         "headline": "No verdict" if result is None else HEADLINES[result.verdict],
         "checks": [(check.verdict, check_line(check)) for check in result.checks] if result is not None else [],
-        "advice": advice(compared),
+        "advice": None if result is None else advice(result),
         "compared": compared,
         "before": stored.by_golden() if stored else {},
         "after": run.by_golden(),

@@ -14,6 +14,11 @@ document.addEventListener("change", ({ target }) => {
   if (target.matches(".filters select")) target.form.requestSubmit();
 });
 
+function focusDialog({ target }) {
+  if (target.matches(":popover-open")) target.querySelector("input[required]").select();
+}
+document.addEventListener("toggle", focusDialog, { capture: true });
+
 // Keeps empty filters out of the address.
 document.addEventListener("formdata", ({ target, formData }) => {
   if (!target.matches(".filters")) return;
