@@ -182,6 +182,13 @@ def test_an_always_yes_judge_is_called_useless_and_has_drifted_from_a_good_one(c
     assert re.search(r"DRIFTED .*judge careful", outputs[1])
 
 
+@pytest.mark.parametrize("reply", [verdicts_by(lambda *_: "supported"), lambda _: "Yes."], ids=["no quote", "no JSON"])
+def test_a_judge_that_says_yes_in_a_form_that_cannot_be_used_is_useless_too(cli, cases_file, reply):
+    with ScriptedModel(reply) as model:
+        output = cli("calibrate", *from_file(cases_file), "--judge", "terse", "--judge-url", model.base_url).stdout
+    assert "This judge is useless" in output
+
+
 @pytest.mark.parametrize("name", ["ragtruth-qa", "begin", "wice"])
 def test_calibrate_gives_the_accuracy_benchmark_s_figures(cli, shared, name, monkeypatch, capsys):
     monkeypatch.syspath_prepend(BENCHMARKS)

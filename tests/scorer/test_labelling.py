@@ -190,9 +190,8 @@ def test_a_case_with_no_score_counts_as_wrong():
     assert (found.agreement.counts, found.no_score) == ((1, 1, 1, 1), 2)
 
 
-def test_missing_scores_neither_hide_an_always_yes_judge_nor_condemn_one_that_was_down():
+def test_missing_scores_do_not_hide_an_always_yes_judge():
     assert calibrate([Pair(True, True, 1), Pair(True, None), Pair(False, True, 1)]).agreement.finding == "useless"
-    assert calibrate([Pair(True, None), Pair(False, None)] * 50).agreement.finding == "unproven"
 
 
 def test_length_bias_and_a_better_threshold_are_found():

@@ -37,10 +37,10 @@ def _why(check: Check) -> str:
     agreement = calibration.agreement
     if calibration.only_verdict is not None:
         return f"it {'passed' if calibration.only_verdict else 'failed'} every case that it scored, and people did not"
+    if agreement.finding != "useful" and 4 * calibration.no_score >= len(check.pairs):
+        return f"it gave no score to {calibration.no_score:,} of {len(check.pairs):,} cases; mend that, and check again"
     if agreement.finding != "unproven":
         return f"it agrees with people {'more' if agreement.finding == 'useful' else 'hardly more'} than a coin would"
-    if 2 * calibration.no_score >= len(check.pairs):
-        return "it gave no score to half of the cases or more; `spanscore score` gives the reasons"
     if agreement.balanced_accuracy is None:
         return f"people {'failed' if agreement.specificity is None else 'passed'} no case yet; label more"
     return "these labels cannot tell it from a coin; label more"
@@ -56,7 +56,8 @@ def _agreement(check: Check) -> Iterator[Line]:
         f"{picked:,} not drawn at random, which can skew these figures" * bool(picked),
     )
     if check.calibration.no_score:
-        yield "no score", f"{check.calibration.no_score:,}", "counted as wrong"
+        reason = one_line(check.calibration.no_score_reason or "", 160)
+        yield "no score", f"{check.calibration.no_score:,}, counted as wrong", f"most often: {reason}"
     yield "agreement", _share(agreement.accuracy), ""
     yield "kappa", _number(agreement.kappa), ""
     passes, failures = true_passes + false_failures, true_failures + false_passes
@@ -93,7 +94,7 @@ def correction_remark(corrected: Corrected) -> str:
     if corrected.rate is None:
         return "too little of this traffic's random sample is labelled; run `spanscore label`"
     widened = f"; widened for {corrected.unanswered:,} unanswered" * bool(corrected.unanswered)
-    return f"as people would judge it, from {corrected.labels:,} random labels{widened}"
+    return f"as people would judge it, from {corrected.labels:,} random label{'s' * (corrected.labels != 1)}{widened}"
 
 
 def _drift(since: SinceLast | None) -> Iterator[Line]:

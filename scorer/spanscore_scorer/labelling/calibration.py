@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from statistics import mode
 from typing import NamedTuple
 
 from spanscore_scorer.statistics.agreement import Agreement, Threshold, agreement, length_bias, suggested_threshold
@@ -18,12 +19,15 @@ class Pair(NamedTuple):
     case_id: str = ""
     labelled_at: datetime | None = None
     random: bool = False
+    reason: str = ""
 
 
 class Calibration(NamedTuple):
     agreement: Agreement
     """A case with no score counts as a wrong verdict, whatever its label."""
     no_score: int
+    no_score_reason: str | None
+    """The commonest."""
     only_verdict: bool | None
     """The verdict that the metric gave to every case that it scored, if people's varied."""
     length_bias: Estimate | None
@@ -40,15 +44,15 @@ def strict_agreement(pairs: Sequence[Pair]) -> Agreement:
 def calibrate(pairs: Sequence[Pair]) -> Calibration:
     scored = [pair for pair in pairs if pair.passed is not None]
     judge, people = [bool(pair.passed) for pair in scored], [pair.person for pair in scored]
+    reasons = [pair.reason for pair in pairs if pair.passed is None]
     strict = strict_agreement(pairs)
-    # An outage must not make a judge look useless, nor a few missing scores hide that it passes everything.
+    # A few missing scores must not hide that it passes everything.
     if agreement(judge, people).finding == "useless":
         strict = strict._replace(finding="useless")
-    elif strict.finding == "useless":
-        strict = strict._replace(finding="unproven")
     return Calibration(
         strict,
-        no_score=len(pairs) - len(scored),
+        no_score=len(reasons),
+        no_score_reason=mode(reasons) if reasons else None,
         only_verdict=judge[0] if len(set(judge)) == 1 and len(set(people)) == 2 else None,
         length_bias=length_bias(judge, people, [pair.length for pair in scored]),
         threshold=suggested_threshold([pair.score or 0.0 for pair in scored], people),

@@ -28,7 +28,7 @@ _LABELLED_SCORES = f"""
     )
     SELECT
         metric, method, judge_model, metric_key, trace_id IS NULL, settings,
-        person, passed, score, coalesce(characters, 0), case_id, labelled_at, queued OR declared
+        person, passed, score, coalesce(characters, 0), case_id, labelled_at, queued OR declared, reason
     FROM labelled LEFT JOIN (
         SELECT trace_id AS case_id, characters FROM answers
         UNION ALL SELECT session_id, sum(characters) FROM answers WHERE session_id <> trace_id GROUP BY session_id
@@ -106,5 +106,6 @@ def check_scores(cases: Sequence[Case], scores: Sequence[Score], verdicts: Mappi
         if (person := verdicts.get(score.case_id)) is not None:
             subject = Subject(score.metric, score.method, score.judge_model, score.metric_key)
             settings[subject] = score.settings
-            pairs[subject].append(Pair(person, score.passed, score.score, lengths[score.case_id], score.case_id))
+            pair = Pair(person, score.passed, score.score, lengths[score.case_id], score.case_id, reason=score.reason)
+            pairs[subject].append(pair)
     return [Check(subject, settings[subject], own, calibrate(own)) for subject, own in pairs.items()]

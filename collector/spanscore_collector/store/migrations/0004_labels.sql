@@ -19,8 +19,10 @@ SELECT l.*, l.case_digest IS DISTINCT FROM coalesce(t.case_digest, c.case_digest
 FROM label_rows l
 LEFT JOIN trace_rows t ON t.trace_id = l.trace_id
 LEFT JOIN (
-    SELECT session_id, case_digest FROM sessions
+    -- As in sessions, which would add up every session before it filters.
+    SELECT session_id, md5(string_agg(case_digest, '' ORDER BY start_time, trace_id)) AS case_digest FROM traces
     WHERE session_id IN (SELECT session_id FROM label_rows WHERE trace_id IS NULL)
+    GROUP BY session_id
 ) c ON c.session_id = l.case_id;
 COMMENT ON VIEW labels IS 'The latest verdict of each labeller on each case and metric.';
 COMMENT ON COLUMN labels.case_id IS 'The trace id or, for a whole conversation, the session id.';
