@@ -12,6 +12,8 @@ ATTRIBUTES = create_key("spanscore-attributes")
 """Attributes for every span that starts in the context: the session, the user and metadata."""
 RECORDING = create_key("spanscore-recording")
 """The `Recording` that gathers the traces which start in the context."""
+SAME_DECISION = create_key("spanscore-same-decision")
+"""The remote parent is this application's own span, so the trace has been sampled already."""
 SUPPRESSED: str = getattr(opentelemetry.context, "_SUPPRESS_INSTRUMENTATION_KEY", "suppress_instrumentation")
 """The key under which instrumentors tell each other to record nothing."""
 

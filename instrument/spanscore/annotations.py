@@ -59,7 +59,7 @@ def feedback(
         return
     trace_number, span_number, flags, time = (int(part, 16) for part in trace.split("-"))
     parent = SpanContext(trace_number, span_number, is_remote=True, trace_flags=TraceFlags(flags & 0xFF))
-    context = set_span_in_context(NonRecordingSpan(parent), Context())
+    context = set_span_in_context(NonRecordingSpan(parent), Context({ambient.SAME_DECISION: True}))
     # Dated at its parent's start, so that a verdict given tomorrow does not make the trace a day long.
     if parent.is_valid and (span := start_span("feedback", attributes, parent=context, start_time=time)):
         span.end(time)

@@ -147,6 +147,8 @@ class Snapshot:
             return self.take(str.__str__(value))
         if isinstance(value, bytes | bytearray | memoryview):
             return self._take_bytes(value)
+        if type(value).__module__.startswith(("starlette.", "fastapi.")) and (web := _web_content(value)) is not None:
+            return self.take(web)
         if (fields := _fields(value)) is not None:
             keys = [key if type(key) is str else str(self.take(key)) for key in islice(fields, self._most())]
             items = self._take_all(fields.values(), len(fields))
@@ -199,6 +201,15 @@ class Snapshot:
     def _omit(self, note: str) -> str:
         self.cut = True
         return note
+
+
+def _web_content(value: Any) -> object:
+    """A response is its body. A request passes for a mapping, but of headers and the server's own objects."""
+    if hasattr(value, "scope"):
+        return f"<{type(value).__name__}>"
+    body = getattr(value, "body", None)
+    is_json = isinstance(body, bytes) and len(body) <= MAX_CHARS and value.media_type == "application/json"
+    return msgspec.json.decode(value.body) if is_json else body
 
 
 def _fields(value: Any) -> Mapping[Any, Any] | None:

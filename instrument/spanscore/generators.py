@@ -11,9 +11,10 @@ from weakref import WeakValueDictionary
 
 from opentelemetry.context import attach, get_current
 
-from spanscore import capture, guard
+from spanscore import capture, conventions, guard
 from spanscore.documents import read_documents
 from spanscore.kinds import LAYOUTS, Layout
+from spanscore.pieces import CUMULATIVE_PIECES, is_cumulative
 from spanscore.spans import Span
 
 _alive: "WeakValueDictionary[int, Progress]" = WeakValueDictionary()
@@ -66,7 +67,10 @@ class Progress:
         if self._chars > capture.MAX_CHARS or snapshot.items_left <= 0:
             snapshot.cut = True
         elif type(item) is str and self._layout is not LAYOUTS["retriever"]:
-            self._items.append(item)
+            items = self._items
+            if len(items) == CUMULATIVE_PIECES and self._is_text() and is_cumulative([*items, item]):
+                self._chars -= len(items.pop())  # or the repeats would soon pass the limit
+            items.append(item)
             self._chars += len(item) or 1
         else:
             documents = read_documents(item) if self._layout is LAYOUTS["retriever"] else None
@@ -77,6 +81,7 @@ class Progress:
     def fail(self, error: BaseException) -> None:
         if self._span:
             self._span.fail(error)
+            self._span.set(conventions.INCOMPLETE, True)
 
     def finish(self) -> None:
         span, self._span = self._span, None
@@ -88,11 +93,16 @@ class Progress:
 
     @guard.guarded
     def _write_output(self, span: Span, layout: Layout) -> None:
-        # A model streams one text in pieces; a tool yields separate values.
-        is_text = self._items and layout is not LAYOUTS["tool"] and set(map(type, self._items)) == {str}
-        layout.write_output(span, "".join(self._items) if is_text else self._items)
+        output: Any = self._items
+        if self._is_text():
+            output = output[-1] if is_cumulative(output) else "".join(output)
+        layout.write_output(span, output)
         for name in layout.output_attributes if self._snapshot.cut else ():
             span.mark_cut(name)
+
+    def _is_text(self) -> bool:
+        """A model streams one text in pieces; a tool yields separate values."""
+        return self._layout is not LAYOUTS["tool"] and set(map(type, self._items)) == {str}
 
 
 @guard.guarded

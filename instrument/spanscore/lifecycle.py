@@ -13,7 +13,7 @@ from typing import Literal
 from spanscore import conventions, generators, guard, providers, runtime, settings, termination
 from spanscore.errors import SpanscoreError
 from spanscore.export.outbox import Destination, Outbox, Stats
-from spanscore.redaction import RedactionRule, Redactor
+from spanscore.redaction import RedactionRule, Redactor, listed_rules
 from spanscore.sampling import ConsistentSampler
 
 _lock = threading.RLock()
@@ -52,12 +52,22 @@ def init(
     settings.check_choice("sample_by", sample_by, ("trace", "session"))
     if not isinstance(inbox_cap, int) or inbox_cap <= 0:
         raise SpanscoreError(f"inbox_cap must be a positive number of bytes, not {inbox_cap!r}.")
-    redactor = Redactor(redact or ())
+    launched = settings.launch_options()
+    if not (db or endpoint):
+        db, endpoint = launched.get("db"), launched.get("endpoint")
+    service_name = service_name or launched.get("service_name")
+    sample_rate = launched.get("sample_rate") if sample_rate is None else sample_rate
+    capture_content = False if launched.get("capture_content") is False else capture_content
+    redactor = Redactor([*listed_rules(redact or ()), *launched.get("redact", ())])
     target = settings.destination(db, endpoint, protocol)
     service = {"service.name": service_name, conventions.SERVICE_VERSION: version}
     started = runtime.Runtime(
         outbox=Outbox(_connector(target, inbox_cap), redactor, batch_bytes=inbox_cap // 4) if target else None,
-        sampler=ConsistentSampler(settings.sample_rate(sample_rate), by_session=sample_by == "session"),
+        sampler=ConsistentSampler(
+            settings.sample_rate(sample_rate),
+            by_session=sample_by == "session",
+            follows_callers=settings.follows_callers(),
+        ),
         redactor=redactor,
         capture_content=settings.capture_content(capture_content),
         service={name: str(value) for name, value in service.items() if value},

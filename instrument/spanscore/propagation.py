@@ -39,7 +39,8 @@ class _Job:
 
 
 def _job_in_other_process(function: Callable[..., Any], headers: dict[str, str], attributes: Mapping[str, Any]) -> _Job:
-    return _Job(function, TraceContextTextMapPropagator().extract(headers, Context({ambient.ATTRIBUTES: attributes})))
+    context = Context({ambient.ATTRIBUTES: attributes, ambient.SAME_DECISION: True})
+    return _Job(function, TraceContextTextMapPropagator().extract(headers, context))
 
 
 class _Lent(Context):

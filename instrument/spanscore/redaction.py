@@ -31,7 +31,7 @@ class Redactor:
     """Always masks secrets. Each rule adds "email", "phone", "card", a regular expression or a function of the text."""
 
     def __init__(self, rules: RedactionRule | Iterable[RedactionRule] = ()) -> None:
-        given = list(rules) if isinstance(rules, Iterable) and not isinstance(rules, str) else [rules]
+        given = listed_rules(rules)
         names = {rule for rule in given if isinstance(rule, str)}
         self._built_in = [*SECRETS, *(rule for name, rule in PERSONAL.items() if name in names)]
         self._any_hint = "|".join(dict.fromkeys(rule.hint for rule in self._built_in))
@@ -135,6 +135,10 @@ class Redactor:
         else:
             digits = 4
         return f"[{label}:{hmac.digest(self._key, _utf8(value), 'sha256').hex()[:digits]}]"
+
+
+def listed_rules(rules: RedactionRule | Iterable[RedactionRule]) -> list[RedactionRule]:
+    return list(rules) if isinstance(rules, Iterable) and not isinstance(rules, str) else [rules]
 
 
 def _holds_secret(record: dict[Any, Any], key: object) -> bool:

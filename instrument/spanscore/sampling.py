@@ -41,7 +41,8 @@ class UnseededIds(IdGenerator):
 class ConsistentSampler(Sampler):
     """Decides at a trace's root; every other span follows its parent."""
 
-    def __init__(self, rate: float, *, by_session: bool = False) -> None:
+    def __init__(self, rate: float, *, by_session: bool = False, follows_callers: bool = True) -> None:
+        self.follows_callers = follows_callers
         self.threshold = _RANGE - round(rate * _RANGE)
         self._by_session = by_session and 0 < self.threshold < _RANGE
         self._keep = _keeping(_entry(self.threshold))
@@ -61,7 +62,7 @@ class ConsistentSampler(Sampler):
     ) -> SamplingResult:
         context = get_current() if parent_context is None else parent_context
         parent = get_current_span(context).get_span_context()
-        if parent.is_valid:
+        if parent.is_valid and (self.follows_callers or not parent.is_remote or ambient.SAME_DECISION in context):
             if not (parent.trace_flags.sampled or ambient.RECORDING in context):
                 return SamplingResult(Decision.DROP, None, parent.trace_state)
             result = self._last_inherited  # nearly always the same, and building one is a tenth of a span's cost
@@ -70,6 +71,8 @@ class ConsistentSampler(Sampler):
             return result
         if ambient.RECORDING in context:
             return self._keep_recorded
+        if parent.is_valid:
+            return self._overrule(parent)
         randomness = self._randomness_of_session(context)
         if randomness is None:
             return self._keep if trace_id % _RANGE >= self.threshold else _DROP
@@ -98,6 +101,15 @@ class ConsistentSampler(Sampler):
         threshold = max(self.threshold, int(earlier[1].ljust(14, "0"), 16) if earlier else 0)
         others = [part for part in entry.split(";") if part and not part.startswith("th:")]
         return span.trace_state.update("ot", ";".join([_entry(threshold, session), *others]))
+
+    def _overrule(self, caller: SpanContext) -> SamplingResult:
+        """Decides afresh, keeping all of the caller's trace state but its threshold."""
+        entry = _THRESHOLD.sub("", caller.trace_state.get("ot", "")).lstrip(";")
+        given = _RANDOMNESS.search(entry)
+        if (int(given[1], 16) if given else caller.trace_id % _RANGE) < self.threshold:
+            return _DROP
+        state = caller.trace_state.update("ot", f"{_entry(self.threshold)};{entry}".rstrip(";"))
+        return SamplingResult(Decision.RECORD_AND_SAMPLE, None, state)
 
     def _randomness_of_session(self, context: Context) -> int | None:
         session = self._by_session and ambient.attributes_in(context).get(conventions.CONVERSATION_ID)

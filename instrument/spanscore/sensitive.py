@@ -38,8 +38,9 @@ _KEY_FORMATS = [
 _SECRET_WORDS = (
     "pass(?:word|wd|phrase|code)s?|pwd|secrets?|credentials?|authorization|cookies?|cv[vc]|token"
     "|(?:api|access|secret|private|signing|encryption|master|account|subscription|license)[ _.-]?keys?"
+    "|(?:openai|anthropic|gemini|azure|aws|cohere|groq|mistral|pinecone|stripe|ssh|auth|admin|service)[_-]?key|jwt"
     "|password[_-]?(?:hash|confirm|confirmation|[12])|(?:db|user|admin|smtp)[_-]?pass|secret[_-]?(?:value|string)"
-    "|auth[_-]?header"
+    "|auth[_-]?header|x-auth"
 )
 # Tokens that page through results or belong to a tokenizer are data, and metrics need them.
 _PLAIN_TOKEN = re.compile(
@@ -148,6 +149,11 @@ SECRETS = (
         r"(?i:password|passcode) is:? \S*\d",
     ),
     Rule("secret", _ascii(r"""(?i:cookie): *(?P<value>[\w.-]{1,64}=[^\r\n"'\\]{1,4096})"""), _NAME_HINT),
+    Rule(  # Google's keys and signed links
+        "secret",
+        _ascii(r"[?&](?i:key|sig|(?:x-amz-|x-goog-)?signature)=(?=[^&\s]{0,64}\d)(?P<value>[\w%+/=-]{16,1024})"),
+        r"(?i:key|sig|signature)=[\w%+/=-]{16}",
+    ),
     Rule("secret", _ascii(r"""://[^\s:/@"']{0,128}:(?P<value>[^\s/"]{1,256})@"""), r"://[^\s:/@]*:[^\s/]+@"),
     Rule(
         "secret",

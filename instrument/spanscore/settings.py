@@ -1,11 +1,14 @@
 """The arguments of `init()`, checked and completed from the environment."""
 
+import json
 import os
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
+from spanscore.bootstrap import SETTINGS_VARIABLE
 from spanscore.errors import SpanscoreError
 from spanscore.paths import database_path
 
@@ -18,6 +21,12 @@ class Endpoint:
     url: str | None
     """None leaves it to the exporter, which reads the OTEL_* variables."""
     protocol: str
+
+
+def launch_options() -> dict[str, Any]:
+    """Those of `spanscore trace`, which hold even when the program calls `init()` itself."""
+    options: dict[str, Any] = json.loads(_variable(SETTINGS_VARIABLE) or "{}")
+    return options
 
 
 def destination(
@@ -57,6 +66,11 @@ def sample_rate(given: float | None) -> float:
     if not isinstance(rate, int | float) or not 0 <= rate <= 1:
         raise SpanscoreError(f"The sample rate must be a number from 0 to 1, not {rate!r}.")
     return rate
+
+
+def follows_callers() -> bool:
+    """Whether a `traceparent` header that says "not sampled" decides. Some load balancers send many such."""
+    return _variable("OTEL_TRACES_SAMPLER").lower() not in ("always_on", "always_off", "traceidratio")
 
 
 def capture_content(given: bool | None) -> bool:

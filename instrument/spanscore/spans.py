@@ -132,7 +132,8 @@ def start_span(
             return None
         if owner.tracer is owner.own_tracer and context:
             above = trace.get_current_span(context).get_span_context()
-            if not above.trace_flags & TraceFlags.SAMPLED and above.is_valid and ambient.RECORDING not in context:
+            is_left_out = not above.trace_flags & TraceFlags.SAMPLED and above.is_valid and not above.is_remote
+            if is_left_out and ambient.RECORDING not in context:
                 return None
         # Another provider's sampler and processors may look at the attributes. Ours do not, and one call is cheaper.
         otel = owner.tracer.start_span(name, context, kind, attributes if owner.is_shared else None, None, start_time)

@@ -92,6 +92,7 @@ def nested(depth, width):
         lambda: range(10**12),
         lambda: np.zeros((3000, 3000)),
         lambda: nested(5000, 1),
+        lambda: nested(300, 1),
         lambda: nested(30, 10),
         lambda: ["x" * 1_000_000] * 5000,
         lambda: {"k" * 1_000_000: 1},
@@ -216,6 +217,14 @@ def test_documents_of_other_libraries_are_read():
         ([{"title": "Refunds", "text": "a"}], [{"content": "a", "metadata": {"title": "Refunds"}}]),
         ([{"sku": "A1", "price": 5}], [{"content": {"sku": "A1", "price": 5}}]),
         ([{"id": "d1", "score": 1}], [{"id": "d1", "score": 1}]),
+        ([("a", np.float32(0.5)), (0.25, "b")], [{"content": "a", "score": 0.5}, {"content": "b", "score": 0.25}]),
+        ((["a", "b"], [2, 1]), [{"content": "a", "score": 2}, {"content": "b", "score": 1}]),
+        (np.array(["a", "b"]), [{"content": "a"}, {"content": "b"}]),
+        ({"d1": "a"}.values(), [{"content": "a"}]),
+        ({"hits": {"hits": [{"_id": "d1", "_source": {"text": "a"}}]}}, [{"id": "d1", "content": "a"}]),
+        ({"objects": [{"uuid": "d1", "properties": {"text": "a"}}]}, [{"id": "d1", "content": "a"}]),
+        ({"retrievalResults": [{"content": {"text": "a"}}]}, [{"content": "a"}]),
+        ({"data": [{"content": [{"type": "text", "text": "a"}]}]}, [{"content": "a"}]),
     ],
 )
 def test_plain_results_are_read_as_documents(result, expected):

@@ -1,6 +1,8 @@
 """What needs a process of its own: import, fork, exit and `spanscore trace`."""
 
+import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -8,7 +10,10 @@ from pathlib import Path
 from textwrap import dedent
 
 import pytest
+from opentelemetry import trace
 
+import spanscore
+from spanscore.bootstrap import SETTINGS_VARIABLE
 from support.tracing import Tracing
 
 PRELUDE = """
@@ -115,6 +120,18 @@ def test_trace_runs_a_program_that_never_calls_init(tmp_path):
     done, (span,) = run(dedent(script), *command, code=7, PYTHONPATH=str(tmp_path / "site"), PYTHONUNBUFFERED="1")
     assert (done.stdout, done.stderr) == ("their sitecustomize\n" * 2 + "['--flag']\n", "")
     assert span.name.startswith("mail [email:")
+
+
+def test_the_options_of_trace_hold_when_the_program_calls_init(tracing, monkeypatch):
+    options = {"db": str(tracing.db), "service_name": "shop", "redact": ["email"], "capture_content": False}
+    monkeypatch.setenv(SETTINGS_VARIABLE, json.dumps(options))
+    spanscore.init(redact="R-7", capture_content=True)
+    spanscore.tool(lambda text: text)("private")
+    trace.get_tracer("app").start_span("al@shop.example R-7").end()
+    ours, theirs = tracing.spans()
+    assert "private" not in str(ours.attributes)
+    assert re.fullmatch(r"\[email:\w+\] \[redacted:\w+\]", theirs.name)
+    assert ours.resource["service.name"] == "shop"
 
 
 @pytest.mark.parametrize(

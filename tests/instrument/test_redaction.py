@@ -46,6 +46,9 @@ SECRETS = [
     (json.dumps({"arguments": json.dumps({"client_secret": 'say "hunter2"'})}), "hunter2"),
     (json.dumps({"credentials": {"type": "basic", "pair": ["al", "hunter2"]}}), "hunter2"),
     (json.dumps({"pin": "4821"}), "4821"),
+    ("OPENAI_KEY=hunter2", "hunter2"),
+    (json.dumps({"ssh_key": "hunter2", "jwt": "hunter2", "X-Auth": "hunter2"}), "hunter2"),
+    (f"https://maps.example/v1?key={RANDOM}&X-Amz-Signature={RANDOM}", RANDOM),
 ]
 ORDINARY = [
     '{"order_id": "48213", "max_tokens": 256, "input_tokens": 9, "session_id": "c-1", "token_count": 3}',
@@ -57,6 +60,7 @@ ORDINARY = [
     "task-management-system-for-teams and sk-learn-compatible-models",
     "The bearer certificate is void. Prior authorization: PA-20270102-77",
     "To reset your password: open Settings. Your password is too short.",
+    "https://shop.example/help?key=shipping-and-returns&sort_key=a1",
     "def login(password: str): return password == stored",
     "4bf92f3577b34da6a3ce929d0e0e4736 550e8400-e29b-41d4-a716-446655440000",
 ]

@@ -81,3 +81,23 @@ def test_seeding_the_global_generator_does_not_repeat_ids(tracing):
 def test_a_bad_rate_is_refused(rate):
     with pytest.raises(SpanscoreError, match="from 0 to 1"):
         spanscore.init(sample_rate=rate)
+
+
+@pytest.mark.parametrize(
+    ("sampler", "randomness", "states"),
+    [
+        ("parentbased_always_on", "f", set()),
+        ("always_on", "0", {"ot=th:0;rv:00000000000000,lb=1"}),
+        ("traceidratio", "f", {"ot=th:8;rv:ffffffffffffff,lb=1"}),
+        ("traceidratio", "7", set()),
+    ],
+)
+def test_only_a_parent_based_sampler_follows_the_caller(tracing, monkeypatch, sampler, randomness, states):
+    monkeypatch.setenv("OTEL_TRACES_SAMPLER", sampler)
+    monkeypatch.setenv("OTEL_TRACES_SAMPLER_ARG", "0.5")
+    tracing.init()
+    headers = {"traceparent": f"00-{'a' * 32}-{'b' * 16}-00", "tracestate": f"lb=1,ot=th:f8;rv:{randomness * 14}"}
+    with entered(extract(headers)):
+        list(request())
+    assert {span.raw.trace_state for span in tracing.spans()} == states
+    assert len(tracing.spans()) == 3 * len(states)

@@ -41,11 +41,12 @@ def command(
     # Checked here, since Python only warns about an error at start-up and would run the program untraced.
     destination = settings.destination(db, endpoint, None)
     Redactor(redact)
+    settings.sample_rate(sample_rate)
     arguments = {
-        "db": str(destination) if isinstance(destination, Path) else None,
+        "db": str(destination) if db else None,
         "endpoint": endpoint,
         "service_name": service_name,
-        "sample_rate": settings.sample_rate(sample_rate),
+        "sample_rate": sample_rate,
         "redact": redact,
         "capture_content": False if no_content else None,
     }
@@ -57,6 +58,8 @@ def command(
         "PYTHONPATH": os.pathsep.join(filter(None, search_path)),
         bootstrap.SETTINGS_VARIABLE: json.dumps(arguments),
     }
+    if isinstance(destination, Path):  # the same for a process that starts in another folder
+        environment["SPANSCORE_DB"] = str(destination)
     if os.name == "nt":  # there, exec returns to the shell while the program still runs
         sys.exit(subprocess.call([executable, *program[1:]], env=environment))
     os.execve(executable, program, environment)  # signals, the terminal and the exit code are then the program's own

@@ -1,6 +1,5 @@
 """Starts tracing in a program run by `spanscore trace`, then runs the sitecustomize that this one hides."""
 
-import json
 import os
 import sys
 from importlib.machinery import PathFinder
@@ -15,8 +14,8 @@ def _start_tracing() -> None:
     except ImportError:
         print(f"spanscore is not installed for {sys.executable}, so this program is not traced.", file=sys.stderr)
         return
-    if arguments := os.environ.get(SETTINGS_VARIABLE):
-        spanscore.init(**json.loads(arguments))
+    if os.environ.get(SETTINGS_VARIABLE):
+        spanscore.init()
 
 
 def _run_hidden_sitecustomize() -> None:

@@ -20,6 +20,7 @@ _patcher = Patcher(
         "langchain_core.tools.base": "spanscore.integrations.langchain",
         "langchain_core.runnables.base": "spanscore.integrations.langgraph",
         "langgraph.pregel.main": "spanscore.integrations.langgraph",
+        "starlette.websockets": "spanscore.integrations.websockets",
         "mcp.client.session": "spanscore.integrations.mcp",
         "mcp.client.client": "spanscore.integrations.mcp",
     }

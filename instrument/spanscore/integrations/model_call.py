@@ -15,9 +15,6 @@ from spanscore.integrations.events import take_aws_events, take_events
 from spanscore.integrations.history import latest_messages
 from spanscore.spans import Span
 
-INCOMPLETE = "spanscore.incomplete"
-"""True when the app or the server stopped before the end of the reply."""
-
 _BATCH_BYTES = 32_768
 """Events are read in batches, which costs half as much as reading each between two steps of the SDK's own work."""
 
@@ -120,7 +117,7 @@ class ModelCall:
             was_refused = raised and not self._has_events
             is_complete = self._assembler.complete or self._saw_done or was_refused
         if not is_complete:
-            span.set(INCOMPLETE, True)
+            span.set(conventions.INCOMPLETE, True)
         if failure := self._stream_error or body.get("error"):
             details = failure if isinstance(failure, dict) else {"message": failure}
             span.fail(str(details.get("code") or details.get("type") or "error"), str(details.get("message") or ""))
