@@ -5,9 +5,11 @@ Throughout, None means "not recorded" and an empty tuple means "there was none".
 
 from collections.abc import Sequence
 from hashlib import blake2b
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import Struct, json, structs
+
+Amount = TypeVar("Amount", int, float)
 
 
 class _Part(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True, gc=False):
@@ -171,9 +173,9 @@ class Case(_Part, frozen=True, kw_only=True):
         return _whole_sum([(call.cost, call.error) for call in self.model_calls])
 
 
-def _whole_sum(amounts: Sequence[tuple[Any, bool]]) -> Any:
+def _whole_sum(amounts: Sequence[tuple[Amount | None, bool]]) -> Amount | None:
     """None unless every call that did not fail has its amount: a partial sum would pass a budget by accident."""
-    total = None
+    total: Amount | None = None
     for amount, failed in amounts:
         if amount is not None:
             total = amount if total is None else total + amount

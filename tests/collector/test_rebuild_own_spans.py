@@ -1,14 +1,18 @@
 """Cases from the real tracer."""
 
 from dataclasses import dataclass
+from itertools import accumulate
 
 import openai
 import pytest
+from opentelemetry import trace
+from starlette.requests import Request
+from starlette.responses import JSONResponse, PlainTextResponse
 
 import spanscore
 from spanscore_collector.otlp.decode import decode_spans
 from spanscore_scorer.scripted import ScriptedModel
-from support.traces import ANSWER, DOCUMENTS, QUESTION, rebuild
+from support.traces import ANSWER, DOCUMENTS, QUESTION, j, rebuild
 from support.tracing import tracing  # noqa: F401
 
 
@@ -45,6 +49,7 @@ class Reply:
         {"request": Turn("s1", QUESTION)},
         {"event": {"id": "e1", "query": QUESTION}},
         {"stream": iter([]), "question": QUESTION},
+        {"event": {"headers": {"host": "shop"}, "body": j({"question": QUESTION})}, "context": None},
     ],
 )
 def test_the_question_is_plain_text(traced, arguments):
@@ -63,6 +68,10 @@ def test_the_question_is_plain_text(traced, arguments):
         ({"messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": ANSWER}]}, ANSWER),
         ({"label": "repair", "urgent": True}, '{"label":"repair","urgent":true}'),
         ('{"answer": "in JSON"}', '{"answer": "in JSON"}'),
+        (JSONResponse({"answer": ANSWER}), ANSWER),
+        (PlainTextResponse(ANSWER), ANSWER),
+        ({"statusCode": 200, "body": j({"answer": ANSWER})}, ANSWER),
+        ({"subject": "R-7", "body": "Ready."}, '{"subject":"R-7","body":"Ready."}'),
         (42, "42"),
         ("", ""),
         (None, None),
@@ -82,6 +91,48 @@ def test_a_method_that_yields_tokens(traced):
 
     list(Bot().answer(QUESTION))
     assert (traced().case.input, traced().case.output) == (QUESTION, "Yes, ready")
+
+
+TOKENS = ["Yes", ", it", " is", " ready"]
+
+
+@pytest.mark.parametrize(
+    "items",
+    [
+        [{"role": "assistant", "content": token} for token in TOKENS],
+        [*TOKENS, {"sources": ["d1"]}],
+        list(accumulate(TOKENS)),
+    ],
+    ids=["message chunks", "sources last", "all so far"],
+)
+def test_a_yielded_answer_is_joined(traced, items):
+    list(spanscore.agent(lambda question: (yield from items))(QUESTION))
+    assert traced().case.output == "Yes, it is ready"
+
+
+def test_a_long_answer_that_repeats_all_so_far_is_whole(traced):
+    list(spanscore.agent(lambda question: (yield from accumulate(["word "] * 2000)))(QUESTION))
+    assert (traced().case.output, traced().case.cut) == ("word " * 2000, ())
+
+
+def test_an_answer_that_the_user_stopped_is_marked(traced):
+    next(spanscore.agent(lambda question: (yield from ["It costs 1", "2 euros."]))(QUESTION))
+    assert (traced().case.output, traced().case.cut) == ("It costs 1", ("output",))
+
+
+def test_a_handler_that_reads_its_request_takes_the_question_from_the_model_call(tracing, traced):  # noqa: F811
+    request = Request({"type": "http", "headers": [(b"x-account", b"private")]})
+    spanscore.agent(lambda tenant, request: spanscore.llm(lambda prompt: ANSWER)(QUESTION))("acme", request)
+    assert traced().case.input == QUESTION
+    assert b"private" not in b"".join(tracing.requests())
+
+
+def test_steps_beside_the_agent_give_neither_question_nor_answer(traced):
+    with trace.get_tracer("http").start_as_current_span("POST /chat"):
+        spanscore.step(lambda user: "pro")("Al Smith")
+        spanscore.agent(lambda question: ANSWER)(QUESTION)
+        spanscore.step(lambda text: "saved")(ANSWER)
+    assert (traced().case.input, traced().case.output) == (QUESTION, ANSWER)
 
 
 def test_arguments_with_no_text_are_given_as_json(traced):

@@ -64,7 +64,9 @@ GRADER = ("You grade answers.", f"Q: {QUESTION}\nA: {ANSWER}", '{"binary_score":
 TITLE = ("Write a title for this conversation.", f"User: {QUESTION}\nAssistant: {ANSWER}", "Repair status")
 
 
-@pytest.mark.parametrize("later", [[GUARD], [GRADER], [TITLE], [GUARD, GRADER, TITLE]])
+@pytest.mark.parametrize(
+    "later", [[GUARD], [("Classify this.", ANSWER, "billing")], [GRADER], [TITLE], [GUARD, GRADER, TITLE]]
+)
 def test_a_later_call_about_the_answer_is_not_the_answer(later):
     case = after_the_answer(*later)
     assert (case.input, case.output, len(case.model_calls)) == (QUESTION, ANSWER, 1 + len(later))
@@ -87,6 +89,12 @@ def test_a_call_inside_a_declared_guardrail_is_not_the_answer():
     guard = at(3, 1, 20, 29, {"openinference.span.kind": "GUARDRAIL"})
     spans = at(1, None, 0, 99), at(2, 1, 10, 19, chat()), guard, at(4, 3, 21, 28, chat("Policy?", "Nothing to report."))
     assert case_of(*spans).output == ANSWER
+
+
+@pytest.mark.parametrize(("reply", "question"), [("repair", QUESTION), (QUESTION, f"Route this: {QUESTION}")])
+def test_a_first_call_that_only_routes_the_question_does_not_hide_it(reply, question):
+    calls = at(2, 1, 1, 5, chat(f"Route this: {QUESTION}", reply)), at(3, 1, 6, 9, chat())
+    assert case_of(at(1, None, 0, 99), *calls).input == question
 
 
 def flattened(name, texts):

@@ -9,7 +9,6 @@ from spanscore_collector.dialects.step import Kind
 from spanscore_collector.dialects.values import as_dict
 
 _KINDS = get_args(conventions.Kind)
-_INCOMPLETE = "spanscore.incomplete"  # a stream that was left before its end
 
 
 class Own(GenAI):
@@ -34,10 +33,12 @@ class Own(GenAI):
         return [Message("system" if name.startswith("system") else "user", text) for name, text in texts.items()]
 
     def reply(self) -> list[Message]:
-        self.cut_output = self.cut_output or self.attributes.get(_INCOMPLETE) is True
+        self.cut_output = self.cut_output or self.attributes.get(conventions.INCOMPLETE) is True
         return super().reply()
 
     def output(self) -> Any:
+        if conventions.INCOMPLETE in self.attributes and self.kind != "tool" and self.kind != "retriever":
+            self.cut_output = True  # what those two yielded is all that the application saw
         output = super().output()
         returned_none = output is None and self.kind == "tool" and "output" in self.layout.at
         return "" if returned_none else output  # None would mean "not recorded"

@@ -20,6 +20,7 @@ _ASKS_FOR_VERDICT = re.compile(
     r"\b(check|classif|grade|grading|(un)?safe|moderat|evaluat|judge|violat|hallucinat|grounded|assess|verif|rate\b)",
     re.I,
 )
+_ASKS_FOR_LABEL = re.compile(r"\b(classif|categori[sz]|moderat)", re.I)
 _ASKS_FOR_TITLE = re.compile(
     r"\btitle for (this|the) (chat|conversation)|(chat|conversation) title|follow-up questions", re.I
 )
@@ -50,4 +51,5 @@ def _is_about(answer: str, call: Call) -> bool:
     if len(reply) > _MAX_VERDICT_CHARS:
         return False
     is_verdict = _VERDICT.match(reply) or _JSON_VERDICT.search(reply)
-    return bool((is_verdict and _ASKS_FOR_VERDICT.search(wording)) or _ASKS_FOR_TITLE.search(wording))
+    is_label = len(reply.split()) <= 2 and _ASKS_FOR_LABEL.search(wording)
+    return bool((is_verdict and _ASKS_FOR_VERDICT.search(wording)) or is_label or _ASKS_FOR_TITLE.search(wording))

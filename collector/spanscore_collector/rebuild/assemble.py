@@ -39,6 +39,7 @@ def assemble(
         final = answering_call(own_calls) if len(own_calls) > 1 else own_calls[0]
         first, last = own_calls[0].step, final.step
     elif work := _work_without_models(steps):
+        work = [step for step in work if step.kind == "agent"] or work  # not the steps before and after it
         final, first, last = None, min(work, key=chronological), max(work, key=lambda step: step.end)
     else:
         return None

@@ -1,14 +1,13 @@
 """Finds the question among a function's arguments, and the answer in its result."""
 
 import re
-from itertools import pairwise
 from typing import Any
 
 from spanscore_collector.dialects.messages import is_message, last_text, read_messages
 from spanscore_collector.dialects.step import is_response
 from spanscore_collector.dialects.tools import split_arguments
-from spanscore_collector.dialects.values import as_text, is_hidden, is_object_repr
-from spanscore_collector.rebuild.streams import events_in, pieces_of
+from spanscore_collector.dialects.values import as_text, is_hidden, is_object_repr, parse
+from spanscore_collector.rebuild.streams import events_in, is_stream, text_of
 
 _QUESTION_KEYS = (
     "question", "user_input", "user_message", "user_msg", "user_query", "user_prompt", "query", "query_str", "message",
@@ -41,13 +40,18 @@ def question_in(data: Any, depth: int = _MAX_NESTING) -> str | None:
         spoken = [item for item in data if not isinstance(item, str)] if isinstance(data, list) else data
         return last_text(read_messages(spoken, "user"), "user") if spoken else question_in(data[-1] if data else None)
     positional, named = split_arguments(data)
-    for value in (named[key] for key in _QUESTION_KEYS if key in named):
+    for value in (_field(named, key) for key in _QUESTION_KEYS if key in named):
         if question := question_in(value, depth - 1):
             return question
     # No name tells, so take the first argument that reads like a sentence, else the first that is text.
     others = [*positional, *(value for key, value in named.items() if not _NOT_A_QUESTION.search(key))]
     found = [text for value in others if (text := _unnamed_question(value, depth - 1))]
     return next((text for text in found if " " in text or not text.isascii()), found[0] if found else None)
+
+
+def _field(record: dict[str, Any], key: str) -> Any:
+    """A serverless handler's request and response keep their JSON as text."""
+    return parse(record[key]) if key == "body" else record[key]
 
 
 def _unnamed_question(value: Any, depth: int) -> str | None:
@@ -70,18 +74,24 @@ def answer_in(data: Any, reply: str | None, depth: int = _MAX_NESTING) -> str | 
     """The text for the user in a result. `reply` is the model's last, which settles doubts."""
     if isinstance(data, str):
         if events := events_in(data):
-            return _joined(pieces_of(events), reply)
+            return text_of(events, reply)
         return None if is_hidden(data) or is_object_repr(data) else data
     if not depth or not data or not isinstance(data, dict | list):
         return None
     if is_message(data) or (isinstance(data, list) and is_message(data[-1])) or _is_model_response(data):
         messages = read_messages(data, "assistant")
+        if len(messages) > 1 and all(message.role == "assistant" for message in messages):
+            chunks = [message.text for message in messages]
+            if is_stream(chunks, reply):
+                return text_of(chunks, reply)
         return messages[-1].text or None if messages and messages[-1].role == "assistant" else None
     if isinstance(data, list):
         return _answer_in_list(data, reply)
     for value in (data[key] for key in _ANSWER_KEYS if key in data):
         if answer := answer_in(value, reply, depth - 1):
             return answer
+    if "statusCode" in data and "body" in data:
+        return answer_in(_field(data, "body"), reply, depth - 1)
     values = list(data.values())
     if reply and reply in values:
         return reply
@@ -100,22 +110,9 @@ def _answer_in_list(items: list[Any], reply: str | None) -> str | None:
         joined = "".join(items)
         pieces = joined == reply or any(item != item.strip() for item in items)
         return answer_in(joined, reply) if pieces or len(items) == 1 else None
-    if isinstance(items[0], str):
-        return items[0]
-    texts = pieces_of(items)
-    is_stream = "".join(texts) == reply or sum(text.startswith(" ") or text.endswith(" ") for text in texts) > 1
-    return _joined(texts, reply) if is_stream else None
-
-
-def _joined(pieces: list[str], reply: str | None) -> str | None:
-    """Some streams end with the whole text, or give all of it so far in each event."""
-    if len(pieces) > 1 and (pieces[-1] in (reply, "".join(pieces[:-1])) or _is_cumulative(pieces)):
-        return pieces[-1]
-    return "".join(pieces) or None
-
-
-def _is_cumulative(pieces: list[str]) -> bool:
-    return all(len(later) > len(earlier) and later.startswith(earlier) for earlier, later in pairwise(pieces))
+    if is_stream(items, reply):
+        return text_of(items, reply)
+    return items[0] if isinstance(items[0], str) else None
 
 
 def is_conversation(data: Any) -> bool:

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from spanscore.pieces import is_cumulative
 from spanscore_collector.dialects.values import as_dict, as_list, first_of, parse
 
 _SSE_START = re.compile(r"(?:(?:event|id|retry)?:.*\r?\n+)*+data:.*\r?\n")
@@ -10,7 +11,8 @@ _EVENT_END = re.compile(r"\r?\n\r?\n")
 _DATA = re.compile(r"^data: ?(.*?)\r?$", re.M)
 _NAME = re.compile(r"^event: ?(.*?)\r?$", re.M)
 _NOT_ANSWER = re.compile(
-    r"tool|reason|think|thought|status|progress|source|citation|meta|usage|error|ping|start|end|done|stop|finish", re.I
+    r"tool|reason|think|thought|status|progress|source|citation|meta|usage|error|(?<![a-z])(ping|start|end|done|stop|finish)",
+    re.I,
 )
 _TEXT_KEYS = ("delta", "token", "text", "content", "chunk", "answer", "response", "message", "data", "v")
 
@@ -29,7 +31,22 @@ def events_in(text: str) -> list[Any] | None:
     return None
 
 
-def pieces_of(events: list[Any]) -> list[str]:
+def text_of(events: list[Any], reply: str | None) -> str | None:
+    """Some streams end with the whole text, or give all of it so far in each event. `reply` is the model's last."""
+    pieces = _pieces(events)
+    if len(pieces) > 1 and (pieces[-1] in (reply, "".join(pieces[:-1])) or is_cumulative(pieces)):
+        return pieces[-1]
+    return "".join(pieces) or None
+
+
+def is_stream(items: list[Any], reply: str | None) -> bool:
+    """Whether a list holds the pieces of one text rather than separate records."""
+    pieces = _pieces(items)
+    loose_ends = sum(piece.startswith(" ") or piece.endswith(" ") for piece in pieces)
+    return len(pieces) > 1 and (loose_ends * 3 >= len(pieces) or "".join(pieces) == reply)
+
+
+def _pieces(events: list[Any]) -> list[str]:
     """The text of each event that is part of the answer, rather than news of a tool, sources or the stream's end."""
     return [piece for event in events if (piece := _piece(event)) and piece != "[DONE]"]
 
