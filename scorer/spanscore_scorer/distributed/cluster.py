@@ -85,11 +85,11 @@ def ray_cluster(address: str | None = None, *, workers: int | None = None) -> It
 
 @contextmanager
 def _joined(address: str, **options: Any) -> Iterator[None]:
-    with patch.dict(os.environ, _NO_USAGE_STATS):
+    # Ray prints its notices, such as that of a worker's death, to stdout, where they would land among the rows.
+    with patch.dict(os.environ, _NO_USAGE_STATS), patch("ray._private.worker.print_to_stdstream", _log_notice):
         import ray
 
         try:
-            # What a worker prints would land among the rows on stdout.
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
         except (ConnectionError, ValueError, RuntimeError, ImportError, ray.exceptions.RayError) as error:
             raise SpanscoreError(f"cannot use the Ray cluster ({address}): {error}") from error
@@ -97,6 +97,10 @@ def _joined(address: str, **options: Any) -> Iterator[None]:
             yield
         finally:
             ray.shutdown()
+
+
+def _log_notice(notice: dict[str, Any], *args: Any, **options: Any) -> None:
+    logging.getLogger("spanscore.ray").warning("Ray: %s", " ".join(notice["lines"]).partition(". ")[0])
 
 
 @contextmanager

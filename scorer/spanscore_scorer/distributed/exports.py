@@ -91,7 +91,7 @@ class Exports:
         if not (rebuilt := _files_in(self._scratch)):
             return exported
         whole = _parquet(rebuilt)
-        return f"(FROM {exported} ANTI JOIN {whole} USING (trace_id) UNION ALL BY NAME FROM {whole})"
+        return f"(FROM {exported} WHERE trace_id NOT IN (SELECT trace_id FROM {whole}) UNION ALL BY NAME FROM {whole})"
 
     @contextmanager
     def _alone(self) -> Iterator[DuckDBPyConnection]:

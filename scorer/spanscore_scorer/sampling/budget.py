@@ -11,6 +11,8 @@ FIRST_LIMIT = 2
 GROWTH = 4
 SHARE_OF_REST = 0.8
 """Of the money left, a step plans to spend this much, since cases differ in cost."""
+RESERVED_SCORES = 6
+"""The cap lets a call start only if its longest reply could be paid for, so the last few cents buy nothing."""
 SMALLEST_STEP = 0.03
 
 
@@ -25,9 +27,10 @@ async def affordable(
     limit, before = min(FIRST_LIMIT, sample.limit or FIRST_LIMIT), 0
     best = replace(sample, limit=limit)
     while True:
-        cost, made, units = 0.0, 0, set[str]()
+        cost, dearest, made, units = 0.0, 0.0, 0, set[str]()
         async for scores in trial(tried := replace(sample, limit=limit)):
-            cost += sum(score.judge_cost or 0.0 for score in scores)
+            costs = [score.judge_cost or 0.0 for score in scores]
+            cost, dearest = cost + sum(costs), max([dearest, *costs])
             made += len(scores)
             units.update((sample.by_session and score.session_id) or score.case_id for score in scores)
         if engine.stopped or (before and cost > budget):
@@ -35,7 +38,8 @@ async def affordable(
         best = tried
         step = (GROWTH - 1) * limit
         if cost:
-            step = min(step, int(SHARE_OF_REST * (budget - cost) / cost * len(units)))
+            rest = budget - cost - min(RESERVED_SCORES * dearest, budget / 4)
+            step = min(step, int(SHARE_OF_REST * rest / cost * len(units)))
         step = min(step, (sample.limit or limit + step) - limit)
         if made == before or step < max(1, SMALLEST_STEP * limit):
             return best
