@@ -98,7 +98,9 @@ class ConversationalGolden(_Golden):
 
     @property
     def expected(self) -> Expected:
-        return self._expected(scenario=self.scenario, outcome=self.expected_outcome)
+        said = [(turn.role, turn.content) for turn in self.turns]
+        user = digest(json.encode([self.user_description, said, self.user_turns]))[:8]
+        return self._expected(scenario=self.scenario, outcome=self.expected_outcome, user_digest=user)
 
 
 AnyGolden = Golden | ConversationalGolden

@@ -61,13 +61,18 @@ class _Gatherer:
         self._parts: dict[str, list[str]] = {}
         self._finished: set[str] = set()
         self._broken: set[str] = set()
+        self._owes_a_run = self._name is not None
+        self._root = config.rootpath
         self._summary: list[str] = []
         gatherers.append(self._gathered)
         config.add_cleanup(gatherers.pop)  # type: ignore[arg-type]
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
+        # A test that calls the application itself may crash before it reaches assert_test.
+        if item.get_closest_marker("goldens") or hasattr(getattr(item, "module", None), "assert_test"):
+            vars(report)["spanscore_test"] = True
         if self._gathered:
             vars(report)["spanscore_runs"] = self._gathered.copy()
             self._gathered.clear()
@@ -76,23 +81,32 @@ class _Gatherer:
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
             self._broken.add(report.nodeid)
+            file = self._root / report.fspath
+            self._owes_a_run |= file.is_file() and b"assert_test" in file.read_bytes()
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         test, runs = report.nodeid, getattr(report, "spanscore_runs", ())
         if runs:
             self._parts.setdefault(test, []).extend(filter(None, runs))
         worker_died = report.when not in ("setup", "call", "teardown")
-        if None in runs or worker_died or (report.failed and "goldens" in report.keywords and test not in self._parts):
+        unscored = getattr(report, "spanscore_test", False) and not report.passed and test not in self._parts
+        self._owes_a_run |= unscored or None in runs
+        if None in runs or worker_died or (unscored and report.failed):
             self._broken.add(test)
         if report.when != "setup" or not report.passed:
             self._finished.add(test)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self._is_worker or not any(self._parts.values()):
+        scored = any(self._parts.values())
+        if self._is_worker or session.config.option.collectonly or not (scored or self._owes_a_run):
             return
-        from spanscore_scorer.gating.merging import store_parts
+        from spanscore_scorer.gating.merging import store_empty_run, store_parts
 
         missing = len(self._broken) + max(0, session.testscollected - len(self._finished | self._broken))
+        if not scored:
+            store_empty_run(name=self._name, missing=missing)
+            self._summary.append("no test was scored, so this session will pass no gate")
+            return
         for database, run in store_parts(self._parts, name=self._name, missing=missing).items():
             passed = sum(attempt.passed for attempt in run.attempts)
             self._summary.append(f"run {run.id}: {passed} of {len(run.attempts)} attempts passed; stored in {database}")

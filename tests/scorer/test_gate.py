@@ -7,7 +7,7 @@ from msgspec import structs
 
 from spanscore.errors import SpanscoreError
 from spanscore_collector.store import Store
-from spanscore_scorer import AnswerRelevancy, ErrorRecovery, LoopDetection, ToolCorrectness, evaluate
+from spanscore_scorer import AnswerRelevancy, ErrorRecovery, LoopDetection, RegexMatch, ToolCorrectness, evaluate
 from spanscore_scorer.gating.decision import gate
 from spanscore_scorer.gating.verdict import GateResult
 from spanscore_scorer.judging.scripted import read_blocks, verdicts_by
@@ -113,6 +113,13 @@ class TestNothingPassesByAccident:
         assert not gate(run, metric_minimums={"answer": 0})
         assert not gate(run_of(["- -"], requested=False), min_pass_rate=0)
 
+    def test_default_metrics_that_checked_only_for_loops_pass_no_gate(self):
+        case = {"input": "2 + 2?", "output": "Sorry, I cannot help.", "expected_output": "4", "tools_called": []}
+        assert objections(gate(evaluate(cases=[case]), min_pass_rate=0.9)) == [("applies", None, "fail")]
+        result = gate(evaluate(cases=[{**case, "expected_tools": []}]), min_pass_rate=0.9)
+        assert result.passed
+        assert "no default metric reads the expected_output of 1 golden" in str(result)
+
     def test_error_recovery_need_not_apply_to_a_healthy_run(self):
         cases = [{"input": "Hi", "output": "Hello", "tools_called": ["greet"]}]
         assert gate(evaluate(cases=cases, metrics=[LoopDetection(), ErrorRecovery()]), min_pass_rate=1)
@@ -186,6 +193,16 @@ class TestBaselines:
         assert (result.verdict, result.comparison.edited) == ("inconclusive", ["g1"])
         assert result.comparison.changes[0].goldens == 1
 
+    def test_an_edit_to_the_user_of_a_conversation_is_noticed(self):
+        def talk(**user):
+            golden = {"id": "refund", "scenario": "Wants a refund", "user_turns": ["Refund it"], **user}
+            return evaluate(lambda input: "Hello", [golden], [RegexMatch(pattern="Hello")])
+
+        before = talk()
+        assert gate(talk(metadata={"owner": "shop"}), baseline=before)
+        for edit in ({"user_turns": ["Hi"]}, {"user_description": "angry"}):
+            assert gate(talk(**edit), baseline=before).comparison.edited == ["refund"]
+
     def test_runs_with_no_golden_in_common_fail(self):
         assert gate(run_of({"a": "P"}), baseline=run_of({"b": "P"})).verdict == "fail"
 
@@ -230,6 +247,19 @@ class TestBaselines:
             old, new = (evaluate(cases=cases, metrics=["answer_relevancy"], judge=judge_of(model, n)) for n in "ab")
         with pytest.raises(SpanscoreError, match="judge was 'a', is 'b'"):
             gate(new, baseline=old)
+
+    def test_the_same_judge_on_another_port_is_accepted_and_mentioned(self):
+        cases, rule = [{"input": "Why?", "output": "Because."}], verdicts_by(lambda *_: "relevant")
+        with ScriptedModel(rule) as first, ScriptedModel(rule) as second:
+            old, new = (evaluate(cases=cases, metrics=["answer_relevancy"], judge=judge_of(m)) for m in (first, second))
+        result = gate(new, baseline=old)
+        assert result.passed
+        assert "another address" in str(result)
+
+    def test_goldens_that_broke_outright_fail_beside_a_flaky_one(self):
+        baseline = run_of(["PPP"] * 19 + ["PFF"])
+        assert gate(run_of(["FFF"] * 3 + ["PPP"] * 16 + ["PPF"]), baseline=baseline).verdict == "fail"
+        assert gate(run_of(["FFF"] * 2 + ["PPP"] * 17 + ["PPF"]), baseline=baseline).verdict != "fail"
 
     def test_a_run_is_never_its_own_baseline(self):
         store, run = Store(create=True), run_of("P", name="main")

@@ -2,8 +2,9 @@ import sys
 
 import pytest
 
+import spanscore
 from spanscore.errors import SpanscoreError
-from spanscore_scorer import Faithfulness, Golden, load_run, save_dataset
+from spanscore_scorer import Faithfulness, Golden, evaluate, load_run, save_dataset
 from spanscore_scorer.gating import assertion
 from spanscore_scorer.gating.assertion import assert_test
 from spanscore_scorer.gating.decision import gate
@@ -34,12 +35,16 @@ def test_app(golden):
 """
 
 
+@pytest.fixture(autouse=True)
+def modules_are_kept(monkeypatch):
+    """pytester forgets what was imported since it was set up, and compiled modules cannot be loaded twice."""
+    monkeypatch.setattr("_pytest.pytester.SysModulesSnapshot", _Kept)
+
+
 @pytest.fixture
 def session(pytester, monkeypatch):
     """Runs pytest on these tests with no other plugin than ours, which is loaded by its entry point."""
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-    # Modules that an inner session imports are forgotten after it, and compiled ones cannot be loaded twice.
-    monkeypatch.setattr("_pytest.pytester.SysModulesSnapshot", _Kept)
 
     def run(tests, *options, runner=pytester.runpytest_inprocess):
         pytester.makepyfile(test_suite=SUITE + tests)
@@ -80,23 +85,53 @@ def test_workers_make_one_stored_run_that_can_be_gated(session, pytester):
         (EACH_GOLDEN, ["-x"]),
         (EACH_GOLDEN.replace("    check", "    assert golden.id != 'refund'\n    check"), []),
         (EACH_GOLDEN + "def test_mistyped(): check('Hi', repeats=0)", []),
+        (EACH_GOLDEN + "def test_own_call(): assert_test({'output': 1 / 0})", []),
     ],
-    ids=["stopped early", "failed before scoring", "scoring broke off"],
+    ids=["stopped early", "failed before scoring", "scoring broke off", "crashed before assert_test"],
 )
 def test_a_session_that_left_goldens_unscored_passes_no_gate(session, tests, options):
     session(tests, *options).stdout.fnmatch_lines(["spanscore: the run is incomplete*"])
     assert [check.name for check in gate(min_pass_rate=0).checks if check.verdict == "fail"] == ["complete"]
 
 
-def test_tests_may_differ_in_their_metrics_and_settings(session):
+@pytest.mark.parametrize(
+    "tests",
+    ["import absent_module", EACH_GOLDEN.replace("    check", "    pytest.skip('no key')\n    check")],
+    ids=["not collected", "all skipped"],
+)
+def test_a_session_that_scored_nothing_does_not_leave_an_older_run_as_the_latest(session, tests):
+    evaluate(cases=[{"output": "Hi", "expected_output": "Hi"}], metrics=["exact_match"]).save_baseline("base.json")
+    session(tests).stdout.fnmatch_lines(["spanscore: no test was scored*"])
+    result = gate(metric_minimums={"exact_match": 0}, baseline="base.json")
+    assert [check.message for check in result.checks] == ["the run is empty."]
+
+
+def test_tests_with_a_judge_on_different_ports_share_one_metric(session):
+    tests = """
+from spanscore_scorer import Judge
+from spanscore_scorer.judging.scripted import verdicts_by
+from spanscore_scorer.scripted import ScriptedModel
+
+def test_twice():
+    rule = verdicts_by(lambda *_: "relevant")
+    with ScriptedModel(rule) as first, ScriptedModel(rule) as second:
+        for model in (first, second):
+            judge = Judge("m", base_url=model.base_url)
+            assert_test({"input": "Why?", "output": "Because."}, ["answer_relevancy"], judge=judge)
+"""
+    session(tests).assert_outcomes(passed=1)
+    assert load_run().counts("answer_relevancy") == {"passed": 2}
+
+
+def test_tests_may_differ_in_their_metrics_and_settings(session, pytester):
     tests = """
 CASE = {"input": "Hi", "actual_output": "Hello", "expected_output": "Hello", "tools_called": [], "expected_tools": []}
 def test_strict(): assert_test(CASE, [ToolCorrectness()])
 def test_loose():
     assert_test(CASE, [ToolCorrectness(mode="recall")])
     assert_test(CASE, ["exact_match"])
-def test_unrelated(): assert False
 """
+    pytester.makepyfile(test_unrelated="def test_other(): assert False")
     session(tests).assert_outcomes(passed=2, failed=1)
     result = gate(min_pass_rate=1)
     assert (result.verdict, len(result.goldens)) == ("pass", 3)
@@ -158,6 +193,10 @@ class TestAssertTest:
     def test_a_case_that_nothing_could_check_fails(self):
         with pytest.raises(AssertionError, match="no metric applied"):
             assert_test({"input": "Hi", "output": "Hello"}, ["tool_correctness"])
+
+    def test_an_answer_that_was_only_checked_for_loops_fails(self):
+        with pytest.raises(AssertionError, match="only loop_detection applied"):
+            assert_test(Golden(input="2 + 2?", expected_output="4"), app=spanscore.agent(lambda _: "I cannot help."))
 
     def test_a_share_of_the_repeats_may_be_enough(self):
         def try_three(minimum):

@@ -10,6 +10,7 @@ from spanscore_scorer.gating.decision import check_share
 from spanscore_scorer.gating.findings import golden_results
 from spanscore_scorer.gating.gathering import gatherers
 from spanscore_scorer.gating.merging import encode_part
+from spanscore_scorer.gating.soundness import ONLY_LOOPS, only_loops_checked
 from spanscore_scorer.gating.text import golden_lines, printable
 from spanscore_scorer.goldens import AnyGolden
 from spanscore_scorer.metric import Metric
@@ -52,6 +53,8 @@ def assert_test(
     unscored = any(attempt.standing(metric) in UNSCORED for attempt in run.attempts for metric in run.metrics)
     if unscored or run.pass_rate < min_pass_rate:
         raise AssertionError(_failure_text(run))
+    if only_loops_checked(run):
+        raise AssertionError(ONLY_LOOPS)
     return run
 
 

@@ -186,4 +186,5 @@ def _differences(old: BaselineMetric | None, new: BaselineMetric | None) -> list
         for name in {**before, **after}
         if before.get(name) != after.get(name)
     ]
-    return changed or ["has a judge at another endpoint" if old.judge else "is another kind of metric"]
+    # A judge's address is part of the key too, but a local server or a CI job may get a new port each time.
+    return changed or ([] if old.judge else ["is another kind of metric"])

@@ -51,14 +51,14 @@ def gate(
     check_share("the tolerated drop", tolerance)
     check_share("the share that may be unscored", max_unscored)
     run = run if isinstance(run, Run) else load_run(run, db=db)
-    for metric in minimums:
+    for metric in minimums if run.attempts else ():
         run.check_metric(metric)
 
     rates = rates_of(run)
     checks = list(soundness_checks(run, rates, max_unscored))
     checks += [_minimum_check(rate, minimums[rate.metric]) for rate in rates if rate.metric in minimums]
     comparison = None
-    if baseline is not None:
+    if baseline is not None and run.attempts:
         comparison, compared = compare_runs(find_baseline(baseline, run, db), run, tolerance)
         checks += compared
     checks.sort(key=lambda check: _WORST_FIRST.index(check.verdict))

@@ -2,12 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 
 from msgspec import Struct, json, structs
 
-from spanscore_collector.case import case_digest
+from spanscore.paths import database_path
+from spanscore_collector.case import case_digest, digest
 from spanscore_collector.store import Store
+from spanscore_collector.store.database import is_absent
 from spanscore_scorer.result import Score
 from spanscore_scorer.runs.run import Attempt, MetricRecord, Run
 from spanscore_scorer.runs.scoring import new_run_id
@@ -39,6 +42,16 @@ def store_parts(parts: Mapping[str, Sequence[str]], *, name: str | None, missing
     return runs
 
 
+def store_empty_run(*, name: str | None, missing: int) -> None:
+    """Stands for a session that scored nothing, so that a gate does not take an older run for its result."""
+    if not is_absent(path := database_path(None)):
+        now = datetime.now(UTC)
+        run = Run(
+            id=new_run_id(now), name=name, started_at=now, finished_at=now, metrics={}, planned=missing, attempts=()
+        )
+        save_run(Store(path), run)
+
+
 def _merged(tests: Sequence[tuple[str, Run]], name: str | None, missing: int) -> Run:
     runs = [run for _, run in tests]
     names = _metric_names(runs)
@@ -48,7 +61,7 @@ def _merged(tests: Sequence[tuple[str, Run]], name: str | None, missing: int) ->
     for test, run in tests:
         calls[test] += 1
         golden_id = test if calls[test] == 1 else f"{test}#{calls[test]}"
-        attempts += [_attempt(attempt, golden_id, metrics) for attempt in run.attempts]
+        attempts += [_attempt(attempt, golden_id, metrics, names) for attempt in run.attempts]
     started_at = min(run.started_at for run in runs)
     return Run(
         id=new_run_id(started_at),
@@ -67,20 +80,30 @@ def _merged(tests: Sequence[tuple[str, Run]], name: str | None, missing: int) ->
 
 
 def _metric_names(runs: Sequence[Run]) -> dict[str, str]:
-    """By key. Where tests give one name to different settings, each gets the start of its key added."""
-    names = {record.key: name for run in runs for name, record in run.metrics.items()}
-    uses = Counter(names.values())
-    return {key: name if uses[name] == 1 else f"{name}.{key[:6]}" for key, name in names.items()}
+    """By key. Where tests give one name to different settings, each gets a digest of those added.
+
+    The judge's address is left out of that, since each worker may have a server of its own.
+    """
+    variants = {record.key: (name, _variant(record, run.judge)) for run in runs for name, record in run.metrics.items()}
+    uses = Counter(name for name, _ in set(variants.values()))
+    return {key: name if uses[name] == 1 else f"{name}.{variant}" for key, (name, variant) in variants.items()}
 
 
-def _attempt(attempt: Attempt, golden_id: str, metrics: Mapping[str, MetricRecord]) -> Attempt:
+def _variant(record: MetricRecord, judge: str | None) -> str:
+    made_of = record.key if record.method == "local" else [record.settings, judge]
+    return digest(json.encode(made_of, order="sorted"))[:6]
+
+
+def _attempt(
+    attempt: Attempt, golden_id: str, metrics: Mapping[str, MetricRecord], names: Mapping[str, str]
+) -> Attempt:
     # Scores are stored by case id, and ready-made cases in different tests may share one.
     case = attempt.case if attempt.trace_ids else structs.replace(attempt.case, id=f"{golden_id}/{attempt.repeat}")
-    own = {score.metric_key: score for score in attempt.scores}
+    own = {names[score.metric_key]: score for score in attempt.scores}
     content = case_digest(case)
     scores = (
-        structs.replace(own[record.key], metric=name, case_id=case.id)
-        if record.key in own
+        structs.replace(own[name], metric=name, case_id=case.id)
+        if name in own
         else Score(
             status="not_applicable",
             reason="Its test does not use this metric.",

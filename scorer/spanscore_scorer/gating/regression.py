@@ -78,6 +78,9 @@ def compare_runs(baseline: Baseline, run: Run, tolerance: float) -> tuple[Baseli
         check for column, change in changes.items() if column.coverage for check in _coverage(column, change, pairs)
     )
     checks += _golden_checks(comparison, pairs, attempts)
+    if any(metric.key != baseline.metrics[name].key for name, metric in now.metrics.items()):
+        message = "the judge has the same name as in the baseline but another address; it is taken to be the same."
+        checks.append(Check(name="judge", verdict="pass", message=message))
     return comparison, checks
 
 

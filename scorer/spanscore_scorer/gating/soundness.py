@@ -9,6 +9,10 @@ from spanscore_scorer.runs.run import UNSCORED, Attempt, Run
 
 RARELY_APPLICABLE = ("error_recovery",)
 """These apply only after something went wrong, so a run in which they never apply is a healthy one."""
+ONLY_LOOPS = (
+    "of the default metrics only loop_detection applied, which any answer passes; "
+    "give the goldens expected_tools, or name the metrics."
+)
 
 
 def soundness_checks(run: Run, rates: Sequence[Rate], max_unscored: float) -> Iterator[Check]:
@@ -22,12 +26,29 @@ def soundness_checks(run: Run, rates: Sequence[Rate], max_unscored: float) -> It
     measured = {score.metric for score in run.scores if score.status == "scored"}
     if not measured:
         yield Check(name="applies", verdict="fail", message="no metric scored any case.")
+    elif only_loops_checked(run):
+        yield Check(name="applies", verdict="fail", message=ONLY_LOOPS)
+    if unread := _unread_answers(run):
+        message = f"no default metric reads the expected_output of {counted(unread, 'golden')}; "
+        yield Check(name="unread", verdict="pass", message=f"{message}name exact_match or answer_correctness for that.")
     for metric, record in run.metrics.items():
         if metric in measured or metric in RARELY_APPLICABLE or not record.requested:
             continue
         if first := next((attempt for attempt in run.attempts if attempt.standing(metric) == "not_applicable"), None):
             message = "it applied to no case, so it checked nothing:"
             yield Check(name="applies", metric=metric, verdict="fail", message=message, detail=_reason(first, metric))
+
+
+def only_loops_checked(run: Run) -> bool:
+    """An application that answers "Sorry, I cannot help" to everything makes no claim, and no loop."""
+    measured = {score.metric for score in run.scores if score.status == "scored"}
+    return measured == {"loop_detection"} and not run.metrics["loop_detection"].requested
+
+
+def _unread_answers(run: Run) -> int:
+    if any(record.requested for record in run.metrics.values()):
+        return 0
+    return len({attempt.golden_id for attempt in run.attempts if attempt.case.expected.output is not None})
 
 
 def _unscored(run: Run, rates: Sequence[Rate], allowed: float) -> Iterator[Check]:

@@ -8,7 +8,7 @@ from spanscore_scorer.statistics.comparison import Verdict
 
 class Check(Struct, frozen=True, kw_only=True):
     name: str
-    """What was checked: complete, scored, applies, minimum, baseline, coverage or goldens."""
+    """What was checked: complete, scored, applies, unread, minimum, baseline, coverage, goldens or judge."""
     metric: str | None = None
     """None for the run as a whole."""
     verdict: Verdict

@@ -65,7 +65,7 @@ class ErrorRecovery(DualMetric):
         if not hidden:
             reason = f"{counted(len(failures), 'failed call')}, made good by a later call or reported in the reply."
             return unread or scored(1, passed=True, reason=reason, span_ids=[call.span_id for call in failures])
-        score = 1 - len(hidden) / len(failures)
+        score = (len(failures) - len(hidden)) / len(failures)
         return scored(
             score,
             passed=score >= self.threshold,

@@ -98,7 +98,7 @@ class LoopDetection(LocalMetric):
             return not_applicable(reason, evidence_missing=True)
         distinct = {step.request: step.call for step in reversed(repeats) if step.certain}
         what = listed([shown(call) for call in reversed(distinct.values())])
-        score = 1 - len(calls) / total
+        score = (total - len(calls)) / total
         return scored(
             score,
             passed=score >= self.threshold,

@@ -36,7 +36,7 @@ class StepEfficiency(LocalMetric):
         if case.expected.tools is not None:
             wasted = {*_beyond(case.expected.tools, calls, repeats), *over}
         blamed = [calls[place] for place in sorted(wasted)]
-        score = 1 - len(blamed) / len(calls)
+        score = (len(calls) - len(blamed)) / len(calls)
         passed = score >= self.threshold and not over
         if passed and case.expected.tools is None and not all(history[place].certain for place in repeats):
             return not_applicable("Calls repeat, but their arguments were cut or not recorded.", evidence_missing=True)

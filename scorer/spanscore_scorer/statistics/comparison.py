@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from math import ceil, prod, sqrt
+from math import ceil, comb, prod, sqrt
 from statistics import NormalDist, fmean
 from typing import Generic, Literal
 
@@ -18,6 +18,9 @@ _TAIL = 0.025
 """Half of the 5% of false alarms allowed; the other half is for runs that are taken at face value."""
 _CLEAR_FLIPS = 4
 """With single runs, noise makes this many goldens fall and none rise in about 2% of gates at worst."""
+_CLEAR_BREAKS = 3
+_RARE = 0.1
+"""The part of the tail that is spent on goldens which broke outright in a noisy suite."""
 _MOST_REPEATS = 50
 _ROUNDING = 1e-9
 
@@ -110,7 +113,7 @@ def _change(pairs: _Pairs[Key], p_value: float, tolerance: float, *, tail: float
     too_large = difference.value < -tolerance - _ROUNDING
     if too_large:
         face_value = _surely_flipped(pairs, tail) or (quiet and len(pairs.fell) >= _CLEAR_FLIPS)
-        settled = face_value or p_value <= _TAIL
+        settled = face_value or p_value <= _TAIL or _broke_amid_noise(pairs, tail * _RARE)
     else:
         face_value = pairs.steady and (pairs.repeated or not pairs.fell)
         settled = face_value or difference.low >= -tolerance
@@ -141,6 +144,27 @@ def _surely_flipped(pairs: _Pairs[Key], tail: float) -> bool:
     sizes = [(len(before), len(after)) for before, after in map(pairs.runs.__getitem__, pairs.fell)]
     # No pass chance makes a passes and then b failures likelier than a / (a + b) does.
     return prod((a / (a + b)) ** a * (b / (a + b)) ** b for a, b in sizes) <= tail
+
+
+def _broke_amid_noise(pairs: _Pairs[Key], tail: float) -> bool:
+    """Whether too many goldens went from always passing to always failing, and none back, for flakiness to explain.
+
+    The sign-flip test counts each golden once, so it cannot tell this from noise however many repeats there are.
+    """
+    gaps = list(pairs.differences.values())
+    broke = gaps.count(-1)
+    # Repeats that echo each other make breaks common, but rises too.
+    if not pairs.repeated or broke < _CLEAR_BREAKS or broke <= len(pairs.rose) or 1 in gaps:
+        return False
+    from scipy.special import pdtrc
+
+    # By chance a golden breaks only if it passed just often enough, and then in one of the orders of its outcomes.
+    expected = sum(
+        1 / comb(len(before) + len(after), len(before))
+        for before, after in pairs.runs.values()
+        if sum(before) + sum(after) == len(before)
+    )
+    return bool(pdtrc(broke - 1, expected) <= tail)
 
 
 def _interval(differences: Sequence[float], step: float) -> Estimate:
