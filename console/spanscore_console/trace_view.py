@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from spanscore_collector.store import Store, extents
 from spanscore_collector.store.cases import decode_case
 from spanscore_collector.store.tables import timestamp
 from spanscore_console.rows import cell_text
+from spanscore_scorer.metrics.reasons import counted
 from spanscore_scorer.result import Score
 from spanscore_scorer.stored_scores import load_scores
 
@@ -89,7 +90,6 @@ def read_trace(con: DuckDBPyConnection, trace: extents.Extent) -> TraceView:
         raise NotFound(f"no span of trace {trace.trace_id} has arrived")
     spans = sorted(map(Outline._make, rows), key=lambda span: (span.start_ns, span.span_id))
     span_ids = {span.span_id for span in spans}
-    [(encoded,)] = extents.select(con, "trace_rows", "case_json", [trace])
     scores, stale = (
         [
             score
@@ -98,30 +98,35 @@ def read_trace(con: DuckDBPyConnection, trace: extents.Extent) -> TraceView:
         ]
         for found in trace_scores(con, trace)
     )
-    case = decode_case(encoded) if encoded else None
-    return TraceView(trace.trace_id, list(in_tree_order(spans)), case, scores, stale)
+    return TraceView(trace.trace_id, list(in_tree_order(spans)), trace_case(con, trace), scores, stale)
+
+
+def trace_case(con: DuckDBPyConnection, trace: extents.Extent) -> Case | None:
+    rows = extents.select(con, "trace_rows", "case_json", [trace])
+    return next((decode_case(encoded) for (encoded,) in rows if encoded), None)
 
 
 def trace_scores(con: DuckDBPyConnection, trace: extents.Extent) -> Scores:
     """Its own, then those of its conversation as a whole."""
-    during = [timestamp(trace.first_ns), timestamp(trace.last_ns)]
-    own = load_scores(con, "trace_id = ? AND start_time BETWEEN ? AND ?", [trace.trace_id, *during])
-    scores = Scores([], [])
     for digest, session_id in extents.select(con, "trace_rows", "case_digest, session_id", [trace]):
+        during = [timestamp(trace.first_ns), timestamp(trace.last_ns)]
+        own = scores_where(con, "trace_id = ? AND start_time BETWEEN ? AND ?", [trace.trace_id, *during], {digest})
         whole = conversation_scores(con, session_id) if session_id else Scores([], [])
-        scores.fresh.extend([score for score in own if score.case_digest == digest] + whole.fresh)
-        scores.stale.extend([score for score in own if score.case_digest != digest] + whole.stale)
-    return scores
+        return Scores(own.fresh + whole.fresh, own.stale + whole.stale)
+    return Scores([], [])
 
 
 def conversation_scores(con: DuckDBPyConnection, session_id: str) -> Scores:
-    """Those of the conversation as a whole. A run's never go stale: it keeps the case that it scored."""
-    whole = "trace_id IS NULL AND session_id = ? AND run_id IS"
-    scores = Scores(load_scores(con, f"{whole} NOT NULL", [session_id]), [])
-    if stored := load_scores(con, f"{whole} NULL", [session_id]):
-        digests = con.execute("SELECT case_digest FROM sessions WHERE session_id = ?", [session_id]).fetchall()
-        for score in stored:
-            (scores.fresh if (score.case_digest,) in digests else scores.stale).append(score)
+    """Those of the conversation as a whole."""
+    rows = con.execute("SELECT case_digest FROM sessions WHERE session_id = ?", [session_id]).fetchall()
+    return scores_where(con, "trace_id IS NULL AND session_id = ?", [session_id], {digest for (digest,) in rows})
+
+
+def scores_where(con: DuckDBPyConnection, condition: str, params: Sequence[object], digests: Container[str]) -> Scores:
+    """`digests` are those of the cases as they are now. A run's scores never go stale: it keeps the case it scored."""
+    scores = Scores(load_scores(con, f"{condition} AND run_id IS NOT NULL", params), [])
+    for score in load_scores(con, f"{condition} AND run_id IS NULL", params):
+        (scores.fresh if score.case_digest in digests else scores.stale).append(score)
     return scores
 
 
@@ -133,7 +138,7 @@ def span_summaries(case: Case) -> dict[str | None, str]:
             parts[call.span_id].append(f"{call.input_tokens:,} → {call.output_tokens or 0:,} tokens")
     for retrieval in case.retrievals or ():
         if retrieval.chunks is not None:
-            parts[retrieval.span_id].append(f"{len(retrieval.chunks)} documents")
+            parts[retrieval.span_id].append(counted(len(retrieval.chunks), "document"))
     for tool in case.tools_called or ():
         name = tool.name if tool.start_ns is None else ""  # the span is that of the model call which asked for it
         result = f"failed: {tool.error_message or cell_text(tool.result)}" if tool.error else cell_text(tool.result)

@@ -1,23 +1,27 @@
 import csv
 import json
 import re
+import subprocess
 import time
 from datetime import UTC, datetime, timedelta
 from io import StringIO
 
+import httpx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import spanscore
 from spanscore_collector.store import Store
 from spanscore_console.web import conversations, sql_console, trace
 from spanscore_console.web.charts import MOST_BUCKETS, buckets_over
 from spanscore_console.web.claims import highlighted
-from spanscore_scorer import Faithfulness, pull_dataset
+from spanscore_scorer import ConversationalGolden, Faithfulness, evaluate, pull_dataset
 from spanscore_scorer.grounding.verdicts import ClaimVerdict
-from support.otlp import chat_span, span, span_id, trace_id
-from support.pages import HONEST, INVENTED, Html, add_run, exchange, read, reader_of, score, shop
-from support.stores import rows, send
+from support.otlp import as_protobuf, chat_span, span, span_id, trace_id
+from support.pages import HONEST, INVENTED, POLICY, Html, add_run, exchange, read, reader_of, score, shop
+from support.serving import SPANSCORE, serve
+from support.stores import outside_client, rows, send
 
 FAULTS = [None, "claim", "claim", None, None, "loop", "crash", None, None, None, None, "claim"]
 
@@ -133,6 +137,18 @@ def test_a_bad_address_gets_a_page_that_says_why(client, path, status, cause):
     assert cause in read(client, path, status).text
 
 
+def test_an_unknown_address_gets_a_page_only_in_a_browser(client):
+    replies = [client.get("/nowhere", headers={"accept": accept}) for accept in ("text/html", "*/*")]
+    assert [(reply.status_code, "<h1>Not found" in reply.text) for reply in replies] == [(404, True), (404, False)]
+
+
+def test_a_busy_database_gets_a_page_that_says_who_has_it(small):
+    store, client = small
+    store.timeout = 0
+    with outside_client(store.path):
+        assert "is held by" in read(client, "/traces", 503).text
+
+
 def test_a_trace_opens_on_the_span_to_blame_with_the_claim_beside_its_evidence(client):
     source = client.get(f"/traces/{trace_id(2)}").text
     page = Html(source)
@@ -169,6 +185,28 @@ def test_a_run_shows_how_its_repeats_fell(client):
     text = read(client, "/runs/candidate").text
     assert "3 of 3 1 12.5% 2 of 3 (flaky) 1 12.5% 0 of 3 6 75.0%" in text
     assert "pass^k: all pass 1 20.8% 20.8% 2 25.0% 16.7% 3 25.0% 12.5%" in text
+
+
+def test_the_failures_of_a_run_lead_to_its_traces_with_their_scores(client):
+    [link] = [link for link in read(client, "/runs/candidate").links if "metric=faithfulness" in link]
+    failed = read(client, link).rows
+    assert len(failed) == 6 * 3 + 1
+    assert "first fault: generation" in read(client, failed[0]).text
+
+
+def test_the_failures_of_a_simulated_run_lead_to_transcripts(small):
+    store, client = small
+
+    @spanscore.agent
+    def support(input):
+        spanscore.retriever(lambda: [POLICY])()
+        return INVENTED if "worn" in input else HONEST
+
+    golden = ConversationalGolden(scenario="Asks about returns", user_turns=["Can I return it?", "And if worn?"])
+    evaluate(support, [golden], ["faithfulness"], db=store)
+    [link] = [link for link in read(client, "/runs/latest").links if "metric=faithfulness" in link]
+    [transcript] = read(client, link).rows
+    assert "Turn 2 first bad turn" in read(client, transcript).text
 
 
 def test_a_comparison_has_the_verdict_and_what_flipped(client):
@@ -283,6 +321,26 @@ def test_writes_from_another_origin_are_refused(small):
     assert rows(store, "SELECT (SELECT count(*) FROM labels) + (SELECT count(*) FROM datasets)") == [(0,)]
 
 
+def test_serve_has_the_pages(tmp_path):
+    with serve(tmp_path / "served.duckdb", "--no-grpc") as collector:
+        collector.post(as_protobuf(exchange(1, start_ns=time.time_ns()))).raise_for_status()
+        assert numbers(read(collector.client, "/traces")) == [1]
+        assert "default-src 'none'" in collector.client.get("/").headers["content-security-policy"]
+
+
+def test_ui_serves_pages_until_it_is_stopped_and_receives_nothing(store):
+    command = [*SPANSCORE, "ui", "--db", store.path, "--port", "0", "--no-open"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            url = next(found[0] for line in process.stderr if (found := re.search(r"http://\S+", line)))
+            with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
+                assert "Traces 12" in read(client, "/").text
+                assert client.post("/v1/traces").status_code == 404
+        finally:
+            process.terminate()
+    assert process.returncode == 0
+
+
 def test_ui_refuses_to_go_off_loopback_without_a_token(cli):
     assert "readers must have a token" in cli("ui", "--host", "0.0.0.0", code=2).output
 
@@ -324,6 +382,8 @@ def test_every_recorded_dialect_has_a_page_for_each_kind_of_span(shared, cli):
         pages = {(kind, dialect): read(client, f"/traces/{path}").text for path, kind, dialect in rows(store, query)}
     chats = [text for (kind, _), text in pages.items() if kind == "llm"]
     assert len(chats) > 8 and all("Output assistant" in text for text in chats)
+    tools = [text for (kind, _), text in pages.items() if kind == "tool"]
+    assert len(tools) > 8 and all(re.search(r'Arguments \{ "order_id": "', text) for text in tools)
 
 
 @given(st.text(max_size=20), st.lists(st.tuples(st.integers(-5, 30), st.integers(-5, 30)), max_size=4))

@@ -95,8 +95,12 @@ def test_the_keyboard_is_enough(page, site):
     expect(page.locator("tbody tr")).to_have_count(1)
 
     page.goto(f"{url}/traces")
+    with page.expect_navigation():
+        page.get_by_label("Sort").select_option("oldest")
+    expect(page.get_by_label("Sort")).to_be_focused()
+    page.get_by_label("Sort").blur()
     page.keyboard.type("/48004")
-    with page.expect_navigation(url=f"{url}/traces?q=48004"):
+    with page.expect_navigation(url=f"{url}/traces?q=48004&sort=oldest"):
         page.keyboard.press("Enter")
     page.keyboard.press("j")
     with page.expect_navigation():

@@ -51,6 +51,7 @@ def command(
         server = WebServer(
             create_app(access, health=lambda: {"status": "ok"}, reader_routes=web.routes(store)), listener, tls=tls
         )
+        web.warm_up()
         on_stop_signal(server.stop)
         if not (is_loopback(host) or tls):
             click.echo("Warning: without TLS, here or in a proxy, the token and the traces travel in clear.", err=True)

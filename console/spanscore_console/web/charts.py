@@ -1,6 +1,6 @@
 """The geometry of charts over time, in percent of the plot, so that they fit any width with no script."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import groupby
 from math import floor, log10
@@ -78,7 +78,7 @@ class Chart(NamedTuple):
 
 def amounts(
     buckets: Buckets,
-    values: dict[str, Sequence[float | None]],
+    values: Mapping[str, Sequence[float | None]],
     columns: list[Column],
     *,
     show: Callable[[float], str],

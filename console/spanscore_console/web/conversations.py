@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from spanscore_collector.store import Store
 from spanscore_collector.store.cases import decode_case
-from spanscore_console.trace_view import NotFound, conversation_scores
+from spanscore_console.trace_view import NotFound, conversation_scores, scores_where
 from spanscore_console.web.datasets import dataset_names
 from spanscore_console.web.filters import PAGE_ROWS, Condition, Filters, PageNumber, all_of, given
 from spanscore_console.web.labelling import own_labels
@@ -16,7 +16,7 @@ from spanscore_console.web.records import records
 from spanscore_console.web.rendering import Page, Params, read_params
 from spanscore_console.web.traces import filter_choices, grouped, score_marks, search
 from spanscore_scorer.result import Score
-from spanscore_scorer.stored_scores import IN_JSON_LIST, json_list, load_scores
+from spanscore_scorer.stored_scores import IN_JSON_LIST, json_list
 from spanscore_scorer.summary import by_case
 
 TURNS_A_PAGE = 200
@@ -70,7 +70,7 @@ def find_conversations(con: DuckDBPyConnection, filters: Filters) -> list[Simple
         row.input, row.scores = turns[session_id][0].input, scores[session_id]
         digests = {turn.trace_id: turn.case_digest for turn in turns[session_id]} | {None: row.case_digest}
         for score in row.scores:
-            score.stale = score.case_digest != digests.get(score.trace_id) and bool(score.trace_id or not score.run_id)
+            score.stale = not score.run_id and score.case_digest != digests.get(score.trace_id)
         row.bad_turn = first_bad_turn(turns[session_id], [score for score in row.scores if not score.stale])
     return [sessions[session_id] for session_id in session_ids]
 
@@ -93,11 +93,10 @@ def transcript(store: Store, params: Params) -> Page:
         [session] = records(con, "FROM sessions WHERE session_id = ?", [wanted.id])
         whole = conversation_scores(con, wanted.id)
         condition = "session_id = ? AND trace_id IS NOT NULL AND start_time BETWEEN ? AND ?"
-        scores = by_case(load_scores(con, condition, [wanted.id, session.start_time, session.end_time]))
+        during = [wanted.id, session.start_time, session.end_time]
+        fresh, stale = map(by_case, scores_where(con, condition, during, {turn.case_digest for turn in turns}))
         for number, turn in enumerate(turns, 1):
-            turn.number = number
-            turn.scores = [score for score in scores[turn.trace_id] if score.case_digest == turn.case_digest]
-            turn.stale = [score for score in scores[turn.trace_id] if score.case_digest != turn.case_digest]
+            turn.number, turn.scores, turn.stale = number, fresh[turn.trace_id], stale[turn.trace_id]
         bad_turn = first_bad_turn(turns, whole.fresh + [score for turn in turns for score in turn.scores])
         page = min(wanted.page or ((bad_turn or 1) - 1) // TURNS_A_PAGE + 1, (len(turns) - 1) // TURNS_A_PAGE + 1)
         shown = turns[(page - 1) * TURNS_A_PAGE : page * TURNS_A_PAGE]

@@ -14,6 +14,7 @@ from spanscore_collector.store.tables import scalar
 from spanscore_console.web.rendering import Page, Params, read_params, url
 from spanscore_console.web.stored_case import read_case
 from spanscore_scorer.labelling.labels import Label, default_labeller, labels_of, save_labels
+from spanscore_scorer.labelling.questions import question_for
 from spanscore_scorer.labelling.queue import Pool, next_cases, pools
 from spanscore_scorer.stored_scores import load_scores
 
@@ -62,7 +63,7 @@ def _next_question(con: DuckDBPyConnection, pool: Pool) -> dict[str, Any]:
         query = "SELECT settings FROM score_rows WHERE case_id = ? AND metric = ? AND method = ? LIMIT 1"
         settings = json.decode(scalar(con, query, [draw.case_id, draw.metric, draw.method]))
         case = read_case(con, draw.case_id, is_conversation=draw.conversation)
-        return {"draw": draw, "case": case, "settings": settings}
+        return {"draw": draw, "case": case, "question": question_for(draw.metric, settings)}
     return {"draw": None}
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import cache
 from hashlib import sha256
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlencode
@@ -17,6 +18,7 @@ from spanscore.errors import SpanscoreError
 from spanscore_console.escaping import for_terminal, one_line
 from spanscore_console.rows import cell_text
 from spanscore_console.web import claims, formats
+from spanscore_scorer.runs.run import Run
 from spanscore_scorer.summary import first_fault, outcome
 
 T = TypeVar("T")
@@ -45,6 +47,12 @@ def url(path: str, /, **query: object) -> str:
     return f"{path}?{urlencode(given, safe=':')}" if given else path
 
 
+def cases_of(run: Run, **filters: object) -> str | None:
+    """The list that holds a run's cases. Ready-made cases have no traces, and so are in none."""
+    traced = next((attempt for attempt in run.attempts if attempt.trace_ids), None)
+    return url("/conversations" if traced.case.turns else "/traces", run=run.id, **filters) if traced else None
+
+
 def render(page: Page, *, database: str) -> str:
     return _environment(served=True).get_template(page.template).render(page.values, database=database)
 
@@ -58,6 +66,14 @@ def render_report(page: Page) -> str:
     return template.render(page.values, styles=Markup(styles), policy=policy, written_at=datetime.now(UTC))
 
 
+def warm_up() -> None:
+    """Does what would otherwise slow the first visit: compiling the templates, and loading SciPy for intervals."""
+    environment = _environment(served=True)
+    for name in environment.list_templates():
+        environment.get_template(name)
+    import_module("scipy.special")
+
+
 @cache
 def _environment(*, served: bool) -> Environment:
     environment = Environment(
@@ -69,7 +85,9 @@ def _environment(*, served: bool) -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals.update(served=served, stylesheets=STYLESHEETS, url=url, first_fault=first_fault)
+    environment.globals.update(
+        served=served, stylesheets=STYLESHEETS, url=url, cases_of=cases_of, first_fault=first_fault
+    )
     environment.globals.update(claims_in=claims.claims_in, highlighted=claims.highlighted)
     environment.filters.update(formats.FILTERS, line=one_line, cell=cell_text, outcome=outcome)
     return environment

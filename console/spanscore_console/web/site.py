@@ -4,10 +4,12 @@ from collections.abc import Awaitable, Callable
 from urllib.parse import parse_qsl, unquote
 
 from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
-from starlette.routing import BaseRoute, Mount, Route
+from starlette.routing import BaseRoute, Match, Mount, Route
 from starlette.staticfiles import StaticFiles
+from starlette.types import Scope
 
 from spanscore.errors import SpanscoreError
 from spanscore_collector.store import Store
@@ -54,7 +56,20 @@ def routes(store: Store) -> list[BaseRoute]:
         *(Route(path, _endpoint(store, handler), methods=["GET"]) for path, handler in _READS.items()),
         *(Route(path, _endpoint(store, handler), methods=["POST"]) for path, handler in _POSTS.items()),
         Mount("/static", StaticFiles(directory=STATIC)),
+        _BrowserRoute("/{path:path}", _endpoint(store, _no_such_page)),
     ]
+
+
+class _BrowserRoute(Route):
+    """Matches only when a browser asks for a page, so a sender with a wrong path still gets the server's advice."""
+
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        wants_page = scope.get("method") == "GET" and "text/html" in Headers(scope=scope).get("accept", "")
+        return super().matches(scope) if wants_page else (Match.NONE, {})
+
+
+def _no_such_page(store: Store, params: Params) -> Page:
+    raise NotFound("there is no page at this address")
 
 
 def _endpoint(store: Store, handler: Handler) -> Callable[[Request], Awaitable[Response]]:
@@ -92,4 +107,4 @@ def _problem(status: int, title: str, cause: object) -> Page:
 
 
 def _html(store: Store, page: Page) -> Response:
-    return HTMLResponse(render(page, database=store.path.name), page.status, {"Content-Security-Policy": POLICY})
+    return HTMLResponse(render(page, database=store.path.stem), page.status, {"Content-Security-Policy": POLICY})

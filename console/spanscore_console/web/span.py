@@ -8,7 +8,7 @@ from msgspec import json
 from starlette.responses import Response
 
 from spanscore_collector import dialects
-from spanscore_collector.case import Chunk
+from spanscore_collector.case import Case, Chunk
 from spanscore_collector.dialects.mapping import Mapping
 from spanscore_collector.dialects.messages import Message
 from spanscore_collector.dialects.step import Step
@@ -17,7 +17,7 @@ from spanscore_collector.store import Store, raw
 from spanscore_collector.store.extents import Extent
 from spanscore_collector.store.tables import timestamp
 from spanscore_console.escaping import for_json_line
-from spanscore_console.trace_view import NotFound, locate, trace_scores
+from spanscore_console.trace_view import NotFound, locate, trace_case, trace_scores
 from spanscore_console.web.rendering import Page, Params
 from spanscore_scorer.result import Score
 
@@ -33,7 +33,8 @@ class Content(NamedTuple):
 def fragment(store: Store, params: Params) -> Page:
     with store.read() as con:
         trace = locate(con, params["trace_id"])
-        return Page("parts/span.html", read_span(con, store, trace, params["span_id"], trace_scores(con, trace).fresh))
+        case, scores = trace_case(con, trace), trace_scores(con, trace).fresh
+        return Page("parts/span.html", read_span(con, store, trace, params["span_id"], case, scores))
 
 
 def as_json(store: Store, params: Params) -> Response:
@@ -44,7 +45,7 @@ def as_json(store: Store, params: Params) -> Response:
 
 
 def read_span(
-    con: DuckDBPyConnection, store: Store, trace: Extent, span_id: str, scores: Sequence[Score]
+    con: DuckDBPyConnection, store: Store, trace: Extent, span_id: str, case: Case | None, scores: Sequence[Score]
 ) -> dict[str, Any]:
     """What parts/span.html needs."""
     span, kind, logs = _load(con, trace, span_id)
@@ -55,7 +56,7 @@ def read_span(
         "kind": kind,
         "step": step,
         "logs": logs,
-        "content": _content(step),
+        "content": _rebuilt(case, span_id) or _content(step),
         "blaming": [score for score in scores if score.passed is False and span_id in score.span_ids],
     }
 
@@ -70,6 +71,17 @@ def _load(con: DuckDBPyConnection, trace: Extent, span_id: str) -> tuple[Span, s
         raise NotFound(f"trace {trace.trace_id} has no span {span_id}")
     logs = con.execute(f"SELECT {raw.LOG_FIELDS} FROM logs WHERE {where.format('time')} ORDER BY time", params)
     return raw.read_spans([rows[0][:-1]])[0], rows[0][-1], raw.read_logs(logs.fetchall())
+
+
+def _rebuilt(case: Case | None, span_id: str) -> Content | None:
+    """The case has a call unwrapped from its framework's envelope, and filled in from the messages around it."""
+    for call in (case and case.tools_called) or ():
+        if call.span_id == span_id and call.start_ns is not None:
+            return Content(input=call.arguments, output=call.result)
+    for retrieval in (case and case.retrievals) or ():
+        if retrieval.span_id == span_id and retrieval.start_ns is not None and retrieval.chunks is not None:
+            return Content(input=retrieval.query, documents=retrieval.chunks)
+    return None
 
 
 def _content(step: Step) -> Content:

@@ -24,6 +24,7 @@ from spanscore_scorer.result import Score
 from spanscore_scorer.summary import first_fault
 
 WATERFALL_ROWS = 5000
+EVIDENCE = ("plain", "evidence")
 THINNEST_BAR = 0.6  # percent
 
 
@@ -62,7 +63,7 @@ def page(store: Store, params: Params) -> Page | Response:
             FROM traces WHERE trace_id = $1 AND start_time BETWEEN $2 AND $3"""
         [facts] = records(con, query, [view.trace_id, timestamp(extent.first_ns), timestamp(extent.last_ns)])
         values = {
-            **read_span(con, store, extent, view.nodes[position].span.span_id, view.scores),
+            **read_span(con, store, extent, view.nodes[position].span.span_id, view.case, view.scores),
             "labels": own_labels(con, params, [score.case_id for score in view.scores]),
             "datasets": dataset_names(con),
         }
@@ -113,5 +114,8 @@ def _marks(scores: Sequence[Score]) -> dict[str, dict[tuple[str, str], None]]:
             sources = {claim.span_id for claim in claims_in([score])} - set(score.span_ids[:1])
             blame = ("failed", "↻ repeat" if score.stage == "loop" else f"✕ {score.metric}")
             for span_id in score.span_ids:
-                marks[span_id][("plain", "evidence") if span_id in sources else blame] = None
+                marks[span_id][EVIDENCE if span_id in sources else blame] = None
+    for own in marks.values():
+        if len(own) > 1:
+            own.pop(EVIDENCE, None)
     return marks

@@ -62,7 +62,7 @@ def find_traces(con: DuckDBPyConnection, filters: Filters) -> list[SimpleNamespa
     for row in rows:
         row.scores = scores[row.trace_id]
         for score in row.scores:
-            score.stale = score.case_digest != row.case_digest
+            score.stale = not score.run_id and score.case_digest != row.case_digest
     return rows
 
 

@@ -11,7 +11,14 @@ document.addEventListener("click", ({ target }) => {
 });
 
 document.addEventListener("change", ({ target }) => {
-  if (target.matches(".filters select")) target.form.requestSubmit();
+  if (!target.matches(".filters select")) return;
+  sessionStorage.filter = target.name; // the next page puts the focus back, or a keyboard would lose its place
+  target.form.requestSubmit();
+});
+
+document.addEventListener("DOMContentLoaded", () => {
+  document.querySelector(".filters")?.elements[sessionStorage.filter]?.focus();
+  delete sessionStorage.filter;
 });
 
 function focusDialog({ target }) {
