@@ -1,3 +1,4 @@
+import gc
 import random
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from spanscore_collector.case import case_digest
 from spanscore_collector.records import Event, Link, Resource, Scope
 from spanscore_collector.store import drain, extents
 from spanscore_collector.store import store as store_module
+from spanscore_collector.store.prune import prune
 from support.otlp import START_NS, chat_span, log, span, trace_id
 from support.stores import agent_trace, contents, rows, send
 
@@ -221,18 +223,49 @@ def test_a_full_disk_loses_nothing(store):
 
 def test_a_large_backlog_goes_in_bounded_batches(store, monkeypatch):
     monkeypatch.setattr(drain, "BATCH_RECORDS", 8)
-    sizes, merge = [], drain.merge
-    monkeypatch.setattr(
-        drain, "merge", lambda con, deriver, batch: sizes.append(len(batch)) or merge(con, deriver, batch)
-    )
+    sizes, write = [], drain.Merge.write
+    monkeypatch.setattr(drain.Merge, "write", lambda *given: sizes.append(write(*given)) or sizes[-1])
     for trace in range(1, 6):
         send(store, agent_trace(trace))
     assert rows(store, "SELECT count(*) FROM spans") == [(20,)]
-    assert sizes == [2, 2, 1]
+    assert sizes == [(8, 0), (8, 0), (4, 0)]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_batches_that_are_prepared_ahead_are_joined_to_those_before(store, monkeypatch, seed):
+    spans = [item for number in range(1, 5) for item in agent_trace(number)]
+    send(store, spans)
+    expected, settings = contents(store), (gc.get_threshold(), sys.getswitchinterval())
+
+    monkeypatch.setattr(drain, "BATCH_RECORDS", 5)
+    other = Store("other.duckdb", create=True)
+    for record in random.Random(seed).sample(2 * spans, 2 * len(spans)):
+        send(other, [record])
+    drained = other.drain()
+    assert (drained.spans, drained.duplicates) == (16, 16)
+    assert contents(other) == expected
+    assert (gc.get_threshold(), sys.getswitchinterval()) == settings
+
+
+def test_a_prepared_batch_does_not_bring_back_what_was_erased_meanwhile(store):
+    erased = send(store, agent_trace(1, user="ann"))
+    batch = drain.Batch(store.config, [erased, send(store, agent_trace(2, user="bob"))])
+    prune(store, users=["ann"])
+    with store.exclusive() as con:
+        assert batch.store(con).spans == 0
+    assert rows(store, "SELECT user_id FROM traces") == [("bob",)]
+
+
+def test_a_following_drain_takes_what_comes_meanwhile(store):
+    first = send(store, agent_trace(1))
+    following, only_now = drain.arriving(store.inbox, 600), drain.arriving(store.inbox, 0)
+    assert next(following) == next(only_now) == first
+    second = send(store, agent_trace(2))
+    assert (list(following), list(only_now)) == ([second], [])
 
 
 def test_large_and_small_drains_mix_and_replaced_rows_do_not_pile_up(store, cli, monkeypatch):
-    monkeypatch.setattr(store_module, "SMALL_BACKLOG_BYTES", 100_000)
+    monkeypatch.setattr(store_module, "BULK_BYTES", 100_000)
     rng = random.Random(0)
     send(store, [chat_span(rng.randbytes(300).hex(), trace=number) for number in range(1, 2501)])
     store.drain()

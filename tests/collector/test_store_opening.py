@@ -4,7 +4,6 @@ import subprocess
 import sys
 import threading
 import time
-from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -16,8 +15,7 @@ from filelock import FileLock
 from spanscore.inbox import waiting
 from spanscore_collector import Store, StoreBusy, StoreError
 from spanscore_collector.store import __main__ as background
-from spanscore_collector.store import database, drain, schema, tables, turns
-from spanscore_collector.store import store as store_module
+from spanscore_collector.store import database, drain, drain_sign, schema, tables, turns
 from support.otlp import span
 from support.stores import agent_trace, outside_client, rows, send
 
@@ -194,23 +192,30 @@ def test_the_ticket_of_a_dead_process_is_passed_over(store):
     assert tickets(store) == 0
 
 
-@pytest.mark.parametrize(("still_arriving", "seen"), [(True, 4), (False, 16)])
-def test_a_reader_leaves_a_backlog_to_the_collector_only_while_spans_arrive(
-    store, monkeypatch, caplog, still_arriving, seen
-):
-    monkeypatch.setattr(drain, "BATCH_RECORDS", 1)
-    monkeypatch.setattr(store_module, "SMALL_BACKLOG_BYTES", 0)
-    monkeypatch.setattr(store_module, "AT_WORK_SECONDS", 600)  # the fixture's drain counts as the collector's last
-    with ThreadPoolExecutor(1) as pool:
-        with store.exclusive() as collector:
-            files = deque(send(store, agent_trace(trace)) for trace in range(1, 5))
-            counting = pool.submit(rows, store, "SELECT count(*) FROM spans")
-            wait_until(lambda: any(path.name > files[-1].name for path in store.inbox.glob("turns/*")))
-            drain.drain_batch(collector, store.config, files)
-            if still_arriving:
-                send(store, agent_trace(5))
+@pytest.mark.parametrize(("pouring_rate", "seen"), [(0, 0), (10**6, 16)])
+def test_a_reader_waits_for_the_collectors_backlog_unless_spans_pour_in(store, monkeypatch, caplog, pouring_rate, seen):
+    for name, value in ("POURING_BYTES_PER_SECOND", pouring_rate), ("PATIENCE_SECONDS", 0.1), ("AT_WORK_SECONDS", 600):
+        monkeypatch.setattr(drain_sign, name, value)
+    looks = []
+    monkeypatch.setattr(drain_sign, "waiting", lambda inbox: looks.append(inbox) or waiting(inbox))
+    files = [send(store, agent_trace(trace)) for trace in range(1, 5)]
+    with ThreadPoolExecutor(1) as pool, drain_sign.DrainSign(store.inbox):
+        counting = pool.submit(rows, store, "SELECT count(*) FROM spans")
+        wait_until(lambda: looks)
+        send(store, agent_trace(5))
+        wait_until(lambda: counting.done() or len(looks) > 10)
+        if not counting.done():
+            with store.exclusive(drain=False) as collector:
+                drain.Batch(store.config, files).store(collector)
         assert counting.result() == [(seen,)]
-    assert ("not stored yet" in caplog.text) == still_arriving
+    assert ("not stored yet" in caplog.text) == (not seen)
+
+
+def test_a_reader_stores_the_backlog_of_a_collector_that_died(store, monkeypatch):
+    monkeypatch.setattr(drain_sign, "AT_WORK_SECONDS", 0.05)
+    send(store, agent_trace())
+    drain_sign.DrainSign(store.inbox).renew()
+    assert rows(store, "SELECT count(*) FROM spans") == [(4,)]
 
 
 def test_threads_that_send_one_trace_twice_over_store_it_once():

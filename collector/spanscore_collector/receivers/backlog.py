@@ -18,7 +18,7 @@ DEFAULT_MAX_BYTES = 1024 * MIB
 
 # Receiving is much faster than storing, and every reader stores the backlog before it answers. So while the store is
 # making progress, a reply is held back a little to keep the backlog near PACE_BYTES. A stalled store is not waited for.
-PACE_BYTES = 24 * MIB
+PACE_BYTES = 48 * MIB  # three batches: one being stored, one being prepared and one ready
 _LONGEST_HOLD_SECONDS = 1.0
 _STALLED_AFTER_SECONDS = 3.0
 _BEHIND_AFTER_NS = 30 * 10**9
@@ -47,7 +47,7 @@ class Backlog:
                     self._progress_at = now
                 self._bytes = found
                 # Listing a long backlog is slow, so it gets a tenth of the time at most.
-                self._rescan_at = now + max(0.01, 10 * (time.monotonic() - now))
+                self._rescan_at = now + max(0.02, 10 * (time.monotonic() - now))
             return self._bytes
 
     def wait_for_room(self, *, arrived_at: float) -> None:
@@ -57,7 +57,7 @@ class Backlog:
             and time.monotonic() - arrived_at < _LONGEST_HOLD_SECONDS
             and time.monotonic() - self._progress_at < _STALLED_AFTER_SECONDS
         ):
-            time.sleep(0.01)
+            time.sleep(0.02)
         if reason := self._why_full():
             raise Refusal(503, f"{reason}; send this again shortly")
 

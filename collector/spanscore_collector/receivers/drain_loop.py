@@ -4,7 +4,6 @@ A byte on standard input asks it to store what waits and exit. The end of standa
 as safe as any crash.
 """
 
-import gc
 import logging
 import math
 import os
@@ -16,13 +15,14 @@ from datetime import UTC, datetime, timedelta
 
 from spanscore.errors import SpanscoreError
 from spanscore.inbox import backlog_bytes
-from spanscore_collector.receivers.backlog import PACE_BYTES
 from spanscore_collector.store import Store
 
 log = logging.getLogger("spanscore.serve")
 
 # Opening and closing the database costs as much as storing a thousand spans, so requests are left to gather.
 _GATHER_SECONDS = 0.5
+_GATHER_BYTES = 8 * 2**20
+_FOLLOW_SECONDS = 30.0  # under load, how long a due retention may wait
 _RETRY_SECONDS = 1.0
 _PRUNE_SECONDS = 3600.0
 
@@ -32,7 +32,7 @@ def keep_draining(store: Store, finishing: threading.Event, *, retention_seconds
     while True:
         is_last = finishing.is_set()
         try:
-            store.drain()
+            store.drain(follow_seconds=_FOLLOW_SECONDS)
             if retention_seconds is not None and not is_last and time.monotonic() >= prune_at:
                 prune_at = time.monotonic() + min(_PRUNE_SECONDS, retention_seconds / 10)
                 _prune(store, retention_seconds)
@@ -52,7 +52,7 @@ def keep_draining(store: Store, finishing: threading.Event, *, retention_seconds
 
 def _gather(store: Store, finishing: threading.Event) -> None:
     deadline = time.monotonic() + _GATHER_SECONDS
-    while backlog_bytes(store.inbox) < PACE_BYTES // 2 and time.monotonic() < deadline and not finishing.wait(0.05):
+    while backlog_bytes(store.inbox) < _GATHER_BYTES and time.monotonic() < deadline and not finishing.wait(0.05):
         pass
 
 
@@ -72,7 +72,6 @@ def main(db: str, retention_seconds: str | None = None) -> None:
     # Ctrl-C and service managers signal the whole group, but the last drain must come after the last request.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
-    gc.set_threshold(200_000)  # a batch is many objects and no cycles, so frequent collections would find nothing
     finishing = threading.Event()
     threading.Thread(target=_follow_parent, args=[finishing], daemon=True).start()
     store = Store(db, create=True, timeout=math.inf)

@@ -6,7 +6,7 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from enum import Enum
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -52,7 +52,7 @@ class Access(Enum):
     """
 
     READ = ("READ_ONLY", "")
-    WRITE = ("ROW_GROUP_SIZE 2048", "SET max_vacuum_tasks = 4")
+    WRITE = ("ROW_GROUP_SIZE 2048", "SET max_vacuum_tasks = 4; RESET checkpoint_threshold")
     BULK = ("ROW_GROUP_SIZE 16384", "SET max_vacuum_tasks = 0; SET checkpoint_threshold = '1MB'")
     CREATE = (f"ROW_GROUP_SIZE 8192, BLOCK_SIZE {BLOCK_BYTES}", "")
 
@@ -62,23 +62,30 @@ class OutOfDate(StoreError):
 
 
 @contextmanager
-def opened(path: Path, ticket: Ticket, access: Access, *, timeout: float) -> Iterator[DuckDBPyConnection]:
-    """A connection to a file with the current schema. DuckDB's errors leave the block as StoreError."""
+def opened(
+    path: Path, ticket: Ticket, access: Access, *, timeout: float, reusing: DuckDBPyConnection | None = None
+) -> Iterator[DuckDBPyConnection]:
+    """A connection to a file with the current schema. DuckDB's errors leave the block as StoreError.
+
+    Work that changes no settings may be `reusing` a `private_engine`, which spares starting one and growing its memory.
+    """
     if _holders.get(path, (None, None))[1] == threading.get_ident():
         raise RuntimeError("this thread already has the store open: use that connection, or close it first")
     write = access is not Access.READ
     try:
-        with _private_folder(path) as scratch, engine(scratch) as con:
-            if write and is_absent(path):
+        with ExitStack() as stack:
+            con = reusing or stack.enter_context(private_engine(path))
+            stack.callback(con.close)
+            if is_absent(path):
                 _create(con, path)
             _wait_to_attach(con, path, ticket, access, timeout)
-            try:
-                _prepare(con, path, write)
-                with _private_log(path) if write else nullcontext():
-                    yield con
-            finally:
-                ticket.renew()  # whoever opens again with this ticket is still first
-                con.close()
+            stack.callback(ticket.renew)  # whoever opens again with this ticket is still first
+            _prepare(con, path, write)
+            with _private_log(path) if write else nullcontext():
+                yield con
+            if reusing:
+                con.execute(f"ATTACH ':memory:' AS memory; USE memory; DETACH {CATALOG}")
+                stack.pop_all()
     except duckdb.Error as error:
         raise StoreError(str(error).strip()) from error
     finally:
@@ -99,14 +106,15 @@ def transaction(con: DuckDBPyConnection) -> Iterator[None]:
 
 
 @contextmanager
-def _private_folder(path: Path) -> Iterator[Path]:
-    """The inbox where it will do, because the system's temporary folder may be held in memory."""
+def private_engine(path: Path) -> Iterator[DuckDBPyConnection]:
+    """It spills into the inbox where that will do, because the system's temporary folder may be held in memory."""
     inbox = inbox_path(path)
-    if os.access(inbox, os.W_OK) and not inbox.stat().st_mode & 0o077:
-        yield inbox
-    else:
-        with TemporaryDirectory(prefix="spanscore-") as name:
-            yield Path(name)
+    is_private = os.access(inbox, os.W_OK) and not inbox.stat().st_mode & 0o077
+    with (
+        nullcontext(inbox) if is_private else TemporaryDirectory(prefix="spanscore-") as scratch,
+        engine(Path(scratch)) as con,
+    ):
+        yield con
 
 
 def bar_files(con: DuckDBPyConnection) -> DuckDBPyConnection:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from duckdb import DuckDBPyConnection
 from msgspec import Struct, json
 
 from spanscore_collector import rebuild
@@ -13,20 +12,20 @@ from spanscore_collector.case import Case, digest
 from spanscore_collector.config import read_section
 from spanscore_collector.records import Log, Span
 from spanscore_collector.store.extents import trace_key
-from spanscore_collector.store.raw import json_text, log_time_ns
-from spanscore_collector.store.tables import Row, insert_rows, timestamp
+from spanscore_collector.store.raw import log_time_ns
+from spanscore_collector.store.tables import Row
 
 log = logging.getLogger("spanscore.store")
 
+_PLACE = "trace_id span_id position service start_time duration_ms"
 COLUMNS = {
     "trace_rows": "trace_id trace_key name service version user_id session_id root_span_id start_time end_time "
     "duration_ms span_count log_count error sample_probability metadata imported received_at first_ns last_ns "
     "derived_by input output llm_calls tool_calls input_tokens output_tokens cost case_digest case_bytes case_json",
-    "llm_calls": "trace_id span_id position service start_time duration_ms model provider input_tokens output_tokens "
-    "cache_read_tokens cache_write_tokens cost first_chunk_ms error",
-    "tool_calls": "trace_id span_id position service start_time duration_ms name arguments result error error_message "
-    "call_id",
-    "retrievals": "trace_id span_id position service start_time duration_ms name query document_count documents error",
+    "llm_calls": f"{_PLACE} model provider input_tokens output_tokens cache_read_tokens cache_write_tokens cost "
+    "first_chunk_ms error",
+    "tool_calls": f"{_PLACE} name arguments result error error_message call_id",
+    "retrievals": f"{_PLACE} name query document_count documents error",
 }
 
 _NO_CASE = (None, None, 0, 0, None, None, None, None, None, None)
@@ -44,64 +43,57 @@ class Trace(Struct, gc=False):
 
 
 class Deriver:
-    """Gathers the derived rows of some traces, then writes them."""
-
     def __init__(self, config: Path) -> None:
         self._rebuilder = rebuild.Rebuilder(config)
         settings = [read_section(config, section, dict[str, Any]) for section in ("mapping", "prices")]
         self.identity = f"{rebuild.VERSION}-{digest(json.encode(settings))[:8]}"
-        self._rows: dict[str, list[Row]] = {table: [] for table in COLUMNS}
 
-    def add(self, trace: Trace) -> rebuild.Rebuilt:
-        if not trace.spans:
-            return self._add(trace, _unread(trace), self.identity)
+    def add(self, trace: Trace, rows: dict[str, list[Row]]) -> Iterator[tuple[Span, str, str]]:
+        """Adds the trace's derived rows to `rows`. Returns each of its spans with its kind and dialect."""
         try:
-            return self._add(trace, self._rebuilder.trace(trace.spans, trace.logs), self.identity)
+            rebuilt = self._rebuilder.trace(trace.spans, trace.logs) if trace.spans else _unread(trace)
+            _add_rows(trace, rebuilt, self.identity, rows)
         except Exception as error:
             # The spans are kept whatever is in them, and `rederive` tries them again.
             log.warning("Trace %s is stored, but no case could be rebuilt from it: %r", trace.trace_id, error)
-            return self._add(trace, _unread(trace), "failed")
+            rebuilt = _unread(trace)
+            _add_rows(trace, rebuilt, "failed", rows)
+        return zip(trace.spans, rebuilt.kinds, rebuilt.dialects, strict=True)
 
-    def write(self, con: DuckDBPyConnection) -> None:
-        for table, rows in self._rows.items():
-            if rows:
-                insert_rows(con, table, rows, columns=COLUMNS[table].split())
-                rows.clear()
 
-    def _add(self, trace: Trace, rebuilt: rebuild.Rebuilt, derived_by: str) -> rebuild.Rebuilt:
-        case = rebuilt.case
-        times = [span.start_ns for span in trace.spans]
-        times += map(log_time_ns, trace.logs)
-        times.append(rebuilt.start_ns)
-        parts = list(_part_rows(trace, rebuilt, case, times)) if case else []
-        row = (
-            trace.trace_id,
-            trace_key(trace.trace_id),
-            rebuilt.name,
-            rebuilt.service,
-            rebuilt.version,
-            rebuilt.user_id,
-            rebuilt.session_id,
-            rebuilt.root_span_id,
-            timestamp(rebuilt.start_ns),
-            timestamp(rebuilt.end_ns),
-            case.duration_ms if case else _duration_ms(rebuilt.start_ns, rebuilt.end_ns),
-            len(trace.spans),
-            len(trace.logs),
-            rebuilt.error,
-            rebuilt.sample_probability,
-            json_text(rebuilt.metadata),
-            trace.imported,
-            timestamp(trace.received_ns),
-            min(times),
-            max(times),
-            derived_by,
-            *(_case_columns(case) if case else _NO_CASE),
-        )
-        self._rows["trace_rows"].append(row)
-        for table, part in parts:
-            self._rows[table].append(part)
-        return rebuilt
+def _add_rows(trace: Trace, rebuilt: rebuild.Rebuilt, derived_by: str, rows: dict[str, list[Row]]) -> None:
+    case = rebuilt.case
+    times = [span.start_ns for span in trace.spans]
+    times += map(log_time_ns, trace.logs)
+    times.append(rebuilt.start_ns)
+    parts = list(_part_rows(trace, rebuilt, case, times)) if case else []
+    row = (
+        trace.trace_id,
+        trace_key(trace.trace_id),
+        rebuilt.name,
+        rebuilt.service,
+        rebuilt.version,
+        rebuilt.user_id,
+        rebuilt.session_id,
+        rebuilt.root_span_id,
+        rebuilt.start_ns // 1000,
+        rebuilt.end_ns // 1000,
+        case.duration_ms if case else _duration_ms(rebuilt.start_ns, rebuilt.end_ns),
+        len(trace.spans),
+        len(trace.logs),
+        rebuilt.error,
+        rebuilt.sample_probability,
+        json.encode(rebuilt.metadata),
+        trace.imported,
+        trace.received_ns // 1000,
+        min(times),
+        max(times),
+        derived_by,
+        *(_case_columns(case) if case else _NO_CASE),
+    )
+    rows["trace_rows"].append(row)
+    for table, part in parts:
+        rows[table].append(part)
 
 
 def _case_columns(case: Case) -> Row:
@@ -127,7 +119,7 @@ def _part_rows(trace: Trace, rebuilt: rebuild.Rebuilt, case: Case, times: list[i
     def placed(position: int, span_id: str | None, start_ns: int | None, end_ns: int | None) -> Row:
         at_ns = span_starts.get(span_id or "", rebuilt.start_ns) if start_ns is None else start_ns
         times.append(at_ns)
-        return trace.trace_id, span_id, position, rebuilt.service, timestamp(at_ns), _duration_ms(start_ns, end_ns)
+        return trace.trace_id, span_id, position, rebuilt.service, at_ns // 1000, _duration_ms(start_ns, end_ns)
 
     for position, call in enumerate(case.model_calls, 1):
         tokens = map(_count, (call.input_tokens, call.output_tokens, call.cache_read_tokens, call.cache_write_tokens))
@@ -172,5 +164,5 @@ def _count(tokens: int | None) -> int | None:
     return tokens if tokens is not None and abs(tokens) <= _LARGEST_COUNT else None
 
 
-def _optional_json(value: object) -> str | None:
-    return None if value is None else json_text(value)
+def _optional_json(value: object) -> bytes | None:
+    return None if value is None else json.encode(value)

@@ -1,15 +1,19 @@
 """Joins what has just arrived with what is stored, and derives each changed trace again."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection
 
 from spanscore_collector.records import Log, Span
-from spanscore_collector.store import extents, raw
-from spanscore_collector.store.derived import COLUMNS, Deriver, Trace
+from spanscore_collector.store import derived, extents, raw
+from spanscore_collector.store.bulk import Rows
+from spanscore_collector.store.derived import Deriver, Trace
 from spanscore_collector.store.extents import Extent
-from spanscore_collector.store.tables import insert_rows, timestamp
+from spanscore_collector.store.tables import timestamp
+
+COLUMNS = {"spans": raw.SPAN_COLUMNS, "logs": raw.LOG_COLUMNS, **derived.COLUMNS}
 
 
 class Request(NamedTuple):
@@ -19,81 +23,109 @@ class Request(NamedTuple):
     received_ns: int
 
 
-class _Arrivals:
-    """The records of some requests, each once. Of two spans with the same ids, the first stays."""
+class Merge:
+    """The records of some requests, each once. Of two spans with the same ids, the first stays.
 
-    def __init__(self, requests: Iterable[Request]) -> None:
-        self.spans: dict[tuple[str, str], Span] = {}
-        self.logs: dict[str, Log] = {}
-        self.received_ns: dict[str, int] = {}
-        self.imported: set[str] = set()
+    Most traces are new, and whole once their root has come. So each is made into rows right then, which needs no
+    database and keeps few decoded spans in memory. One that turns out to have more, here or stored, is reopened.
+    """
+
+    def __init__(self, deriver: Deriver, requests: Iterable[Request]) -> None:
+        self._deriver = deriver
+        self._rows = Rows(COLUMNS)
+        self._closed: set[str] = set()
+        self._open: defaultdict[str, dict[str, Span]] = defaultdict(dict)
+        self._logs: defaultdict[str | None, dict[str, Log]] = defaultdict(dict)
+        self._received_ns: dict[str, int] = {}
+        self._imported: set[str] = set()
         for request in requests:
-            for span in request.spans:
-                self.spans.setdefault((span.trace_id, span.span_id), span)
-            self.logs.update((raw.log_digest(log), log) for log in request.logs)
-            trace_ids = {span.trace_id for span in request.spans}
-            if request.imported:
-                self.imported |= trace_ids
-            trace_ids.update(log.trace_id for log in request.logs if log.trace_id)
-            self.received_ns.update(dict.fromkeys(trace_ids, request.received_ns))
+            self._add(request)
+            self._close(span.trace_id for span in request.spans if not span.parent_span_id)
+        self._reopen(self._closed.intersection(self._open))
+        self._close(list(self._open))
 
-    def drop_stored(self, con: DuckDBPyConnection, known: Collection[Extent]) -> None:
-        for ids in extents.select(con, "spans", "trace_id, span_id", known):
-            self.spans.pop(ids, None)
-        if self.logs:
-            times = [raw.log_time_ns(log) for log in self.logs.values()]
-            resent = con.execute(
-                "SELECT digest FROM logs WHERE time BETWEEN ? AND ? AND digest IN (SELECT unnest(?))",
-                [timestamp(min(times)), timestamp(max(times)), list(self.logs)],
-            )
-            for (digest,) in resent.fetchall():
-                self.logs.pop(digest, None)
+    def write(self, con: DuckDBPyConnection) -> tuple[int, int]:
+        """Returns how many spans and log records were new. Can be called once."""
+        known = extents.find(con, self._received_ns)
+        self._reopen({trace.trace_id for trace in known})
+        self._drop_stored(con, known)
+        reopened = (self._take(trace.trace_id) for trace in known)
+        traces = {trace.trace_id: trace for trace in reopened if trace.spans or trace.logs}
+        # Importing a trace settles it, even when all of its spans were already here.
+        resent = [trace for trace in known if trace.trace_id in self._imported and trace.trace_id not in traces]
+        for trace_id, imported in extents.select(con, "trace_rows", "trace_id, imported", resent):
+            if not imported:
+                traces[trace_id] = Trace(trace_id, imported=True)
+        _derive_again(con, self._deriver, traces, [trace for trace in known if trace.trace_id in traces], self._rows)
 
-    def traces(self) -> dict[str, Trace]:
-        traces = _Traces()
-        for span in self.spans.values():
-            traces[span.trace_id].spans.append(span)
-        for log in self.logs.values():
+        self._rows["logs"] += raw.log_rows(log for logs in self._logs.values() for log in logs.items())
+        counts = len(self._rows["spans"]), len(self._rows["logs"])
+        self._rows.move_into(con)
+        return counts
+
+    def _add(self, request: Request) -> None:
+        for span in request.spans:
+            self._open[span.trace_id].setdefault(span.span_id, span)
+        trace_ids = {span.trace_id for span in request.spans}
+        if request.imported:
+            self._imported |= trace_ids
+        for log in request.logs:
+            self._logs[log.trace_id][raw.log_digest(log)] = log
             if log.trace_id:
-                traces[log.trace_id].logs.append(log)
-        for trace_id, trace in traces.items():
-            trace.received_ns, trace.imported = self.received_ns[trace_id], trace_id in self.imported
-        return traces
+                self._open.setdefault(log.trace_id, {})
+                trace_ids.add(log.trace_id)
+        self._received_ns.update(dict.fromkeys(trace_ids, request.received_ns))
 
+    def _take(self, trace_id: str) -> Trace:
+        spans, logs = list(self._open.pop(trace_id, {}).values()), list(self._logs.get(trace_id, {}).values())
+        return Trace(trace_id, spans, logs, trace_id in self._imported, self._received_ns[trace_id])
 
-class _Traces(dict[str, Trace]):
-    def __missing__(self, trace_id: str) -> Trace:
-        return self.setdefault(trace_id, Trace(trace_id))
+    def _close(self, trace_ids: Iterable[str]) -> None:
+        spans: list[tuple[Span, str, str]] = []
+        for trace_id in trace_ids:
+            if trace_id not in self._closed:
+                self._closed.add(trace_id)
+                spans += self._deriver.add(self._take(trace_id), self._rows)
+        self._rows["spans"] += raw.span_rows(spans)
 
+    def _reopen(self, trace_ids: set[str]) -> None:
+        if trace_ids:
+            for span in raw.read_spans(row for row in self._rows["spans"] if row[0] in trace_ids):
+                self._open[span.trace_id][span.span_id] = span
+            self._rows.discard(trace_ids)
+            self._closed -= trace_ids
 
-def merge(con: DuckDBPyConnection, deriver: Deriver, requests: Iterable[Request]) -> tuple[int, int]:
-    """Returns how many spans and log records were new."""
-    arrivals = _Arrivals(requests)
-    known = extents.find(con, arrivals.received_ns)
-    arrivals.drop_stored(con, known)
-    traces = arrivals.traces()
-    # Importing a trace settles it, even when all of its spans were already here.
-    resent = [trace for trace in known if trace.trace_id in arrivals.imported and trace.trace_id not in traces]
-    for trace_id, imported in extents.select(con, "trace_rows", "trace_id, imported", resent):
-        if not imported:
-            traces[trace_id] = Trace(trace_id, imported=True)
-    replace(con, deriver, traces, [trace for trace in known if trace.trace_id in traces])
-    if arrivals.logs:
-        insert_rows(con, "logs", raw.log_rows(arrivals.logs.items()), columns=raw.LOG_COLUMNS)
-    return len(arrivals.spans), len(arrivals.logs)
+    def _drop_stored(self, con: DuckDBPyConnection, known: Collection[Extent]) -> None:
+        for trace_id, span_id in extents.select(con, "spans", "trace_id, span_id", known):
+            self._open[trace_id].pop(span_id, None)
+        if times := {digest: raw.log_time_ns(log) for logs in self._logs.values() for digest, log in logs.items()}:
+            resent = con.execute(
+                "SELECT trace_id, digest FROM logs WHERE time BETWEEN ? AND ? AND digest IN (SELECT unnest(?))",
+                [timestamp(min(times.values())), timestamp(max(times.values())), list(times)],
+            )
+            for trace_id, digest in resent.fetchall():
+                self._logs[trace_id].pop(digest, None)
 
 
 def replace(con: DuckDBPyConnection, deriver: Deriver, traces: dict[str, Trace], stored: Collection[Extent]) -> None:
-    """Stores the spans in `traces`, which are all new, and derives each trace from those and its `stored` rows."""
+    """Derives each trace again from its `stored` rows."""
+    rows = Rows(COLUMNS)
+    _derive_again(con, deriver, traces, stored, rows)
+    rows.move_into(con)
+
+
+def _derive_again(
+    con: DuckDBPyConnection, deriver: Deriver, traces: dict[str, Trace], stored: Collection[Extent], rows: Rows
+) -> None:
+    """Adds to `rows` the spans in `traces`, which are all new, and what follows from those and the `stored` ones."""
     labels = _add_stored(con, traces, stored)
-    for table in COLUMNS:
+    for table in derived.COLUMNS:
         extents.delete(con, table, stored)
 
     new: list[tuple[Span, str, str]] = []
     relabelled = []
     for trace in traces.values():
-        rebuilt = deriver.add(trace)
-        for span, kind, dialect in zip(trace.spans, rebuilt.kinds, rebuilt.dialects, strict=True):
+        for span, kind, dialect in deriver.add(trace, rows):
             label = labels.get((span.trace_id, span.span_id))
             if label is None:
                 new.append((span, kind, dialect))
@@ -106,8 +138,7 @@ def replace(con: DuckDBPyConnection, deriver: Deriver, traces: dict[str, Trace],
             "WHERE spans.rowid = new.id",
             [list(column) for column in zip(*relabelled, strict=True)],
         )
-    insert_rows(con, "spans", raw.span_rows(new), columns=raw.SPAN_COLUMNS)
-    deriver.write(con)
+    rows["spans"] += raw.span_rows(new)
 
 
 def _add_stored(

@@ -7,7 +7,7 @@ from msgspec import json
 
 from spanscore_collector.case import digest
 from spanscore_collector.records import STATUS_ERROR, Event, Link, Log, Resource, Scope, Span
-from spanscore_collector.store.tables import Row, timestamp
+from spanscore_collector.store.tables import Row
 
 SPAN_FIELDS = (
     "trace_id, span_id, parent_span_id, name, start_ns, end_ns, attributes, resource, scope, span_kind, status_code, "
@@ -17,17 +17,13 @@ LOG_FIELDS = (
     "trace_id, span_id, event_name, time_ns, body, attributes, resource, scope, observed_ns, severity_number, "
     "severity_text, flags, dropped_attributes"
 )
-SPAN_COLUMNS = [*SPAN_FIELDS.split(", "), "kind", "dialect", "service", "start_time", "duration_ms", "error"]
-LOG_COLUMNS = [*LOG_FIELDS.split(", "), "service", "time", "digest"]
+SPAN_COLUMNS = SPAN_FIELDS.replace(",", "") + " kind dialect service start_time duration_ms error"
+LOG_COLUMNS = LOG_FIELDS.replace(",", "") + " service time digest"
 
 _encode = json.Encoder().encode
 _decode = json.Decoder().decode
 _decode_events = json.Decoder(tuple[Event, ...]).decode
 _decode_links = json.Decoder(tuple[Link, ...]).decode
-
-
-def json_text(value: object) -> str:
-    return _encode(value).decode()
 
 
 def log_time_ns(log: Log) -> int:
@@ -43,13 +39,13 @@ def span_rows(spans: Iterable[tuple[Span, str, str]]) -> Iterator[Row]:
     """Takes each span with its kind and dialect; gives SPAN_COLUMNS."""
     resource, scope = None, None
     for span, kind, dialect in spans:
-        # The spans of a request share these objects, so they are seldom encoded.
+        # Neighbouring spans share these objects, so they are seldom encoded.
         if span.resource is not resource:
             resource = span.resource
-            resource_json, service = json_text(resource), _service(resource)
+            resource_json, service = _encode(resource), _service(resource)
         if span.scope is not scope:
             scope = span.scope
-            scope_json = json_text(scope)
+            scope_json = _encode(scope)
         yield (
             span.trace_id,
             span.span_id,
@@ -57,7 +53,7 @@ def span_rows(spans: Iterable[tuple[Span, str, str]]) -> Iterator[Row]:
             span.name,
             span.start_ns,
             span.end_ns,
-            json_text(span.attributes),
+            _encode(span.attributes),
             resource_json,
             scope_json,
             span.span_kind,
@@ -65,15 +61,15 @@ def span_rows(spans: Iterable[tuple[Span, str, str]]) -> Iterator[Row]:
             span.status_message,
             span.trace_state,
             span.flags,
-            json_text(span.events) if span.events else "[]",
-            json_text(span.links) if span.links else "[]",
+            _encode(span.events) if span.events else b"[]",
+            _encode(span.links) if span.links else b"[]",
             span.dropped_attributes,
             span.dropped_events,
             span.dropped_links,
             kind,
             dialect or None,
             service,
-            timestamp(span.start_ns),
+            span.start_ns // 1000,
             (span.end_ns - span.start_ns) / 1e6 if span.end_ns >= span.start_ns else None,
             span.status_code == STATUS_ERROR,
         )
@@ -87,17 +83,17 @@ def log_rows(logs: Iterable[tuple[str, Log]]) -> Iterator[Row]:
             log.span_id,
             log.event_name,
             log.time_ns,
-            json_text(log.body),
-            json_text(log.attributes),
-            json_text(log.resource),
-            json_text(log.scope),
+            _encode(log.body),
+            _encode(log.attributes),
+            _encode(log.resource),
+            _encode(log.scope),
             log.observed_ns,
             log.severity_number,
             log.severity_text,
             log.flags,
             log.dropped_attributes,
             _service(log.resource),
-            timestamp(log_time_ns(log)),
+            log_time_ns(log) // 1000,
             known_by,
         )
 

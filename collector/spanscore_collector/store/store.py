@@ -1,12 +1,9 @@
 """A database and its inbox, used in short turns."""
 
-import logging
 import os
 import re
-import time
-from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +15,7 @@ from spanscore_collector.records import Log, Span
 from spanscore_collector.store import cases, database, extents, raw
 from spanscore_collector.store.cases import StoredCase
 from spanscore_collector.store.database import Access
+from spanscore_collector.store.drain_sign import DrainSign
 from spanscore_collector.store.drained import Drained
 from spanscore_collector.store.errors import StoreBusy, StoreError
 from spanscore_collector.store.queries import confine
@@ -28,12 +26,10 @@ from spanscore_collector.store.turns import Ticket
 if TYPE_CHECKING:
     import pyarrow
 
-log = logging.getLogger("spanscore.store")
+    from spanscore_collector.store.drain import Batch
 
 EVERYTHING = Selection()
-# A reader stores this much itself even when a collector is at work, so that light traffic is always seen at once.
-SMALL_BACKLOG_BYTES = 4 * 2**20
-AT_WORK_SECONDS = 2.0
+BULK_BYTES = 4 * 2**20
 
 
 class Store:
@@ -50,7 +46,7 @@ class Store:
         self.inbox = inbox_path(self.path)
         self.config = config_path(self.path)
         self.timeout = timeout
-        self._last_drain = self.inbox / "last-drain"
+        self._sign = DrainSign(self.inbox)
         if self.path.is_dir():
             raise StoreError(f"{self.path} is a folder; name a database file")
         if not (create or self.inbox.is_dir()) and database.is_absent(self.path):
@@ -99,14 +95,27 @@ class Store:
         with ExitStack() as stack:
             yield stack.enter_context(self._open(self._catch_up(stack, drain), Access.WRITE))
 
-    def drain(self) -> Drained:
-        """Stores all that waits now, in batches, between which others get their turn."""
-        files, drained = deque(waiting(self.inbox)), Drained()
-        while files or database.is_absent(self.path):
-            with Ticket(self.inbox) as ticket, self._open(ticket, _access_for(files)) as con:
-                drained.add(self._drain_batch(con, files))
-                with suppress(OSError):
-                    self._last_drain.touch(mode=0o600)
+    def drain(self, *, follow_seconds: float = 0) -> Drained:
+        """Stores all that waits now, in batches, between which others get their turn.
+
+        For up to `follow_seconds` it also takes what comes meanwhile.
+        """
+        drained = Drained()
+        if waiting(self.inbox):
+            from spanscore_collector.store.drain import arriving  # protobuf and the dialects are slow to import
+
+            with (
+                self._sign as sign,
+                database.private_engine(self.path) as engine,
+                closing(self._batches(arriving(self.inbox, follow_seconds))) as batches,
+            ):
+                for batch in batches:
+                    with Ticket(self.inbox) as ticket:
+                        drained.add(self._store(ticket, batch, engine))
+                    sign.renew()
+        if database.is_absent(self.path):
+            with self.exclusive(drain=False):
+                pass
         return drained
 
     def query(self, sql: str, params: Sequence[object] | Mapping[str, object] = ()) -> "pyarrow.Table":
@@ -141,46 +150,24 @@ class Store:
     def _open(self, ticket: Ticket, access: Access) -> AbstractContextManager[DuckDBPyConnection]:
         return database.opened(self.path, ticket, access, timeout=self.timeout)
 
-    def _drain_batch(self, con: DuckDBPyConnection, files: deque[Path]) -> Drained:
-        from spanscore_collector.store.drain import drain_batch  # protobuf and the dialects are slow to import
+    def _batches(self, files: Iterable[Path]) -> "Generator[Batch, None, None]":
+        from spanscore_collector.store.drain import batches
 
-        return drain_batch(con, self.config, files)
+        yield from batches(self.config, files)
+
+    def _store(self, ticket: Ticket, batch: "Batch", engine: DuckDBPyConnection | None = None) -> Drained:
+        access = Access.BULK if batch.size > BULK_BYTES else Access.WRITE
+        with database.opened(self.path, ticket, access, timeout=self.timeout, reusing=engine) as con:
+            return batch.store(con)
 
     def _catch_up(self, stack: ExitStack, drain: bool) -> Ticket:
         """Stores what waits now, and returns a ticket that has not lost its place by doing so."""
-        files = deque(waiting(self.inbox) if drain else ())
-        while True:
-            ticket = stack.enter_context(Ticket(self.inbox))
-            if files or database.is_absent(self.path):
-                with self._open(ticket, _access_for(files)) as con:
-                    if self._is_left_to_collector(files):
-                        return ticket
-                    self._drain_batch(con, files)
-            if not files:
-                return ticket
-            stack.close()
-
-    def _is_left_to_collector(self, files: deque[Path]) -> bool:
-        """While spans pour in and someone else is storing them, there is no catching up, and no reason to try."""
-        if (
-            not files
-            or not self._last_drain.exists()
-            or time.time() - self._last_drain.stat().st_mtime > AT_WORK_SECONDS
-        ):
-            return False
-        now_waiting = waiting(self.inbox)
-        left = sum(file.stat().st_size for file in now_waiting if file.name <= files[-1].name)
-        if left <= SMALL_BACKLOG_BYTES or now_waiting[-1].name <= files[-1].name:
-            return False
-        log.warning("Spans are still arriving; the latest %.0f MB are not stored yet.", left / 1e6)
-        return True
-
-
-def _access_for(files: Iterable[Path]) -> Access:
-    size = 0
-    for file in files:
-        with suppress(FileNotFoundError):  # someone else has stored it
-            size += file.stat().st_size
-        if size > SMALL_BACKLOG_BYTES:
-            return Access.BULK
-    return Access.WRITE
+        files = waiting(self.inbox) if drain else []
+        with closing(self._batches(files)) as batches:
+            while files and not self._sign.leave_to_drainer(files) and (batch := next(batches, None)):
+                ticket = stack.enter_context(Ticket(self.inbox))
+                self._store(ticket, batch)
+                if not any(file.exists() for file in reversed(files)):
+                    return ticket
+                stack.close()
+        return stack.enter_context(Ticket(self.inbox))
