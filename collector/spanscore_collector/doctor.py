@@ -58,7 +58,7 @@ CHECKS = (
         "the answer is not recorded",
         lambda case: case.output is None and case.error is None and not case.tools_called,
         ("faithfulness", "error_recovery", "answer_relevancy", "answer_correctness", "exact_match", "rubric"),
-        _CAPTURE,
+        f"put @spanscore.agent on the function that answers, so that a request is one trace; or {_CAPTURE}",
     ),
     Check(
         "tools_called", "tool calls are not recorded", lambda case: case.tools_called is None, _TOOL_METRICS, _CAPTURE

@@ -12,6 +12,8 @@ ATTRIBUTES = create_key("spanscore-attributes")
 """Attributes for every span that starts in the context: the session, the user and metadata."""
 RECORDING = create_key("spanscore-recording")
 """The `Recording` that gathers the traces which start in the context."""
+REQUEST = create_key("spanscore-request")
+"""The span of a web request, which waits to hear of a span inside it."""
 SAME_DECISION = create_key("spanscore-same-decision")
 """The remote parent is this application's own span, so the trace has been sampled already."""
 SUPPRESSED: str = getattr(opentelemetry.context, "_SUPPRESS_INSTRUMENTATION_KEY", "suppress_instrumentation")

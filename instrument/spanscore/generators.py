@@ -106,16 +106,16 @@ class Progress:
 
 
 @guard.guarded
-def follow_result(result: Any, span: Span, layout: Layout) -> Any:
+def follow_result(result: Any, span: Span, layout: Layout | None) -> Any:
     """For a function that returns before its work is done: what to return in place of `result`, else None.
 
-    That is a generator, or a streaming response of Starlette, sse-starlette or Flask, whose body is one.
+    That is a generator, or a streaming response of Starlette, Flask or Django, whose body is one.
     """
     if follower := _FOLLOWERS.get(type(result)):
         return follower(result, Progress(span, layout))
     if type(result).__name__.endswith("Response"):
         fields = getattr(result, "__dict__", {})
-        for name in ("body_iterator", "response"):
+        for name in ("body_iterator", "response", "_iterator"):
             if follower := _FOLLOWERS.get(type(fields.get(name))):
                 fields[name] = follower(fields[name], Progress(span, layout, is_body=True))
                 return result

@@ -60,7 +60,8 @@ class _Lent(Context):
 
     def copy(self) -> dict[str, object]:
         span = self._span()
-        if span is None or (self._was_recording and not span.is_recording()):
+        is_answered = getattr(super().get(ambient.REQUEST), "ended_at", None)  # its span may never be ended
+        if span is None or is_answered or (self._was_recording and not span.is_recording()):
             dict.clear(self)
         return dict(self)
 

@@ -138,6 +138,9 @@ class Processor(SpanProcessor):
         if ambient.RECORDING in context:
             recording: Any = context[ambient.RECORDING]
             recording.claim(span.context.trace_id)
+        if ambient.REQUEST in context:
+            request: Any = context[ambient.REQUEST]
+            request.note_child()
         if not self._is_own:
             active.sampler.note_start(span.context.trace_id, context)
 

@@ -97,6 +97,15 @@ def test_a_first_call_that_only_routes_the_question_does_not_hide_it(reply, ques
     assert case_of(at(1, None, 0, 99), *calls).input == question
 
 
+def test_an_agent_that_failed_inside_a_request_that_did_not_has_no_answer():
+    agent = at(2, 1, 1, 20, decorated("agent") | {"error.type": "KeyError"})
+    case = case_of(at(1, None, 0, 99), agent, at(3, 2, 2, 9, chat()))
+    assert (case.output, case.error) == (None, "KeyError")
+    retried = at(4, 1, 30, 40, decorated("agent", output=ANSWER)), at(5, 4, 31, 39, chat())
+    case = case_of(at(1, None, 0, 99), agent, at(3, 2, 2, 9, chat()), *retried)
+    assert (case.output, case.error) == (ANSWER, None)
+
+
 def flattened(name, texts):
     return {f"reranker.{name}_documents.{index}.document.content": text for index, text in enumerate(texts)}
 

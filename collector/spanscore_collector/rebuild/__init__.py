@@ -36,7 +36,7 @@ class Rebuilt(Struct, gc=False):
     start_ns: int
     end_ns: int
     error: bool
-    """The root span failed."""
+    """The root span failed, or the agent that it called."""
     sample_probability: float | None
     metadata: dict[str, Any]
 
@@ -79,7 +79,7 @@ class Rebuilder:
             root.span.span_id if root else None,
             start_ns,
             end_ns,
-            root is not None and root.failed(),
+            (root is not None and root.failed()) or (case is not None and case.error is not None),
             sample_probability(steps),
             metadata,
         )

@@ -13,7 +13,7 @@ from spanscore_collector.rebuild.passages import agents_instructions, find_passa
 from spanscore_collector.rebuild.plain_text import question_in
 from spanscore_collector.rebuild.retrievals import find_retrievals
 from spanscore_collector.rebuild.tool_calls import find_tool_calls
-from spanscore_collector.rebuild.tree import chronological
+from spanscore_collector.rebuild.tree import chronological, lineage
 
 _MAX_QUERIES = 16
 _PREVIOUS_RESPONSE = "gen_ai.request.previous_response.id"
@@ -50,7 +50,8 @@ def assemble(
         queries += filter(None, map(_embedded_text, by_kind["embedding"][:_MAX_QUERIES]))
     mapped = [step for step in steps if _is_mapped(step)] if "step" in by_kind or "agent" in by_kind else []
     question = find_question(first, own_calls, queries, mapped)
-    answer = find_answer(last, final, root, mapped)
+    application = _application(root, last) if root and root.kind == "other" and "agent" in by_kind else root
+    answer = find_answer(last, final, application, mapped)
     retrieved = [chunk.text for found in retrievals for chunk in found.chunks or () if chunk.text]
     instructions, history, prompts = find_passages(calls, question.text, retrieved)
 
@@ -83,7 +84,7 @@ def assemble(
         history=history,
         prompts=prompts,
         tool_definitions=tuple(definitions.values()),
-        error=(root.failure() or "the root span failed") if root and root.failed() else None,
+        error=(application.failure() or "the root span failed") if application and application.failed() else None,
         cut=_cut(steps, calls, question, answer),
         finished=root is not None,
         trace_id=trace_id,
@@ -94,6 +95,12 @@ def assemble(
         duration_ms=(end_ns - start_ns) / 1e6,
         metadata=metadata,
     )
+
+
+def _application(root: Step, last: Step) -> Step:
+    """The span that says whether the application failed. A web framework turns its agent's exception into a reply."""
+    agents = [step for step in lineage(last) if step.kind == "agent"]
+    return agents[-1] if agents and agents[-1].failed() else root
 
 
 def _is_mapped(step: Step) -> bool:

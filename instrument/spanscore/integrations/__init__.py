@@ -1,4 +1,4 @@
-"""Auto-instrumentation of model clients, vector stores and tool frameworks. It imports none of them."""
+"""Auto-instrumentation of model clients, vector stores, and agent and web frameworks. It imports none of them."""
 
 from spanscore.integrations import bodies
 from spanscore.integrations.bodies import end_left_streams
@@ -20,7 +20,10 @@ _patcher = Patcher(
         "langchain_core.tools.base": "spanscore.integrations.langchain",
         "langchain_core.runnables.base": "spanscore.integrations.langgraph",
         "langgraph.pregel.main": "spanscore.integrations.langgraph",
-        "starlette.websockets": "spanscore.integrations.websockets",
+        "flask.app": "spanscore.integrations.web",
+        "django.core.handlers.base": "spanscore.integrations.web",
+        "starlette.applications": "spanscore.integrations.web",
+        "starlette.websockets": "spanscore.integrations.web",
         "mcp.client.session": "spanscore.integrations.mcp",
         "mcp.client.client": "spanscore.integrations.mcp",
     }
