@@ -114,7 +114,7 @@ def save_scores(
     def chance_of(score: Score) -> tuple[Any, ...]:
         """New settings or a second try do not undo the sample that the unchanged case was in."""
         now = drawn.get(score.case_id, _NOT_IN_SAMPLE)
-        before = earlier.get((score.case_digest, score.metric, score.method))
+        before = earlier and earlier.get((score.case_digest, score.metric, score.method))
         return before if before and before[0] > (now[0] or 0) else now
 
     now = datetime.now(UTC)

@@ -109,21 +109,21 @@ class Summary:
 
     def add(self, scores: Sequence[Score], chances: Mapping[str, Chance] | None = None) -> None:
         """All the scores of a case must come in one call. With `chances`, by case id, the rates are weighted."""
+        for score in scores:
+            tally = self.metrics[score.metric, score.method]
+            tally.counts[outcome(score)] += 1
+            tally.evidence_missing += score.evidence_missing
         for case_id, own in by_case(scores).items():
-            verdict, weight, session_id = case_outcome(own), 1.0, None
-            if chances:
-                weight, session_id = chances[case_id].weight, own[0].session_id
-                self.unknown_upstream += chances[case_id].upstream is None
-            self.represented += weight
+            verdict, weight = case_outcome(own), 1.0
             self.cases.counts[verdict] += 1
-            for score in own:
-                tally = self.metrics[score.metric, score.method]
-                tally.counts[outcome(score)] += 1
-                tally.evidence_missing += score.evidence_missing
-            if weight != 1 or session_id is not None:
-                self.cases.weigh(verdict, weight, session_id)
-                for score in own:
-                    self.metrics[score.metric, score.method].weigh(outcome(score), weight, session_id)
+            if chances:
+                chance, session_id = chances[case_id], own[0].session_id
+                self.unknown_upstream += chance.upstream is None
+                if (weight := chance.weight) != 1 or session_id is not None:
+                    self.cases.weigh(verdict, weight, session_id)
+                    for score in own:
+                        self.metrics[score.metric, score.method].weigh(outcome(score), weight, session_id)
+            self.represented += weight
             if verdict == "failed" and (fault := first_fault(own)):
                 self.first_stages[fault.stage] += 1
                 self.stage_weights[fault.stage] += weight

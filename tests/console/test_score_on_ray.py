@@ -1,5 +1,6 @@
 """A real local cluster with two workers, and the exports of several collectors."""
 
+import subprocess
 import sys
 import threading
 import time
@@ -15,7 +16,7 @@ from spanscore_scorer.judging.scripted import verdicts_by
 from spanscore_scorer.scripted import ScriptedModel
 from support.otlp import START_NS, log
 from support.stores import agent_trace, rows, send
-from support.traffic import answer, json_rows
+from support.traffic import CHECKS, answer, json_rows
 
 STORED = "SELECT * EXCLUDE (scored_at) FROM score_rows ORDER BY case_id, metric"
 # The first process to meet question 150 says who it is, and then waits to be killed.
@@ -90,6 +91,17 @@ def test_scores_equal_the_single_process_ones_also_when_a_worker_is_killed(on_ra
     for args in [(), ("--sample", 0.3), ("--conversations",)]:
         assert score(*args, "--db", spread.path, "--engine", "ray") == score(*args, "--db", alone.path)
     assert rows(spread, "SELECT max(scored_at) FROM scores WHERE metric = 'faithfulness' AND trace_id NOTNULL") == made
+
+
+def test_another_process_joins_by_address_and_sends_its_own_metric(on_ray, tmp_path):
+    filled("spanscore.duckdb", [answer(number, bad=number == 1) for number in range(1, 4)])
+    (tmp_path / "elsewhere").mkdir()
+    Path("elsewhere/checks.py").write_text(CHECKS)
+    address = sys.modules["ray"].get_runtime_context().gcs_address
+    command = [Path(sys.executable).with_name("spanscore"), "score", "--engine", "ray", "--ray-address", address]
+    options = ["--metric", "elsewhere/checks.py:good", "--format", "jsonl"]
+    done = subprocess.run([*command, *options], capture_output=True, text=True, check=True, timeout=120)
+    assert [row["passed"] for row in json_rows(done)] == [False, True, True]
 
 
 def test_the_local_cluster_listens_on_loopback_and_has_no_api_server(on_ray):

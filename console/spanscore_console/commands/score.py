@@ -1,9 +1,10 @@
 """`spanscore score`."""
 
 import asyncio
+import gc
 import sys
-from collections.abc import Callable
-from contextlib import AsyncExitStack
+from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -104,7 +105,19 @@ def command(
             if goldens and (unmatched := goldens.report()):
                 click.echo(unmatched, err=True)
 
-    asyncio.run(work())
+    with _collecting_seldom():
+        asyncio.run(work())
+
+
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """A batch is a great many small objects with no cycles, which the collector would look through again and again."""
+    before = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 def _read_cases(path: Path, goldens: GoldenIndex | None) -> list[Case]:

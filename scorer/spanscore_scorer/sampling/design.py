@@ -1,7 +1,8 @@
 """How a sample is drawn, and the chance that this gives a case."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from spanscore.errors import SpanscoreError
 
@@ -40,7 +41,7 @@ class Sample:
 EVERY_CASE = Sample()
 
 
-class Chance(NamedTuple):
+class Chance(Struct, frozen=True, gc=False):
     rate: float = 1.0
     """That the scorer drew the case from among those stored."""
     upstream: float | None = None

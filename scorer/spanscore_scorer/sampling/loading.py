@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from hashlib import md5
+from itertools import starmap
+from operator import itemgetter
 from typing import Protocol
 
 from duckdb import DuckDBPyConnection
@@ -46,14 +48,14 @@ def turns_in(con: DuckDBPyConnection, table: str, key: str, drawn: Sequence[Draw
         f"WHERE {key} {IN_JSON_LIST} AND start_time BETWEEN ? AND ?",
         [json_list([one.case_id for one in drawn]), timestamp(first * 1000), timestamp(last * 1000)],
     ).fetchall()
-    return sorted((row for row in rows if row[1] is not None), key=lambda row: row[3:])
+    return sorted((row for row in rows if row[1] is not None), key=itemgetter(3, 4))
 
 
 def pages(drawn: Iterable[Row], size: int) -> Iterator[list[Drawn]]:
     """At most `size` cases at a time, and fewer if they are large."""
     page: list[Drawn] = []
     held = 0
-    for one in map(Drawn._make, drawn):
+    for one in starmap(Drawn, drawn):
         page.append(one)
         held += one.case_bytes
         if len(page) >= size or held >= PAGE_BYTES:

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from spanscore_collector.store import Selection
 from spanscore_collector.store.selection import parse_time
@@ -58,7 +59,7 @@ _IS_TRAFFIC = """
 _LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-class Drawn(NamedTuple):
+class Drawn(Struct, frozen=True, gc=False):
     case_id: str
     first_us: int
     last_us: int
@@ -90,7 +91,7 @@ class Population:
         """
         frame, params = self._frame(sample)
         drawn = draw_sql(frame, sample, shared_units=sample.by_session and not self.conversations)
-        query = f"SELECT {', '.join(f'drawn.{name}' for name in Drawn._fields)} FROM ({drawn}) drawn"
+        query = f"SELECT {', '.join(f'drawn.{name}' for name in Drawn.__struct_fields__)} FROM ({drawn}) drawn"
         if lacking:
             query += _LACKING_SCORES
             keys = json_list([plan.key for plan in lacking])

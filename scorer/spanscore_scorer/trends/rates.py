@@ -114,7 +114,7 @@ def read_trends(
     ).fetchall():
         if part == "stage":
             stages.append(StageCount(dict(enumerate(STAGES, 1)).get(bucket), whole, int(counts[0]), counts[1]))
-        elif part == "total" or (every if part == "time" else by):
+        else:
             key = timestamp(bucket * 1000) if part == "time" else label
             points[metric, method, whole][part].append(_point(key, counts, Sums(*sums)))
     series = [Series(*about, parts["total"][0], parts["time"], parts["group"]) for about, parts in points.items()]

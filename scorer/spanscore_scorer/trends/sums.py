@@ -14,7 +14,7 @@ _SUMS = """
 WITH
 rated AS MATERIALIZED (
     SELECT metric, method, conversation, {bucket} AS bucket, {label} AS label, case_key,
-        CASE WHEN session_id IS NOT NULL THEN hash(session_id) END AS cluster, {first_us} AS first_us,
+        CASE WHEN session_id IS NOT NULL THEN hash(session_id) END AS cluster, epoch_us(start_time) AS first_us,
         weight, stored_weight, upstream_known,
         CASE WHEN passed THEN 1 WHEN NOT passed THEN 3 WHEN status = 'error' THEN 2 ELSE 0 END::TINYINT AS outcome,
         CASE WHEN NOT passed THEN coalesce(turn, 1000000) * 10 + coalesce(list_position({stages}, stage), 9) END
@@ -22,7 +22,7 @@ rated AS MATERIALIZED (
     FROM rated_scores AS traces
     WHERE {condition}
 ),
-units AS (
+units AS MATERIALIZED (
     SELECT * EXCLUDE (case_key, weight, fault), NULL::INTEGER AS stage,
         CASE WHEN outcome > 0 THEN weight ELSE 0 END AS w, CASE WHEN outcome = 1 THEN weight ELSE 0 END AS y,
         0 AS rarest
@@ -38,27 +38,41 @@ units AS (
     GROUP BY case_key
 ),
 cells AS MATERIALIZED (
-    SELECT metric, method, conversation, bucket, label, cluster, stage, outcome, upstream_known,
+    SELECT metric, method, conversation, bucket, label, cluster IS NULL AS alone, stage, outcome, upstream_known,
         count(*) AS cases, min(first_us) AS first_us, sum(stored_weight) AS stored, sum(rarest * rarest) AS rarest,
         sum(w) AS w, sum(y) AS y, sum(w * w) AS ww, sum(w * y) AS wy, sum(y * y) AS yy
     FROM units
     GROUP BY ALL
 ),
+-- Sessions can be nearly as many as cases, so only the two sums that the variance needs are kept for each.
+pieces AS (
+    SELECT metric, method, conversation, bucket, label, cluster, sum(w) AS w, sum(y) AS y
+    FROM units WHERE cluster IS NOT NULL
+    GROUP BY ALL
+),
 clusters AS (
-    SELECT grouping(bucket, label) AS rolled_up, metric, method, conversation, bucket, label, cluster,
+    SELECT {keys}, metric, method, conversation, sum(w) AS w, sum(y) AS y
+    FROM pieces
+    GROUP BY metric, method, conversation, cluster, GROUPING SETS ({groupings})
+),
+parts AS (
+    SELECT {keys}, metric, method, conversation,
         sum(cases) FILTER (outcome = 1) AS passed, sum(cases) FILTER (outcome = 3) AS failed,
         sum(cases) FILTER (outcome = 2) AS errors, sum(cases) FILTER (outcome = 0) AS not_applicable,
         sum(cases) FILTER (NOT upstream_known) AS unknown, min(first_us) AS first_us, sum(stored) AS stored,
-        sum(rarest) AS rarest, sum(w) AS w, sum(y) AS y, sum(ww) AS ww, sum(wy) AS wy, sum(yy) AS yy
+        sum(rarest) AS rarest, sum(w) AS w, sum(y) AS y,
+        sum(ww) FILTER (alone) AS ww, sum(wy) FILTER (alone) AS wy, sum(yy) FILTER (alone) AS yy
     FROM cells
-    GROUP BY metric, method, conversation, cluster, GROUPING SETS ({groupings})
+    GROUP BY metric, method, conversation, GROUPING SETS ({groupings})
+    UNION ALL BY NAME
+    SELECT part, metric, method, conversation, bucket, label, sum(w * w) AS ww, sum(w * y) AS wy, sum(y * y) AS yy
+    FROM clusters
+    GROUP BY ALL
 )
-SELECT CASE rolled_up WHEN 1 THEN 'time' WHEN 2 THEN 'group' ELSE 'total' END AS part,
-    metric, method, conversation, bucket, label, min(first_us) AS first_us,
+SELECT part, metric, method, conversation, bucket, label, min(first_us) AS first_us,
     [sum(passed), sum(failed), sum(errors), sum(not_applicable), sum(unknown), sum(stored), sum(rarest)] AS counts,
-    [sum(w), sum(y), sum(if(cluster IS NULL, ww, w * w)), sum(if(cluster IS NULL, wy, w * y)),
-        sum(if(cluster IS NULL, yy, y * y))] AS sums
-FROM clusters
+    [sum(w), sum(y), sum(ww), sum(wy), sum(yy)] AS sums
+FROM parts
 GROUP BY ALL
 UNION ALL BY NAME
 SELECT 'stage' AS part, conversation, stage AS bucket, [sum(cases), sum(w - y)] AS counts
@@ -74,11 +88,16 @@ def sums_query(condition: str, every: timedelta | None, by: str | None) -> str:
     if every:
         width = every // timedelta(microseconds=1)
         bucket = f"(epoch_us(start_time) - {MONDAY_US % width}) // {width} * {width} + {MONDAY_US % width}"
+    # A column can be named only if some grouping set has it.
+    parts = {"time": "bucket" if every else None, "group": "label" if by else None}
+    wanted = {part: column for part, column in parts.items() if column}
+    whens = "".join(f"WHEN grouping({column}) = 0 THEN '{part}' " for part, column in wanted.items())
     return _SUMS.format(
         condition=condition,
         bucket=bucket,
         label=dimension_sql(by) if by else "NULL::VARCHAR",
-        first_us="epoch_us(start_time)",
         stages=list(STAGES),
-        groupings="(), (bucket), (label)",
+        keys=f"CASE {whens}WHEN true THEN 'total' END AS part, {parts['time'] or 'NULL::BIGINT'} AS bucket, "
+        f"{parts['group'] or 'NULL::VARCHAR'} AS label",
+        groupings=", ".join(["()", *wanted.values()]),
     )

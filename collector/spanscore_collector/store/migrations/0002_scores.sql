@@ -43,8 +43,10 @@ SELECT
 FROM score_rows s
 LEFT JOIN trace_rows t ON t.trace_id = s.trace_id
 LEFT JOIN (
-    SELECT session_id, case_digest FROM sessions
+    -- As in sessions, which would add up every session before it filters.
+    SELECT session_id, md5(string_agg(case_digest, '' ORDER BY start_time, trace_id)) AS case_digest FROM traces
     WHERE session_id IN (SELECT session_id FROM score_rows WHERE trace_id IS NULL)
+    GROUP BY session_id
 ) c ON c.session_id = s.case_id;
 COMMENT ON VIEW scores IS 'The latest result for each case, metric and method.';
 COMMENT ON COLUMN scores.case_id IS 'The trace id or, for a whole conversation, the session id.';

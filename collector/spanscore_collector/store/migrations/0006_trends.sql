@@ -14,17 +14,20 @@ sample AS NOT MATERIALIZED (
     WHERE run_id IS NULL AND sample_rate IS NOT NULL
 ),
 traffic AS NOT MATERIALIZED (FROM traces ANTI JOIN run_traces USING (trace_id)),
-scored_sessions AS NOT MATERIALIZED (SELECT case_id FROM sample WHERE trace_id IS NULL)
+conversations AS NOT MATERIALIZED (
+    SELECT md5(string_agg(case_digest, '' ORDER BY start_time, trace_id)) AS case_digest,
+        arg_min(trace_id, (start_time, trace_id)) AS first_turn
+    FROM traces
+    WHERE is_case AND session_id IN (SELECT case_id FROM sample WHERE trace_id IS NULL)
+    GROUP BY session_id
+)
 SELECT s.* EXCLUDE (trace_id, start_time, case_digest), false AS conversation, t.*
 FROM sample s JOIN traffic t ON hash(t.case_digest) = s.case_key AND t.start_time = s.start_time
 UNION ALL
 SELECT s.* EXCLUDE (trace_id, start_time, case_digest), true AS conversation, t.*
 FROM sample s
-JOIN (FROM sessions WHERE session_id IN (FROM scored_sessions)) c ON c.case_digest = s.case_digest
-JOIN (
-    FROM traffic WHERE is_case AND session_id IN (FROM scored_sessions)
-    QUALIFY row_number() OVER (PARTITION BY session_id ORDER BY start_time, trace_id) = 1
-) t ON t.session_id = c.session_id
+JOIN conversations c ON c.case_digest = s.case_digest
+JOIN traffic t ON t.trace_id = c.first_turn
 WHERE s.trace_id IS NULL;
 COMMENT ON VIEW rated_scores IS 'Internal. The scores that count towards rates, each with its weight and every column of traces.';
 
