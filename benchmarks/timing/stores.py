@@ -1,0 +1,66 @@
+"""Builds a scored store of a given size. Each has the same landmarks, so a job on one of them is the same job."""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from pages import SPANSCORE, add_large_trace, add_runs
+from peers import report
+from spanscore.inbox import write_request
+from spanscore_collector.otlp.encode import encode_spans
+from spanscore_collector.store import Store
+from spanscore_scorer.labelling.labels import Label, save_labels
+from spanscore_scorer.labelling.queue import Pool, next_cases
+from timing.traffic import LONG_PROMPT_BYTES, SECOND, Traffic
+
+LONG_CONVERSATION, LONG_TURNS = "long-conversation", 200
+LONG_PROMPT = "long-prompt"
+LABELS = 50
+REQUESTS_A_DRAIN = 16
+
+
+def built(folder: Path, spans: int) -> Path:
+    """The database in `folder`, which is made unless an earlier run finished it."""
+    database, finished = folder / "spanscore.duckdb", folder / "finished"
+    if finished.exists():
+        return database
+    if folder.exists():
+        sys.exit(f"{folder} holds a store that was left unfinished; delete it")
+    store = Store(database, create=True)
+    _fill(store, spans)
+    add_large_trace(store)
+    started = time.perf_counter()
+    subprocess.run([SPANSCORE, "score", "--db", database, "--format", "jsonl"], stdout=subprocess.DEVNULL, check=True)
+    report("scoring them with the default metrics", time.perf_counter() - started, "s")
+    add_runs(store)
+    _add_labels(store)
+    finished.touch()
+    return database
+
+
+def _fill(store: Store, spans: int) -> None:
+    traffic, now, seconds = Traffic(seed=1), time.time_ns(), 0.0
+    for number, request in enumerate(traffic.requests(spans, now), 1):
+        write_request(store.inbox, encode_spans(request))
+        if number % REQUESTS_A_DRAIN == 0:
+            seconds += _drain(store)
+    traffic = Traffic(seed=2)
+    chat = traffic.conversation(LONG_TURNS, LONG_CONVERSATION)
+    landmarks = [span for left in range(LONG_TURNS, 0, -1) for span in traffic.turn(chat, now - left * SECOND)]
+    landmarks += traffic.turn(traffic.conversation(1, LONG_PROMPT), now, prompt_bytes=LONG_PROMPT_BYTES)
+    write_request(store.inbox, encode_spans(landmarks))
+    report(f"storing {spans:,} spans", seconds + _drain(store), "s")
+
+
+def _drain(store: Store) -> float:
+    started = time.perf_counter()
+    store.drain()
+    return time.perf_counter() - started
+
+
+def _add_labels(store: Store) -> None:
+    with store.write() as con:
+        draws = next_cases(con, Pool(metric="faithfulness", method="local"), LABELS)
+        verdict = {"metric": "faithfulness", "labeller": "benchmark", "chosen": "queue"}
+        save_labels(con, [Label(case_id=draw.case_id, passed=draw.case_id[0] > "2", **verdict) for draw in draws])
