@@ -81,7 +81,7 @@ def init(
 
 def flush(timeout: float = 30) -> bool:
     """Sends the finished spans. False if the time ran out, or if any was dropped since the last flush."""
-    end_left_streams()
+    _queue_stragglers()
     current = runtime.active
     return current.outbox.flush(timeout) if current and current.outbox else True
 
@@ -102,6 +102,7 @@ def shutdown(timeout: float | None = None) -> bool:
         with guard.Guard("removing the patches"):
             _undo.close()
         generators.finish_all()
+        _queue_stragglers()
         runtime.active = None
         return current.outbox.close(timeout) if current and current.outbox else True
 
@@ -111,6 +112,12 @@ def end_left_streams(trace_ids: Container[int] | None = None) -> None:
     """Ends the spans of model streams that the application stopped reading but still holds."""
     if runtime.active:
         import_module("spanscore.integrations").end_left_streams(trace_ids)
+
+
+def _queue_stragglers() -> None:
+    end_left_streams()
+    if runtime.active:
+        runtime.active.release_held()
 
 
 @contextmanager
@@ -153,7 +160,7 @@ def _activate(started: runtime.Runtime) -> None:
     runtime.active = started
     providers.join(_undo)
     propagation.install(_undo)
-    termination.install(_undo, end_left_streams)
+    termination.install(_undo, _queue_stragglers)
     with guard.Guard("patching libraries"):
         integrations = import_module("spanscore.integrations")
         _undo.callback(integrations.uninstall)
@@ -167,6 +174,7 @@ def _after_fork() -> None:
     termination.restore_default()
     if runtime.active and runtime.active.outbox:
         runtime.active.outbox.reset()
+        runtime.active.deferral.reset()
 
 
 atexit.register(shutdown)

@@ -13,12 +13,13 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON, DEFAULT_ON
 from opentelemetry.trace import TraceState
 
 from spanscore import ambient, capture, conventions, guard
+from spanscore.deferral import Deferral, Finished
 from spanscore.errors import SpanscoreError
 from spanscore.export import scrubbing
 from spanscore.export.encoding import Encoded, encode_origin, encode_span
 from spanscore.export.outbox import Outbox
 from spanscore.redaction import Redactor
-from spanscore.sampling import ConsistentSampler, UnseededIds
+from spanscore.sampling import DEFERRED, ConsistentSampler, UnseededIds
 
 # Instrumentors that flatten a history into attributes pass the SDK's 128 long before they set the output and usage.
 MAX_ATTRIBUTES = 8192
@@ -46,6 +47,7 @@ class Runtime:
         """Where the spans go, unless that is an endpoint or nowhere."""
         self.outbox = outbox
         self.sampler = sampler
+        self.deferral = Deferral()
         self.redactor = redactor
         self.capture_content = capture_content
         self._service = service
@@ -84,16 +86,29 @@ class Runtime:
             return
         if self.outbox is None or not context.trace_flags.sampled:
             return
-        if not is_own:
-            state = self.sampler.thin(context, all_kept_so_far=self.provider.sampler in (ALWAYS_ON, DEFAULT_ON))
-            if state is None:
-                return
-        self.outbox.put(self._encode(span, attributes, state))
+        if is_own and not (self.sampler.by_session and DEFERRED in state):
+            self.outbox.put(self._encode(span, attributes, state))
+        elif self.sampler.by_session:
+            self._thin(self.deferral.add(span, attributes))
+        else:
+            self._thin([Finished(span, attributes)])
         # Leaving `with Pool()` kills the workers, so there a job is not done until its spans are sent.
         parent = span.parent
         is_outermost = parent is None or parent.is_remote
         if is_outermost and "PoolWorker" in multiprocessing.current_process().name and not self.outbox.is_failing:
             self.outbox.wait(_POOL_WORKER_WAIT_SECONDS)
+
+    @guard.guarded
+    def release_held(self) -> None:
+        """Decides by trace id on the spans that still wait for a session, before a flush or the process's end."""
+        self._thin(self.deferral.release_all())
+
+    def _thin(self, spans: list[Finished]) -> None:
+        all_kept = self.provider is self.own_provider or self.provider.sampler in (ALWAYS_ON, DEFAULT_ON)
+        for span, attributes, session in spans:
+            state = self.sampler.thin(span.context, session, all_kept_so_far=all_kept)
+            if state is not None and self.outbox:
+                self.outbox.put(self._encode(span, attributes, state))
 
     def _encode(self, span: ReadableSpan, attributes: Mapping[str, Any], state: TraceState) -> Encoded:
         last_state, header = self._last_state
@@ -141,8 +156,6 @@ class Processor(SpanProcessor):
         if ambient.REQUEST in context:
             request: Any = context[ambient.REQUEST]
             request.note_child()
-        if not self._is_own:
-            active.sampler.note_start(span.context.trace_id, context)
 
     def on_end(self, span: ReadableSpan) -> None:
         runtime = active

@@ -4,7 +4,6 @@ import hashlib
 import os
 import random
 import re
-from collections import OrderedDict
 from collections.abc import Sequence
 
 from opentelemetry.context import Context, get_current
@@ -16,10 +15,12 @@ from opentelemetry.util.types import Attributes
 from spanscore import ambient, conventions
 
 _RANGE = 1 << 56
-_REMEMBERED_TRACES = 50_000
 _THRESHOLD = re.compile(r"(?:^|;)th:([0-9a-f]{1,14})(?=;|$)")
 _RANDOMNESS = re.compile(r"(?:^|;)rv:([0-9a-f]{14})(?=;|$)")
 _DROP = SamplingResult(Decision.DROP)
+DEFERRED = "spanscore"
+"""In the trace state of a trace that is recorded, to be kept or dropped once its session is known."""
+_DEFER = SamplingResult(Decision.RECORD_AND_SAMPLE, None, TraceState([(DEFERRED, "deferred")]))
 
 # Not the global generator: an application that seeds that one would repeat its trace ids on every run.
 _random = random.Random()
@@ -44,11 +45,10 @@ class ConsistentSampler(Sampler):
     def __init__(self, rate: float, *, by_session: bool = False, follows_callers: bool = True) -> None:
         self.follows_callers = follows_callers
         self.threshold = _RANGE - round(rate * _RANGE)
-        self._by_session = by_session and 0 < self.threshold < _RANGE
+        self.by_session = by_session and 0 < self.threshold < _RANGE
         self._keep = _keeping(_entry(self.threshold))
         self._keep_recorded = _keeping(_entry(0))
         self._last_inherited = self._keep
-        self._session_randomness: OrderedDict[int, int | None] = OrderedDict()
 
     def should_sample(
         self,
@@ -73,26 +73,21 @@ class ConsistentSampler(Sampler):
             return self._keep_recorded
         if parent.is_valid:
             return self._overrule(parent)
-        randomness = self._randomness_of_session(context)
-        if randomness is None:
+        if not self.by_session:
             return self._keep if trace_id % _RANGE >= self.threshold else _DROP
+        if not (session := ambient.attributes_in(context).get(conventions.CONVERSATION_ID)):
+            return _DEFER
+        randomness = _randomness_of(session)
         return _keeping(_entry(self.threshold, randomness)) if randomness >= self.threshold else _DROP
 
     def get_description(self) -> str:
         return f"ConsistentSampler{{{1 - self.threshold / _RANGE:g}}}"
 
-    def note_start(self, trace_id: int, context: Context) -> None:
-        """Remembers the session in which another provider's trace began, so that `thin` keeps it whole."""
-        if self._by_session and trace_id not in self._session_randomness:
-            self._session_randomness[trace_id] = self._randomness_of_session(context)
-            if len(self._session_randomness) > _REMEMBERED_TRACES:
-                self._session_randomness.popitem(last=False)
-
-    def thin(self, span: SpanContext, *, all_kept_so_far: bool) -> TraceState | None:
-        """A second stage, after another provider's sampler: the span's new trace state, or None to leave it out."""
+    def thin(self, span: SpanContext, session_id: str | None, *, all_kept_so_far: bool) -> TraceState | None:
+        """A second stage, after another sampler or a deferral: the span's new trace state, or None to leave it out."""
         entry = span.trace_state.get("ot", "")
         given, earlier = _RANDOMNESS.search(entry), _THRESHOLD.search(entry)
-        session = None if given or earlier else self._session_randomness.get(span.trace_id)
+        session = None if given or earlier or not session_id else _randomness_of(session_id)
         randomness = int(given[1], 16) if given else span.trace_id % _RANGE if session is None else session
         if randomness < self.threshold:
             return None
@@ -100,7 +95,8 @@ class ConsistentSampler(Sampler):
             return span.trace_state  # an unknown probability stays unknown
         threshold = max(self.threshold, int(earlier[1].ljust(14, "0"), 16) if earlier else 0)
         others = [part for part in entry.split(";") if part and not part.startswith("th:")]
-        return span.trace_state.update("ot", ";".join([_entry(threshold, session), *others]))
+        state = span.trace_state.delete(DEFERRED) if DEFERRED in span.trace_state else span.trace_state
+        return state.update("ot", ";".join([_entry(threshold, session), *others]))
 
     def _overrule(self, caller: SpanContext) -> SamplingResult:
         """Decides afresh, keeping all of the caller's trace state but its threshold."""
@@ -111,9 +107,9 @@ class ConsistentSampler(Sampler):
         state = caller.trace_state.update("ot", f"{_entry(self.threshold)};{entry}".rstrip(";"))
         return SamplingResult(Decision.RECORD_AND_SAMPLE, None, state)
 
-    def _randomness_of_session(self, context: Context) -> int | None:
-        session = self._by_session and ambient.attributes_in(context).get(conventions.CONVERSATION_ID)
-        return int.from_bytes(hashlib.sha256(session.encode()).digest()[:7]) if session else None
+
+def _randomness_of(session: str) -> int:
+    return int.from_bytes(hashlib.sha256(session.encode(errors="replace")).digest()[:7])
 
 
 def _entry(threshold: int, randomness: int | None = None) -> str:

@@ -18,8 +18,8 @@ SIGNAL_WAIT_SECONDS = 3
 _handler_of = signal.getsignal
 
 
-def install(undo: ExitStack, end_left_streams: Callable[[], None]) -> None:
-    wrap(undo, os, "_exit", partial(_exit, end_left_streams))
+def install(undo: ExitStack, queue_stragglers: Callable[[], None]) -> None:
+    wrap(undo, os, "_exit", partial(_exit, queue_stragglers))
     # A server such as uvicorn handles SIGTERM itself, then restores the default and signals itself again.
     wrap(undo, signal, "raise_signal", _raise_signal)
     wrap(undo, os, "kill", _kill)
@@ -38,11 +38,11 @@ def restore_default() -> None:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
-def _exit(end_left_streams: Callable[[], None], exit_now: Callable[[int], None], status: int) -> None:
+def _exit(queue_stragglers: Callable[[], None], exit_now: Callable[[int], None], status: int) -> None:
     """Forked workers, multiprocessing's among them, end this way."""
     try:
         if runtime.active and runtime.active.outbox:
-            end_left_streams()
+            queue_stragglers()
             runtime.active.outbox.close(None)
     finally:
         exit_now(status)
@@ -75,6 +75,12 @@ def _kill(kill: Callable[[int, int], None], pid: int, number: int) -> None:
 
 @guard.guarded
 def _send_if_fatal(number: int) -> None:
-    outbox = runtime.active.outbox if runtime.active else None
-    if outbox and number in (signal.SIGTERM, signal.SIGINT) and _handler_of(number) is signal.SIG_DFL:
-        outbox.wait(SIGNAL_WAIT_SECONDS)
+    current = runtime.active
+    if (
+        current
+        and current.outbox
+        and number in (signal.SIGTERM, signal.SIGINT)
+        and _handler_of(number) is signal.SIG_DFL
+    ):
+        current.release_held()
+        current.outbox.wait(SIGNAL_WAIT_SECONDS)

@@ -5,6 +5,7 @@ import pytest
 from opentelemetry.propagate import extract
 
 import spanscore
+from spanscore import deferral
 from spanscore.ambient import entered
 from spanscore.errors import SpanscoreError
 
@@ -101,3 +102,40 @@ def test_only_a_parent_based_sampler_follows_the_caller(tracing, monkeypatch, sa
         list(request())
     assert {span.raw.trace_state for span in tracing.spans()} == states
     assert len(tracing.spans()) == 3 * len(states)
+
+
+def test_a_session_opened_inside_the_trace_is_kept_whole_too(tracing):
+    tracing.init(sample_rate=0.5, sample_by="session")
+    for turn in range(120):
+        with spanscore.span("web request"):
+            child()
+            with spanscore.session(turn % 40):
+                list(request())
+            child()
+    for session in range(40):
+        with spanscore.session(session), spanscore.span("opened first"):
+            pass
+    kept = {span.attributes["gen_ai.conversation.id"] for span in tracing.spans("opened first")}
+    turns = Counter(span.attributes["gen_ai.conversation.id"] for span in tracing.spans("web request"))
+    assert 8 < len(kept) < 32
+    assert turns == dict.fromkeys(kept, 3)
+    assert set(Counter(span.trace_id for span in tracing.spans()).values()) == {1, 6}
+    assert {span.raw.trace_state[:-14] for span in tracing.spans()} == {"ot=th:8;rv:"}
+
+
+def test_traces_with_no_session_are_kept_whole_however_long(tracing, monkeypatch):
+    monkeypatch.setattr(deferral, "MAX_HELD_SPANS", 3)
+    tracing.init(sample_rate=0.5, sample_by="session")
+    for _ in range(60):
+        with spanscore.span("job"):
+            list(request()), list(request())
+    sizes = Counter((span.trace_id, span.raw.trace_state) for span in tracing.spans())
+    assert 12 < len(sizes) < 48
+    assert {(state, size) for (_, state), size in sizes.items()} == {("ot=th:8", 7)}
+
+
+def test_flush_sends_the_spans_that_still_wait_for_a_session(tracing):
+    tracing.init(sample_rate=1 - 1e-12, sample_by="session")
+    with spanscore.span("job"):
+        child()
+        assert tracing.one().name == "execute_tool child"
