@@ -33,7 +33,7 @@ def call(server, path, body=None):
 
 def converse(server, golden):
     """The server plays the user."""
-    turns = []
+    turns = list(golden.get("turns", ()))
     for _ in range(MOST_TURNS):
         user = call(server, "/user-turns", {"golden": golden, "turns": turns})
         if user["message"]:
@@ -50,7 +50,8 @@ def main(server, collection, dataset_name):
     for row in dataset["goldens"]:
         golden = row["golden"]
         happened = converse(server, golden) if "scenario" in golden else assistant(golden["input"])
-        cases.append({**golden, "turns": None, **happened, "golden_id": row["golden_id"]})
+        golden.pop("turns", None)  # in a case, they are part of `messages`
+        cases.append({**golden, **happened, "golden_id": row["golden_id"]})
 
     about = {"collection": collection, "dataset": dataset["name"], "dataset_version": dataset["version"]}
     run = call(server, "/runs", {**about, "cases": cases})

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 from contextlib import closing
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import httpx
@@ -310,6 +311,30 @@ def test_the_run_command_uses_a_dataset_of_the_server_even_on_its_database(api, 
     assert (run.dataset, run.dataset_version, len(run.attempts)) == ("refunds", 1, 2)
     assert f"{api.url}/runs/{run.id}" in result.stderr
     assert "the server's" in cli("run", "desk.py:answer", "--dataset", "x", "--judge", "m", *options, code=2).stderr
+
+
+def test_an_http_application_exports_to_the_server_which_waits_for_its_spans(api):
+    class Shop(BaseHTTPRequestHandler):
+        def do_POST(self):
+            tool = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["input"]
+            _, trace, parent, _ = self.headers["traceparent"].split("-")
+            attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": tool}
+            if tool != "silent":
+                api.send(span(tool, attributes, trace=trace, parent=parent))
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b"Done.")
+
+        def log_message(self, *args):
+            pass
+
+    goldens = [Golden(input=tool, expected_tools=["cancel"]) for tool in ("cancel", "refund", "silent")]
+    with HTTPServer(("127.0.0.1", 0), Shop) as shop:
+        threading.Thread(target=shop.serve_forever, args=[0.02], daemon=True).start()
+        app = f"http://127.0.0.1:{shop.server_port}"
+        run = evaluate(app, goldens, server=api.url, collection="tools", token=READ, wait=0.2)
+        shop.shutdown()
+    assert [attempt.outcome for attempt in run.attempts] == ["passed", "failed", "error"]
 
 
 def test_ready_made_cases_go_to_the_server_too(api):

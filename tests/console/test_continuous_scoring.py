@@ -19,6 +19,7 @@ from support.service import judge_options, write_config
 from support.serving import serve, wait_until
 
 LIVE = ("--no-grpc", "--collection", "live", "--idle", "1s")
+JSONL = ("--format", "jsonl")
 relevant = verdicts_by(lambda block, blocks: "relevant")
 
 
@@ -87,9 +88,6 @@ def test_after_a_kill_in_the_middle_each_sampled_trace_is_scored_once(tmp_path, 
     assert all(row in judged for row in before)
     assert Counter(answered) == {f"Question {int(one, 16)}?": 1 for one in sampled}
     assert len(scores(Store(db), "latency_budget")) == 80
-
-
-JSONL = ("--format", "jsonl")
 
 
 def test_an_outage_holds_up_only_the_judged_metrics_which_then_catch_up(tmp_path):

@@ -6,6 +6,7 @@ restart has cut short can be told from one that never was, and has nothing that 
 
 import asyncio
 import logging
+import math
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -67,6 +68,7 @@ class _Job:
 class Jobs:
     def __init__(self, store: Store, config: Path, judge: Judge | None, redactor: Redactor) -> None:
         self._store, self._config, self._judge, self._redactor = store, config, judge, redactor
+        self._patient_store = Store(store.path, timeout=math.inf)
         self._unfinished: dict[str, _Job] = {}
         self._admitting = threading.Lock()
         self._threads = ThreadPoolExecutor(RUNS_AT_ONCE, thread_name_prefix="run")
@@ -137,7 +139,7 @@ class Jobs:
     def _work(self, job: _Job) -> None:
         job.status = "running"
         try:
-            asyncio.run(self._score(job, job.submission.attempts(self._store, self._config)))
+            asyncio.run(self._score(job, job.submission.attempts(self._patient_store, self._config)))
         except SpanscoreError as error:
             self._note_failure(job, str(error))
         except BaseException:  # a metric may even call sys.exit
@@ -152,7 +154,7 @@ class Jobs:
             repeats = max(attempt.repeat for attempt in attempts)
             run = await score_attempts(engine, attempts, id=job.id, repeats=repeats, **job.about)
         # A run whose judge stopped does not get here. The verdicts that were paid for are in the cache.
-        save_run(self._store, run)
+        save_run(self._patient_store, run)
 
     def _note_failure(self, job: _Job, error: str) -> None:
         with self._store.write(drain=False) as con:

@@ -33,7 +33,7 @@ _NEWEST_OTHER = "SELECT arg_max(run_id, started_at) FROM runs WHERE run_id != $2
 
 class Service:
     def __init__(self, settings: ServiceSettings) -> None:
-        self._store = Store(settings.db, create=True)
+        self._store = Store(settings.db, create=True, timeout=limits.DATABASE_SECONDS)
         self._config = Path(settings.config)
         self._judge = settings.judge()
         self._redactor = read_redactor(self._store.config, rules=settings.redact)

@@ -21,8 +21,8 @@ from spanscore_scorer.service.settings import ServiceSettings
 from spanscore_scorer.store_scoring import LOCAL_BATCH
 
 POLL_SECONDS = 0.5
-LOOK_SHARE = 0.05
-"""Looking for work holds the database, and may take this share of the time."""
+LOOK_SHARE = 0.1
+"""Looking for work holds the database, and may take this share of a core."""
 LONGEST_REST_SECONDS = 15.0
 LONGEST_BACK_OFF_SECONDS = 120.0
 LATE_SPAN_SECONDS = 5.0
@@ -58,7 +58,7 @@ class Lane(ABC):
     def run(self, closing: threading.Event) -> None:
         back_off = POLL_SECONDS
         while not closing.is_set():
-            started, changed_at = time.monotonic(), self._changed_at()
+            started, changed_at = time.process_time(), self._changed_at()
             try:
                 has_more = self.step()
             except (SpanscoreError, OSError) as error:
@@ -70,13 +70,14 @@ class Lane(ABC):
             self.trouble, back_off = None, POLL_SECONDS
             self.status.state = "working" if has_more else "idle"
             if not has_more:
-                self._rest(closing, started, changed_at)
+                self._rest(closing, time.process_time() - started, changed_at)
 
-    def _rest(self, closing: threading.Event, started: float, changed_at: int) -> None:
-        # Capped, because a look that had to queue for the database says nothing about its cost.
-        pause = max(self.shortest_rest, min((time.monotonic() - started) / LOOK_SHARE, LONGEST_REST_SECONDS))
+    def _rest(self, closing: threading.Event, cost: float, changed_at: int) -> None:
+        # Capped, because the CPU time that a look seems to cost includes that of the other lanes.
+        pause = max(self.shortest_rest, min(cost / LOOK_SHARE, LONGEST_REST_SECONDS))
+        deadline = time.monotonic() + self._heartbeat
         while not closing.wait(pause):
-            if self._changed_at() != changed_at or time.monotonic() - started > self._heartbeat:
+            if self._changed_at() != changed_at or time.monotonic() > deadline:
                 return
             pause = POLL_SECONDS
 
