@@ -14,6 +14,7 @@ from spanscore_collector.otlp.admission import admit_json, admit_protobuf
 from spanscore_collector.otlp.decode import LATEST_NS, BadRequest, decode_logs, decode_spans
 from spanscore_collector.otlp.from_json import load_json
 from spanscore_collector.otlp.limits import MAX_VALUE_BYTES
+from spanscore_collector.otlp.masking import read_redactor
 from spanscore_collector.otlp.signals import LOGS, TRACES
 from spanscore_collector.records import Event, Link, Resource, Scope
 from support.otlp import as_json, as_protobuf, chat_span, log, span, span_id, trace_id
@@ -226,3 +227,25 @@ def test_fuzzed_requests_are_refused_or_admitted_as_storable_records(signal, dec
             decoded = decode(b"".join(admitted.bodies)) if admitted.bodies else []
             outcomes["storable"] += len(json.loads(msgspec.json.encode(decoded))) == admitted.accepted
     assert 0 < outcomes["partly"] < outcomes["storable"] == outcomes["admitted"] < outcomes["tried"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "value"),
+    [
+        (r"ACCT-\d{4}", "see ACCT-7351"),
+        (r"ACCT-\d{4}", '{"id": "\\u0041CCT\\u002d7351"}'),
+        (r"^ACCT-\d+$", '["ACCT-7351"]'),
+        (r"ACCTS?-\d{4}", "ACCT-7351"),
+        (r"ACCTS{0,1}\d{4}", "ACCT7351"),
+        (r"ACCT-\d{4}|EMP\d{4}", "EMP7351"),
+        (r"(?i)ACCT-\d{4}", "acct-7351"),
+        (r"9000\d{4}", 90007351),
+    ],
+)
+def test_a_pattern_from_the_config_is_masked_however_it_starts(tmp_path, pattern, value):
+    config = tmp_path / "spanscore.toml"
+    config.write_text(f"[redact]\npatterns = ['{pattern}']")
+    (body,) = admit_protobuf(TRACES, as_protobuf([span(attributes={"note": value})]), read_redactor(config)).bodies
+    note = decode_spans(body)[0].attributes["note"]
+    assert "[redacted:" in note
+    assert "7351" not in note

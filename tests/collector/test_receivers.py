@@ -18,8 +18,10 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
+from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from spanscore.inbox import waiting
+from spanscore_collector.otlp import counting
 from spanscore_collector.otlp.decode import decode_logs, decode_spans
 from spanscore_collector.otlp.limits import MAX_REQUEST_BYTES
 from spanscore_collector.receivers import backlog, http_receiver
@@ -211,6 +213,54 @@ def test_the_size_limit_holds_for_streamed_and_compressed_bodies(collector):
     assert collector.post(zlib.compress(zeros, 1), headers={"content-encoding": "deflate"}).status_code == 413
     too_large = grpc_error(collector, zeros, compression=grpc.Compression.Gzip)
     assert too_large.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
+
+
+def test_a_path_with_a_final_slash_is_served_and_not_redirected(collector):
+    assert collector.post(as_protobuf([span()]), "/v1/traces/").status_code == 200
+    assert len(in_inbox(collector)) == 1
+
+
+@pytest.mark.parametrize(("coding", "compress"), [("gzip", gzip.compress), ("deflate", zlib.compress)])
+def test_a_large_compressed_request_arrives_whole(collector, coding, compress):
+    spans = [span(id=number, attributes={"text": "a " * 500_000}) for number in (1, 2, 3)]
+    assert collector.post(compress(as_protobuf(spans)), headers={"content-encoding": coding}).status_code == 200
+    assert in_inbox(collector) == spans
+
+
+def nested(*tags, content):
+    for tag in reversed(tags):
+        size = len(content)
+        content = bytes([tag, size & 127 | 128, size >> 7 & 127 | 128, size >> 14]) + content
+    return content
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "status"),
+    [
+        ("/v1/logs", nested(0x0A, 0x12, content=b"\x12\0" * 90), 200),
+        ("/v1/logs", nested(0x0A, 0x12, content=b"\x12\0" * 110), 413),
+        ("/v1/logs", nested(0x0A, content=b"\x12\0" * 110), 413),
+        ("/v1/logs", nested(0x0A, 0x12, 0x12, content=b"\x32\0" * 900), 200),
+        ("/v1/logs", nested(0x0A, 0x12, 0x12, content=b"\x32\0" * 1100), 413),
+        ("/v1/logs", nested(0x0A, 0x12, 0x12, 0x2A, 0x0A, content=b"\x12\0" * 1100), 200),  # the text of a body
+        ("/v1/metrics", nested(0x0A, 0x12, 0x12, 0x2A, content=b"\x0a\0" * 1100), 413),
+        ("/v1/logs", {"resourceLogs": [{"scopeLogs": [{"logRecords": [{}] * 400}]}]}, 413),
+        ("/v1/logs", {"resourceLogs": [{"scopeLogs": [{"logRecords": [{"eventName": '"{},' * 900}]}]}]}, 200),
+    ],
+    ids=lambda value: str(value)[:12] if isinstance(value, str | int) else "",
+)
+def test_a_request_of_too_many_parts_is_refused_unparsed(collector, monkeypatch, path, body, status):
+    monkeypatch.setattr(counting, "MAX_RECORDS", 100)
+    monkeypatch.setattr(counting, "MAX_FIELDS", 1000)
+    assert collector.post(body, path).status_code == status
+    assert bool(waiting(collector.store.inbox)) == (status == 200)
+
+
+def test_counting_parts_survives_corrupt_requests():
+    rng, body = random.Random(0), as_protobuf([chat_span(), span(id=2)])
+    for _ in range(300):
+        corrupt = bytes(rng.randrange(256) if rng.random() < 0.03 else byte for byte in body)
+        assert 0 < sum(1 for _ in counting._fields(corrupt, TracesData.DESCRIPTOR, 100)) <= len(corrupt) + 1
 
 
 @pytest.mark.parametrize("chunked", [False, True])

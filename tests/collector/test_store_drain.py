@@ -1,4 +1,5 @@
 import gc
+import os
 import random
 import subprocess
 import sys
@@ -254,6 +255,24 @@ def test_a_prepared_batch_does_not_bring_back_what_was_erased_meanwhile(store):
     with store.exclusive() as con:
         assert batch.store(con).spans == 0
     assert rows(store, "SELECT user_id FROM traces") == [("bob",)]
+
+
+def test_a_drain_removes_requests_that_were_left_half_written(store):
+    abandoned, in_progress = store.inbox / "1.traces.pb.part", store.inbox / "2.traces.pb.part"
+    abandoned.touch()
+    in_progress.touch()
+    os.utime(abandoned, (0, 0))
+    store.drain()
+    assert list(store.inbox.glob("*.part")) == [in_progress]
+
+
+def test_a_session_has_no_token_count_when_a_turn_lacks_one(store):
+    counted = chat_span(attributes={"gen_ai.conversation.id": "s"})
+    bare = {key: value for key, value in counted.attributes.items() if ".usage." not in key}
+    send(store, [counted, span(trace=3, attributes={"gen_ai.conversation.id": "s"})])
+    assert rows(store, "SELECT traces, input_tokens, output_tokens FROM sessions") == [(2, 25, 5)]
+    send(store, [structs.replace(counted, trace_id=trace_id(2), attributes=bare)])
+    assert rows(store, "SELECT traces, input_tokens, output_tokens FROM sessions") == [(3, None, None)]
 
 
 def test_a_following_drain_takes_what_comes_meanwhile(store):

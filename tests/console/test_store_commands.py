@@ -3,9 +3,11 @@
 import random
 import re
 import shlex
+import shutil
 import time
 from datetime import UTC, datetime
 from pathlib import Path
+from types import SimpleNamespace
 
 import duckdb
 import pytest
@@ -94,13 +96,21 @@ def test_prune_erases_nothing_by_accident(store, cli):
     assert contents(store) == before
 
 
+def test_prune_says_so_when_there_is_no_room_to_remove_the_text(store, cli, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=1))
+        assert "text stays" in cli("prune", "--user", "ann", code=2).stderr
+    cli("prune", "--user", "ann")
+    assert files_with_secret() == set()
+
+
 def test_routine_pruning_rewrites_nothing_when_nothing_is_due(store):
     cache = verdict_cache_path(store.path)
     cache.write_text("verdicts")
     inode = store.path.stat().st_ino
-    assert pruning.prune(store, before=datetime(2020, 1, 1, tzinfo=UTC), compact=False).traces == 0
+    assert pruning.prune(store, before=datetime(2020, 1, 1, tzinfo=UTC), routine=True).traces == 0
     assert (store.path.stat().st_ino, cache.exists()) == (inode, True)
-    assert pruning.prune(store, before=datetime.now(UTC), compact=False).traces == 3
+    assert pruning.prune(store, before=datetime.now(UTC), routine=True).traces == 3
     assert files_with_secret() == set()
 
 

@@ -60,9 +60,10 @@ def _admit(signal: Signal, request: Message, redactor: Redactor, rejections: Cou
     if cut or redactor.might_match(body):
         mask_request(signal, request, redactor)
         body = request.SerializeToString()
-    is_small = len(body) + accepted * sizing.RECORD_BYTES <= sizing.PIECE_BYTES
-    bodies = [body] if is_small else list(sizing.split(signal, request))
-    return Admitted(bodies, accepted, +rejections, cut)
+    if len(body) + accepted * sizing.RECORD_BYTES <= sizing.PIECE_BYTES:
+        return Admitted([body], accepted, +rejections, cut)
+    del body  # the pieces are another copy
+    return Admitted(list(sizing.split(signal, request)), accepted, +rejections, cut)
 
 
 def _drop_bad_spans(request: Message, rejections: Counter[str]) -> None:

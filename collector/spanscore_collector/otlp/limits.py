@@ -7,6 +7,10 @@ MIB = 2**20
 MAX_REQUEST_BYTES = 64 * MIB
 """Before and after decompression. The size that the OTLP specification advises."""
 
+MAX_RECORDS = 600_000
+MAX_FIELDS = 4_000_000
+"""In one request over the network. 64 MiB of 2 KB spans is 30,000 records and 2 million fields."""
+
 MAX_VALUE_BYTES = 4 * MIB
 """Of one attribute or log body: about a million tokens. A longer one is cut and marked."""
 
@@ -19,3 +23,8 @@ TOO_DEEP = "values nested too deeply (30 levels always fit)"
 class TooLarge(BadRequest):
     def __init__(self, limit: int = MAX_REQUEST_BYTES) -> None:
         super().__init__(f"a request may be at most {limit // MIB} MiB, also after decompression; use smaller batches")
+
+
+class TooMany(BadRequest):
+    def __init__(self, limit: str) -> None:
+        super().__init__(f"a request may hold at most {limit}; use smaller batches")

@@ -18,6 +18,9 @@ from spanscore_collector.config import read_section
 from spanscore_collector.otlp.decode import read_value
 from spanscore_collector.otlp.signals import Signal
 
+_FIXED_START = re.compile(r"(?:\\b|\^)?([A-Za-z0-9_-]+)(?![?*{])")
+_ESCAPED = re.compile(rb"\\u00(?:2[dD]|[3-7])")  # how JSON may spell one of those characters
+
 
 class RedactSection(Struct, forbid_unknown_fields=True):
     rules: list[str] = []
@@ -36,7 +39,29 @@ def read_redactor(config: Path, *, rules: Iterable[str] = ()) -> Redactor:
         patterns = [re.compile(pattern) for pattern in section.patterns]
     except re.error as error:
         raise SpanscoreError(f"{config}: in [redact]: {error.pattern!r} is not a valid pattern: {error}") from error
-    return Redactor([*section.rules, *rules, *patterns])
+    named = [*section.rules, *rules]
+    starts = [start for pattern in patterns if (start := _fixed_start(pattern.pattern))]
+    return _Forewarned(named, patterns, starts) if len(starts) == len(patterns) > 0 else Redactor([*named, *patterns])
+
+
+def _fixed_start(pattern: str) -> bytes | None:
+    """The text with which every match begins. Digits alone will not do, since protobuf does not spell its numbers."""
+    found = None if "|" in pattern or "(?#" in pattern else _FIXED_START.match(pattern)
+    return found[1].encode() if found and not found[1].isdigit() else None
+
+
+class _Forewarned(Redactor):
+    """Passes over data in which none of its patterns starts, as it does for the built-in rules."""
+
+    def __init__(self, named: list[str], patterns: list[re.Pattern[str]], starts: list[bytes]) -> None:
+        super().__init__([*named, *patterns])
+        self._named = Redactor(named)
+        self._starts = starts
+
+    def might_match(self, data: bytes) -> bool:
+        return (
+            self._named.might_match(data) or any(start in data for start in self._starts) or bool(_ESCAPED.search(data))
+        )
 
 
 def mask_request(signal: Signal, request: Message, redactor: Redactor) -> None:

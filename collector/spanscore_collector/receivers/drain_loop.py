@@ -25,6 +25,8 @@ _GATHER_BYTES = 8 * 2**20
 _FOLLOW_SECONDS = 30.0  # under load, how long a due retention may wait
 _RETRY_SECONDS = 1.0
 _PRUNE_SECONDS = 3600.0
+_REST_PER_PRUNE = 100
+_LONGEST_REST_SECONDS = 86400.0
 
 
 def keep_draining(store: Store, finishing: threading.Event, *, retention_seconds: float | None = None) -> None:
@@ -34,8 +36,7 @@ def keep_draining(store: Store, finishing: threading.Event, *, retention_seconds
         try:
             store.drain(follow_seconds=_FOLLOW_SECONDS)
             if retention_seconds is not None and not is_last and time.monotonic() >= prune_at:
-                prune_at = time.monotonic() + min(_PRUNE_SECONDS, retention_seconds / 10)
-                _prune(store, retention_seconds)
+                prune_at = _prune(store, retention_seconds)
         except (SpanscoreError, OSError) as error:
             if str(error) != last_error:
                 log.warning("Requests stay in the inbox for now: %s", error)
@@ -56,10 +57,17 @@ def _gather(store: Store, finishing: threading.Event) -> None:
         pass
 
 
-def _prune(store: Store, retention_seconds: float) -> None:
+def _prune(store: Store, retention_seconds: float) -> float:
+    """Returns when to do it again. Others wait while the file is rewritten, so a large one is pruned less often."""
     from spanscore_collector.store.prune import prune
 
-    prune(store, before=datetime.now(UTC) - timedelta(seconds=retention_seconds), compact=False)
+    started = time.monotonic()
+    try:
+        prune(store, before=datetime.now(UTC) - timedelta(seconds=retention_seconds), routine=True)
+    except (SpanscoreError, OSError) as error:
+        log.warning("Retention did not finish: %s", error)
+    rest = min((time.monotonic() - started) * _REST_PER_PRUNE, _LONGEST_REST_SECONDS, retention_seconds)
+    return time.monotonic() + max(rest, min(_PRUNE_SECONDS, retention_seconds / 10))
 
 
 def _follow_parent(finishing: threading.Event) -> None:

@@ -10,7 +10,7 @@ from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 
 from spanscore.errors import SpanscoreError
-from spanscore_collector.otlp.limits import MAX_REQUEST_BYTES
+from spanscore_collector.otlp.limits import MAX_REQUEST_BYTES, MIB
 from spanscore_collector.receivers.access import Access
 from spanscore_collector.receivers.intake import WORKERS, Intake, SignalName
 from spanscore_collector.receivers.refusal import RETRY_AFTER_SECONDS, Refusal
@@ -22,6 +22,9 @@ _SERVICES: dict[SignalName, str] = {
 }
 _OPTIONS = [
     ("grpc.max_receive_message_length", MAX_REQUEST_BYTES),
+    # A call that waits for a worker may send this much ahead. Left to itself, gRPC would take in all of every call.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", MIB),
     ("grpc.so_reuseport", 0),  # or a second server on the same port would quietly take half of the traffic
 ]
 _STATUS_CODES = {code.value[0]: code for code in grpc.StatusCode}
@@ -59,7 +62,7 @@ def _export(
         body = next(messages, None)
         if body is None:
             raise Refusal(400, "the call carried no request")
-        return intake.receive(name, body, as_json=False, arrived_at=time.monotonic()).SerializeToString()
+        return intake.receive(name, lambda _: body, as_json=False, arrived_at=time.monotonic()).SerializeToString()
     except Refusal as refusal:
         intake.count_refusal(refusal)
         if refusal.status == 503:

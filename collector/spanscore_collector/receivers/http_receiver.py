@@ -11,7 +11,6 @@ from contextlib import asynccontextmanager
 from functools import partial
 from typing import get_args
 
-from google.protobuf.message import Message
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -41,16 +40,18 @@ class HttpReceiver:
     def routes(self) -> list[Route]:
         """They make their own checks of token, Origin and Host."""
         return [
-            Route(f"{prefix}/v1/{name}", partial(self._export, name), methods=["POST"], name=name)
+            Route(f"{prefix}/v1/{name}{end}", partial(self._export, name), methods=["POST"], name=name)
             for prefix in PATH_PREFIXES
             for name in get_args(SignalName)
+            for end in ("", "/")  # or it would be redirected, which some exporters take for success
         ]
 
     async def _export(self, name: SignalName, request: Request) -> Response:
         try:
             coding = self._check_headers(request)
             async with self._body(request) as body:
-                work = partial(self._receive, name, body, coding, media_type(request) == JSON, time.monotonic())
+                read, as_json = partial(_decompress, body, coding), media_type(request) == JSON
+                work = partial(self._intake.receive, name, read, as_json=as_json, arrived_at=time.monotonic())
                 return reply(request, await asyncio.get_running_loop().run_in_executor(self._workers, work))
         except Refusal as refusal:
             self._intake.count_refusal(refusal)
@@ -94,25 +95,21 @@ class HttpReceiver:
         finally:
             self._buffered_bytes -= size
 
-    def _receive(self, name: SignalName, body: bytes, coding: str, as_json: bool, arrived_at: float) -> Message:
-        if body and coding != "identity":
-            body = _decompress(body, coding)
-        return self._intake.receive(name, body, as_json=as_json, arrived_at=arrived_at)
 
-
-def _decompress(body: bytes, coding: str) -> bytes:
+def _decompress(body: bytes, coding: str, limit: int) -> bytes:
     """Stops one byte past the limit, however much more the body would give."""
+    if not body or coding == "identity":
+        return body
     try:
         if coding == "gzip":
-            plain = gzip.GzipFile(fileobj=io.BytesIO(body)).read(MAX_REQUEST_BYTES + 1)
+            plain = gzip.GzipFile(fileobj=io.BytesIO(body)).read(limit + 1)
         else:
             inflater = zlib.decompressobj()
-            plain = inflater.decompress(body, MAX_REQUEST_BYTES + 1)
-            if len(plain) <= MAX_REQUEST_BYTES and (not inflater.eof or inflater.unused_data):
+            plain = inflater.decompress(body, limit + 1)
+            if len(plain) <= limit and (not inflater.eof or inflater.unused_data):
                 raise EOFError("the stream and the body do not end together")
     except (OSError, EOFError, zlib.error) as error:
         raise Refusal(400, f"the body is not valid {coding} ({error})") from error
-    _check_size(len(plain))
     return plain
 
 

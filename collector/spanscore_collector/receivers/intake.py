@@ -2,6 +2,8 @@
 
 import threading
 from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Literal
 
 from google.protobuf.empty_pb2 import Empty
@@ -20,8 +22,10 @@ from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
 from spanscore.inbox import write_request
 from spanscore.redaction import Redactor
 from spanscore_collector.otlp.admission import Admitted, admit_json, admit_protobuf, describe_losses
+from spanscore_collector.otlp.counting import check_json_parts, check_protobuf_parts
 from spanscore_collector.otlp.decode import BadRequest, parse
 from spanscore_collector.otlp.from_json import load_json, read_json
+from spanscore_collector.otlp.limits import MAX_REQUEST_BYTES, MIB, TooLarge, TooMany
 from spanscore_collector.otlp.signals import LOGS, TRACES, Signal
 from spanscore_collector.receivers.backlog import Backlog
 from spanscore_collector.receivers.refusal import Refusal
@@ -31,32 +35,49 @@ SignalName = Literal["traces", "logs", "metrics"]
 WORKERS = 4
 """How many requests each receiver works on at once. With the limit on a request's size, this bounds memory."""
 
+LARGE_BYTES = 2 * MIB
+"""Larger requests all go to one thread: admitting one takes several times its size, which each thread would keep."""
+
 
 class Intake:
     def __init__(self, backlog: Backlog, redactor: Redactor) -> None:
         self._backlog = backlog
         self._redactor = redactor
         self._lock = threading.Lock()
+        self._large = ThreadPoolExecutor(1, thread_name_prefix="otlp-large")
         self._counts: Counter[str] = Counter()
 
-    def receive(self, name: SignalName, body: bytes, *, as_json: bool, arrived_at: float) -> Message:
-        """Returns the reply once all that was accepted is on disk. Raises Refusal."""
-        signal = TRACES if name == "traces" else LOGS
+    def receive(self, name: SignalName, read: Callable[[int], bytes], *, as_json: bool, arrived_at: float) -> Message:
+        """Returns the reply once all that was accepted is on disk. Raises Refusal.
+
+        `read` gives the plain body, and may stop once it is past the given size.
+        """
         try:
-            if name == "metrics":
-                return _decline_metrics(body, as_json=as_json)
-            self._backlog.wait_for_room(arrived_at=arrived_at)
-            if as_json:
-                admitted = admit_json(signal, _load(body), self._redactor)
-            else:
-                admitted = admit_protobuf(signal, body, self._redactor)
-            for piece in admitted.bodies:
-                written = write_request(self._backlog.inbox, piece, signal=signal.name, durable=True)
-                self._backlog.add(written, len(piece), admitted.accepted if len(admitted.bodies) == 1 else None)
+            if name != "metrics":
+                self._backlog.wait_for_room(arrived_at=arrived_at)
+            if len(body := read(LARGE_BYTES)) <= LARGE_BYTES:
+                return self._take(name, body, as_json=as_json)
+            return self._large.submit(lambda: self._take(name, read(MAX_REQUEST_BYTES), as_json=as_json)).result()
         except BadRequest as error:
-            raise Refusal(400, str(error)) from error
+            raise Refusal(413 if isinstance(error, TooLarge | TooMany) else 400, str(error)) from error
         except OSError as error:
             raise Refusal(503, f"the inbox cannot be written ({error.strerror}); send this again shortly") from error
+
+    def _take(self, name: SignalName, body: bytes, *, as_json: bool) -> Message:
+        if len(body) > MAX_REQUEST_BYTES:
+            raise TooLarge
+        signal = TRACES if name == "traces" else LOGS
+        if not as_json:
+            check_protobuf_parts((MetricsData if name == "metrics" else signal.request_type).DESCRIPTOR, body)
+        if name == "metrics":
+            return _decline_metrics(body, as_json=as_json)
+        if as_json:
+            admitted = admit_json(signal, _load(body), self._redactor)
+        else:
+            admitted = admit_protobuf(signal, body, self._redactor)
+        for piece in admitted.bodies:
+            written = write_request(self._backlog.inbox, piece, signal=signal.name, durable=True)
+            self._backlog.add(written, len(piece), admitted.accepted if len(admitted.bodies) == 1 else None)
         with self._lock:
             self._counts[f"accepted_{_noun(signal)}"] += admitted.accepted
             self._counts[f"rejected_{_noun(signal)}"] += admitted.rejections.total()
@@ -83,7 +104,9 @@ def _noun(signal: Signal) -> str:
 
 
 def _load(body: bytes) -> object:
-    return load_json(body.decode("utf-8-sig", "replace")) if body else {}
+    text = body.decode("utf-8-sig", "replace")
+    check_json_parts(text)
+    return load_json(text) if body else {}
 
 
 def _reply(signal: Signal, admitted: Admitted) -> Message:

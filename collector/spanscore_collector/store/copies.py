@@ -10,8 +10,10 @@ from duckdb import DuckDBPyConnection
 from spanscore.errors import SpanscoreError
 from spanscore_collector.store import database
 from spanscore_collector.store.database import CATALOG, Access
+from spanscore_collector.store.errors import StoreError
 from spanscore_collector.store.staging import put_in_place, staging
 from spanscore_collector.store.store import Store
+from spanscore_collector.store.tables import scalar
 
 
 def backup(store: Store, target: Path) -> None:
@@ -40,6 +42,7 @@ def compact(con: DuckDBPyConnection, path: Path) -> None:
     """
     con.execute("CHECKPOINT")
     with staging(path) as new:
+        _check_room(con, path)
         database.attach(con, new, "compacted", Access.CREATE)
         con.execute("SET write_buffer_row_group_count = 1")
         database.copy_frugally(con, lambda: con.execute(f"COPY FROM DATABASE {CATALOG} TO compacted"))
@@ -50,3 +53,15 @@ def compact(con: DuckDBPyConnection, path: Path) -> None:
                 os.chown(new, old.st_uid, old.st_gid)  # or erasing as root would lock the owner out
         put_in_place(new, path, mode=old.st_mode)
         con.execute(f"USE compacted; DETACH {CATALOG}")
+
+
+def _check_room(con: DuckDBPyConnection, path: Path) -> None:
+    """Filling the disk to find out would turn senders away."""
+    needed = scalar(
+        con, "SELECT used_blocks * block_size FROM pragma_database_size() WHERE database_name = ?", [CATALOG]
+    )
+    if needed > shutil.disk_usage(path.parent).free:
+        raise StoreError(
+            f"the rows are deleted, but their text stays in {path} until it is rewritten, which needs "
+            f"{needed / 1e6:,.0f} MB of free disk. Make room, then run `spanscore prune` again."
+        )

@@ -122,13 +122,13 @@ def bar_files(con: DuckDBPyConnection) -> DuckDBPyConnection:
 
 
 def copy_frugally(con: DuckDBPyConnection, copy: Callable[[], T]) -> T:
-    """DuckDB would fill most of the machine's memory with the file that it reads. Only very large rows need that."""
-    con.execute(f"SET memory_limit = '{COPYING_MEMORY_MB}MB'; SET threads = 2")
-    try:
-        return copy()
-    except duckdb.OutOfMemoryException:
-        con.execute("RESET memory_limit; SET threads = 1")
-        return copy()
+    """DuckDB would fill most of the machine's memory with the file that it reads. Only large rows need more."""
+    for times, threads in (1, 2), (3, 1), (9, 1):
+        con.execute(f"SET memory_limit = '{times * COPYING_MEMORY_MB}MB'; SET threads = {threads}")
+        with suppress(duckdb.OutOfMemoryException):
+            return copy()
+    con.execute("RESET memory_limit")
+    return copy()
 
 
 def is_absent(path: Path) -> bool:

@@ -31,9 +31,7 @@ def export_parquet(store: Store, folder: Path, selection: Selection = EVERYTHING
     condition, params = selection.sql()
     written = {}
     with _new_folder(store, folder) as staged, store.read(drain=False, files=True) as con:
-        con.execute(
-            f"SET preserve_insertion_order = false; SET partitioned_write_flush_threshold = {PARQUET_GROUP_ROWS}"
-        )
+        con.execute("SET preserve_insertion_order = false; SET partitioned_write_flush_threshold = 1")
         con.execute(f"CREATE TEMP TABLE chosen AS SELECT trace_id, session_id FROM traces WHERE {condition}", params)
         for table, columns in schema.table_columns(con).items():
             rows = "true" if selection == EVERYTHING else schema.belongs_to("chosen", columns)
@@ -91,7 +89,7 @@ def _new_folder(store: Store, folder: Path) -> Iterator[Path]:
 
 def _write_parquet(con: DuckDBPyConnection, table: str, columns: Sequence[str], rows: str, folder: Path) -> int:
     time = next((name for name in ("start_time", "time") if name in columns), None)
-    options = f"FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {PARQUET_GROUP_ROWS}"
+    options = f"FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {PARQUET_GROUP_ROWS}, ROW_GROUP_SIZE_BYTES '32MB'"
     if time:
         selected, target, options = f"*, {time}::DATE AS day", folder, f"{options}, PARTITION_BY (day), OVERWRITE"
     else:

@@ -1,9 +1,6 @@
 """Erases traces, and everything that quotes them."""
 
-import shutil
-import time
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -13,12 +10,10 @@ from duckdb import DuckDBPyConnection
 from spanscore.errors import SpanscoreError
 from spanscore.inbox import written_ns
 from spanscore.paths import verdict_cache_path
-from spanscore_collector.store import copies, database, schema
+from spanscore_collector.store import copies, database, leftovers, schema
 from spanscore_collector.store.store import Store
 from spanscore_collector.store.tables import identifier, scalar
 
-# Rewriting a file of this size takes a second or two, so even routine pruning does it.
-SMALL_FILE_BYTES = 64 * 2**20
 ABANDONED_SECONDS = 60
 
 # A turn that names no user belongs to whoever the rest of its conversation names.
@@ -52,17 +47,17 @@ def prune(
     before: datetime | None = None,
     users: Sequence[str] = (),
     sessions: Sequence[str] = (),
-    compact: bool = True,
+    routine: bool = False,
     dry_run: bool = False,
 ) -> Pruned:
     """Erases the traces that started before a time, and those of the given users and sessions.
 
-    With `compact`, the file is rewritten, which is what removes their text from it. Without, a large file is rewritten
-    only once half of it is free; until then, new spans overwrite the old ones' blocks.
+    The file is then rewritten, which is what removes their text from it. A `routine` call skips that when nothing was
+    due; any other does not, so that it completes a call that was interrupted.
     """
     if before is None and not users and not sessions:
         raise SpanscoreError("say what to erase: an age, a user or a session")
-    if compact:
+    if not routine:
         store.drain()
     choice = {"before": before, "users": list(users), "sessions": list(sessions)}
     with store.exclusive() as con:
@@ -79,7 +74,7 @@ def prune(
             rows = scalar(con, f"DELETE FROM logs WHERE {_LOOSE_LOGS}", choice)
             if traces or users or sessions:
                 rows += _delete_everywhere(con, users, sessions)
-        if compact or (rows and _is_worth_compacting(con, size)):
+        if rows or not routine:
             copies.compact(con, store.path)
     return Pruned(traces, spans, size, store.path.stat().st_size)
 
@@ -100,15 +95,9 @@ def _delete_everywhere(con: DuckDBPyConnection, users: Sequence[str], sessions: 
     return rows
 
 
-def _is_worth_compacting(con: DuckDBPyConnection, size: int) -> bool:
-    con.execute("CHECKPOINT")
-    query = "SELECT free_blocks * 2 > total_blocks FROM pragma_database_size() WHERE database_name = current_database()"
-    return size < SMALL_FILE_BYTES or bool(scalar(con, query))
-
-
 def _remove_verdicts(path: Path) -> None:
     cache = verdict_cache_path(path)
-    _remove(file for file in path.parent.iterdir() if file.name.partition(cache.name)[:2] == ("", cache.name))
+    leftovers.remove(file for file in path.parent.iterdir() if file.name.partition(cache.name)[:2] == ("", cache.name))
 
 
 def _remove_unstored(con: DuckDBPyConnection, inbox: Path, before: datetime | None, names: Sequence[str]) -> None:
@@ -122,15 +111,5 @@ def _remove_unstored(con: DuckDBPyConnection, inbox: Path, before: datetime | No
         if (before and written_ns(file) < before.timestamp() * 1e9) or any(mark in content for mark in marks):
             file.unlink()
     # Killed processes leave half-written requests, and rows that a query spilled to disk.
-    for left in [*inbox.glob("*.part"), *inbox.glob(f"{database.SPILL_PREFIX}*")]:
-        with suppress(FileNotFoundError):
-            if left.stat().st_mtime < time.time() - ABANDONED_SECONDS:
-                _remove([left])
-
-
-def _remove(paths: Iterable[Path]) -> None:
-    for path in paths:
-        if path.is_dir():
-            shutil.rmtree(path)
-        else:
-            path.unlink(missing_ok=True)
+    for pattern in leftovers.HALF_WRITTEN, f"{database.SPILL_PREFIX}*":
+        leftovers.remove_abandoned(inbox, pattern, after_seconds=ABANDONED_SECONDS)

@@ -12,7 +12,7 @@ from duckdb import DuckDBPyConnection
 from spanscore.inbox import waiting
 from spanscore.paths import config_path, database_path, inbox_path
 from spanscore_collector.records import Log, Span
-from spanscore_collector.store import cases, database, extents, raw
+from spanscore_collector.store import cases, database, extents, leftovers, raw
 from spanscore_collector.store.cases import StoredCase
 from spanscore_collector.store.database import Access
 from spanscore_collector.store.drain_sign import DrainSign
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 EVERYTHING = Selection()
 BULK_BYTES = 4 * 2**20
+HALF_WRITTEN_SECONDS = 600  # no living writer takes so long over one request
 
 
 class Store:
@@ -101,6 +102,7 @@ class Store:
         For up to `follow_seconds` it also takes what comes meanwhile.
         """
         drained = Drained()
+        leftovers.remove_abandoned(self.inbox, leftovers.HALF_WRITTEN, after_seconds=HALF_WRITTEN_SECONDS)
         if waiting(self.inbox):
             from spanscore_collector.store.drain import arriving  # protobuf and the dialects are slow to import
 

@@ -197,8 +197,8 @@ COMMENT ON COLUMN traces.input IS 'The question, as plain text.';
 COMMENT ON COLUMN traces.output IS 'The final answer, as plain text.';
 COMMENT ON COLUMN traces.llm_calls IS 'Its rows in llm_calls.';
 COMMENT ON COLUMN traces.tool_calls IS 'Its rows in tool_calls.';
-COMMENT ON COLUMN traces.input_tokens IS 'Over its model calls, cached tokens included.';
-COMMENT ON COLUMN traces.output_tokens IS 'Over its model calls.';
+COMMENT ON COLUMN traces.input_tokens IS 'Over its model calls, cached tokens included. NULL if a call that did not fail has no count.';
+COMMENT ON COLUMN traces.output_tokens IS 'Over its model calls. NULL if a call that did not fail has no count.';
 COMMENT ON COLUMN traces.cost IS 'US dollars. NULL unless every successful model call has a price.';
 COMMENT ON COLUMN traces.finished IS 'The root span has arrived.';
 COMMENT ON COLUMN traces.settled IS 'Ready to score: finished, or imported, or nothing has arrived for 10 minutes.';
@@ -307,8 +307,8 @@ SELECT
     count(*) AS traces,
     count(*) FILTER (is_case) AS turns,
     count(*) FILTER (error) AS errors,
-    sum(input_tokens)::BIGINT AS input_tokens,
-    sum(output_tokens)::BIGINT AS output_tokens,
+    CASE WHEN bool_and(input_tokens IS NOT NULL OR llm_calls = 0) THEN sum(input_tokens)::BIGINT END AS input_tokens,
+    CASE WHEN bool_and(output_tokens IS NOT NULL OR llm_calls = 0) THEN sum(output_tokens)::BIGINT END AS output_tokens,
     CASE WHEN bool_and(cost IS NOT NULL OR llm_calls = 0) THEN sum(cost) END AS cost,
     bool_and(settled) AS settled,
     max(received_at) AS received_at,
@@ -325,8 +325,8 @@ COMMENT ON COLUMN sessions.end_time IS 'When the last one ended.';
 COMMENT ON COLUMN sessions.traces IS 'All its traces.';
 COMMENT ON COLUMN sessions.turns IS 'Those that are cases.';
 COMMENT ON COLUMN sessions.errors IS 'Those that failed.';
-COMMENT ON COLUMN sessions.input_tokens IS 'Over all turns.';
-COMMENT ON COLUMN sessions.output_tokens IS 'Over all turns.';
+COMMENT ON COLUMN sessions.input_tokens IS 'Over all turns. NULL if that of a turn with model calls is.';
+COMMENT ON COLUMN sessions.output_tokens IS 'Over all turns. NULL if that of a turn with model calls is.';
 COMMENT ON COLUMN sessions.cost IS 'US dollars. NULL unless every turn that called a model has a cost.';
 COMMENT ON COLUMN sessions.settled IS 'Every trace so far has settled.';
 COMMENT ON COLUMN sessions.received_at IS 'When its latest span or log record arrived.';
