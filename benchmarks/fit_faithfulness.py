@@ -56,7 +56,7 @@ class Row:
     def is_open(self) -> bool:
         """Nothing but its wording decides it."""
         decided = any(claim.decisive and claim.decisive.kind != "wording" for claim in self.claims)
-        return not decided and any(claim.features for claim in self.claims)
+        return not decided and any(claim.wording for claim in self.claims)
 
 
 def labelled_cases(folder: Path) -> dict[str, list[Case]]:
@@ -87,9 +87,10 @@ def fit(rows: Sequence[Row]) -> dict[str, float]:
         for key in {(row.dataset, row.faithful) for row in rows}
     }
     rows = [row for row in rows if row.is_open]
-    claims = [(number, claim) for number, row in enumerate(rows) for claim in row.claims if claim.features]
-    names = sorted(claims[0][1].features or ())
-    features = np.array([[(claim.features or {})[name] for name in names] for _, claim in claims])
+    claims = [(number, claim) for number, row in enumerate(rows) for claim in row.claims if claim.wording]
+    wordings = [claim.wording.features for _, claim in claims if claim.wording]
+    names = sorted(wordings[0])
+    features = np.array([[wording[name] for name in names] for wording in wordings])
     owner = np.array([number for number, _ in claims])
     starts = np.searchsorted(owner, np.arange(len(rows)))
     unfaithful = np.array([not row.faithful for row in rows], dtype=float)

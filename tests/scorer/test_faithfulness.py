@@ -165,7 +165,7 @@ def test_what_was_not_recorded_is_missing_evidence(parts):
     assert (result.status, result.evidence_missing) == ("not_applicable", True)
 
 
-@pytest.mark.parametrize("answer", ["", "Hi there! How can I help?", "Sorry, I can't help with that."])
+@pytest.mark.parametrize("answer", ["Hi there! How can I help?", "Sorry, I can't help with that."])
 def test_an_answer_without_claims_is_not_applicable(answer):
     result = measure(answer, POLICY)
     assert (result.status, result.evidence_missing) == ("not_applicable", False)
@@ -273,3 +273,84 @@ def test_recorded_answers_that_follow_their_evidence_pass(shared, tmp_path, scen
     spans = [span for path in files for span in decode_spans(path.read_bytes())]
     result = Faithfulness().measure(Rebuilder(tmp_path / "spanscore.toml").trace(spans, []).case)
     assert result.passed, result.reason
+
+
+def told(answer, *calls, question="What is the news?"):
+    return measure(answer, input=question, tools_called=tuple(ToolCall(*call) for call in calls))
+
+
+@pytest.mark.parametrize("answer", ["", " \n"])
+def test_an_empty_answer_is_missing_evidence(answer):
+    result = measure(answer, POLICY)
+    assert (result.status, result.evidence_missing, result.reason) == ("not_applicable", True, "The answer is empty.")
+
+
+def test_an_empty_turn_keeps_a_conversation_from_passing():
+    turns = [Case(id="1", output="Your order has shipped.", tools_called=(SHIPPED,)), Case(id="2", output="")]
+    result = Faithfulness().measure(conversation("c", turns))
+    assert (result.status, result.evidence_missing) == ("not_applicable", True)
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "passed"),
+    [
+        ("Has my order shipped?", "Yes.", True),
+        ("Has my order shipped?", "No, it hasn't.", False),
+        ("Hello. Is order C-3310 cancelled?", "Yes, it is!", False),
+        ("Hello. Is order C-3310 cancelled?", "No.", True),
+    ],
+)
+def test_a_bare_yes_or_no_asserts_the_question_or_its_opposite(question, answer, passed):
+    result = measure(answer, input=question, tools_called=(SHIPPED,))
+    assert (result.passed, result.details["claims"][0]["text"]) == (passed, answer)
+
+
+@pytest.mark.parametrize("answer", ["Yes.", "No."])
+def test_a_yes_or_no_that_cannot_be_settled_is_missing_evidence(answer):
+    result = measure(answer, POLICY, input="Do I need a label?")
+    assert (result.status, result.evidence_missing) == ("not_applicable", True)
+
+
+def test_agreeing_to_a_request_is_no_claim():
+    result = measure("Yes.", POLICY, input="Can you help me?")
+    assert (result.status, result.evidence_missing) == ("not_applicable", False)
+
+
+def test_a_later_result_replaces_an_earlier_one_about_the_same_thing_only():
+    first = ("get_job", {"id": 71}, {"status": "pending"})
+    assert not told("The job is pending.", first, ("get_job", {"id": 71}, {"status": "cancelled"})).passed
+    assert told("The job was pending.", first, ("get_job", {"id": 71}, {"status": "cancelled"})).passed
+    assert told("The job is pending.", first, ("get_job", {"id": 72}, {"status": "cancelled"})).passed
+    assert told("The job is pending.", first, ("cancel_job", {"id": 71}, {"ok": False})).passed
+    assert (
+        "later there is cancel_job"
+        in told("The job is pending.", first, ("cancel_job", {"id": 71}, {"ok": True})).reason
+    )
+
+
+@pytest.mark.parametrize(
+    "stock",
+    [
+        [{"depot": "Leeds", "pallets": 42}, {"depot": "York", "pallets": 17}],
+        {"columns": ["depot", "pallets"], "rows": [["Leeds", 42], ["York", 17]]},
+        {"Leeds": {"pallets": 42}, "York": {"pallets": 17}},
+        "depot,pallets\nLeeds,42\nYork,17",
+        "depot\tpallets\nLeeds\t42\nYork\t17",
+        "Stock:\n\n| depot | pallets |\n|---|--:|\n| Leeds | 42 |\n| York | 17 |",
+        "[('Leeds', 42), ('York', 17)]",
+    ],
+)
+@pytest.mark.parametrize(
+    "form", ["York: {}", "| Depot | Pallets |\n|---|---|\n| York | {} |", "1. **York**\n   - Pallets: {}"]
+)
+def test_a_cell_belongs_to_its_row_in_any_kind_of_table(stock, form):
+    call = ("count_depot_pallets", {}, stock)
+    assert told(form.format(17), call).passed
+    assert "42 belongs to another record" in told(form.format(42), call).reason
+
+
+@pytest.mark.parametrize("search", [Retrieval((), span_id="search"), Retrieval(None, span_id="search", error=True)])
+def test_an_answer_made_up_after_an_empty_search_is_a_fault_of_retrieval(search):
+    result = measure("Labels cost €4.", retrievals=(search,))
+    assert (result.passed, result.stage, result.span_ids[:2]) == (False, "retrieval", ("search", "answer"))
+    assert measure("Labels cost €4.", retrievals=(search,), tools_called=(SHIPPED,)).stage == "generation"

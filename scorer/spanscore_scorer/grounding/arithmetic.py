@@ -3,10 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import accumulate, combinations, product, takewhile
 from math import isclose
+from statistics import fmean
 
-from spanscore_scorer.grounding.index import Occurrence
+from spanscore_scorer.grounding.index import Occurrence, Unit
 from spanscore_scorer.grounding.inquiry import Inquiry
 from spanscore_scorer.grounding.reading import key_words
 from spanscore_scorer.grounding.values import UNIT_FAMILIES, UNIT_SIZES, UNITS, Value, number_key
@@ -20,6 +21,7 @@ _COMPUTING = re.compile(
     r"|additional|balance"
     r"|\bafter\b|comes? to|\bsum\b|cheaper|lower|higher|includ|\bplus\b|minus|\beach\b|\bback\b|\bnet\b|\bdue\b|\bpay"
     r"|in all|=|\bboth\b"
+    r"|\bspen[dt]|came to|\bby [$€£\d]|average"
     r"|charge|\d (?:out )?of (?:the )?\d|\bcost|\bfor (?:the )?(?:\d|two|three|four)",
     re.I,
 )
@@ -33,6 +35,7 @@ def unit_of(occurrence: Occurrence) -> str | None:
     if occurrence.value and occurrence.value.unit:
         return occurrence.value.unit
     words = key_words(occurrence.field.key) if occurrence.field else ()
+    words = tuple(takewhile(lambda word: word != "per", words))  # `price_per_day` is not a number of days
     return next((UNITS[word] for word in reversed(words) if word in UNITS and word != "min"), None)
 
 
@@ -41,6 +44,10 @@ def follows(value: Value, inquiry: Inquiry) -> bool:
         return False
     known = inquiry.evidence.numbers[-_LATEST_NUMBERS:]
     if any(_restates(value, found, inquiry) for found in known):
+        return True
+    if not value.unit and any(value.number == len(rows) for rows in _selections(inquiry)):
+        return True
+    if value.unit == "percent" and any(_rounds(value, share, inquiry) for share in _shares(known, inquiry)):
         return True
     if not _COMPUTING.search(inquiry.claim.text):
         return False
@@ -58,19 +65,18 @@ def _restates(value: Value, found: Occurrence, inquiry: Inquiry) -> bool:
         return convertible and isclose(actual * UNIT_SIZES[unit], claimed * UNIT_SIZES[value.unit], rel_tol=0.015)
     if actual == claimed:
         return False
-    if not 0.75 < actual / claimed < 1.34:
-        in_cents = found.field is not None and found.field.key == "amount" and isinstance(found.field.value, int)
+    if found.field and found.field.key == "amount" and isclose(actual, claimed * 100):  # in cents
         return (
-            in_cents
-            and "." in value.text
-            and UNIT_FAMILIES.get(value.unit or "") == "money"
-            and isclose(actual, claimed * 100)
+            isinstance(found.field.value, int) and "." in value.text and UNIT_FAMILIES.get(value.unit or "") == "money"
         )
-    return _rounds(value, actual, inquiry.claim.text[: value.start][-16:])
+    return _rounds(value, actual, inquiry)
 
 
-def _rounds(value: Value, actual: float, before: str) -> bool:
+def _rounds(value: Value, actual: float, inquiry: Inquiry) -> bool:
     assert value.number
+    before = inquiry.claim.text[: value.start][-16:]
+    if not 0.75 < actual / value.number < 1.34:
+        return False
     if _ABOUT.search(before):
         return isclose(actual, value.number, rel_tol=0.1)
     if _ABOVE.search(before):
@@ -92,7 +98,8 @@ def _rounds(value: Value, actual: float, before: str) -> bool:
 def _results(value: Value, known: list[Occurrence], inquiry: Inquiry) -> Iterator[float]:
     assert value.number
     stated = [other.number for other in inquiry.claim.values if other.number and other is not value]
-    operands = [*inquiry.sources.amounts[-_LATEST_AMOUNTS:], *stated[:_FEW]]
+    given = inquiry.sources.amounts[-_LATEST_AMOUNTS:]
+    operands = [*(each.number for each in given if each.number), *stated[:_FEW]]
     quantities = [found for found in known if not (found.field and found.field.is_length)]
     if len(quantities) <= _FEW:
         operands += [found.value.number for found in quantities if found.value and found.value.number]
@@ -105,9 +112,67 @@ def _results(value: Value, known: list[Occurrence], inquiry: Inquiry) -> Iterato
     if is_small and (len(operands) > 3 or not re.search(r"total|left|remain|together|in all", inquiry.claim.text)):
         return
     yield from _combinations(operands)
-    for run in range(3, min(len(inquiry.sources.amounts), _LATEST_AMOUNTS) + 1):
-        yield sum(inquiry.sources.amounts[-run:])
+    alike = [each.number for each in reversed(given) if each.number and each.unit == value.unit]
+    yield from accumulate(alike)
+    if not value.number.is_integer() and "differen" in inquiry.claim.text:  # cents are seldom matched by chance
+        yield from (
+            amount - found.value.number
+            for amount in alike[:2]
+            for found in quantities
+            if found.value and found.value.number
+        )
     yield from _column_results(quantities, operands)
+    for rows in _selections(inquiry):
+        yield from map(sum, _columns([found for found in quantities if found.unit in rows]))
+    if re.search(r"average|\bmean\b", inquiry.claim.text, re.I):
+        yield from map(fmean, _columns(quantities))
+    if "total" in inquiry.claim.text.lower() and len(quantities) <= _FEW:
+        yield from _bills(quantities)
+
+
+def _selections(inquiry: Inquiry) -> Iterator[set[Unit]]:
+    """For each short text that the claim mentions, the objects of a list that have it: all that are "groceries"."""
+    for mention in inquiry.mentions:
+        rows = {found.unit for found in mention.found if found.field and found.field.in_list}
+        if len(rows) > 1 and not (mention.value and mention.value.kind == "number"):
+            yield rows
+
+
+def _columns(quantities: list[Occurrence]) -> list[list[float]]:
+    columns: defaultdict[object, list[float]] = defaultdict(list)
+    for found in quantities:
+        if found.field and found.field.in_list and found.value and found.value.number is not None:
+            columns[found.field.key, found.field.records[:-1]].append(found.value.number)
+    return [column for column in columns.values() if len(column) > 1]
+
+
+def _shares(known: list[Occurrence], inquiry: Inquiry) -> Iterator[float]:
+    """In percent: a named record's part of a column's total, and the change between two numbers that are in view."""
+    named = {found.unit for mention in inquiry.mentions for found in mention.found}
+    own = {found.value.number for found in known if found.unit in named and found.value}
+    pairs = [[other.number for other in inquiry.claim.values if other.number and other.unit != "percent"]]
+    for column in _columns(known):
+        pairs.append(column)
+        yield from (100 * number / sum(column) for number in column if number and number in own)
+    for pair in pairs:
+        if len(pair) == 2 and all(pair):
+            yield 100 * abs(pair[1] - pair[0]) / pair[0]
+            yield 100 * min(pair) / max(pair)
+    if len(known) <= _FEW:  # of so many ratios, only a round one is no coincidence
+        ratios = (100 * part / whole for part, whole in combinations(sorted(filter(None, own)), 2))
+        yield from filter(float.is_integer, ratios)
+
+
+def _bills(quantities: list[Occurrence]) -> Iterator[float]:
+    """The sum of every amount in a record that has a count, such as nights: each is due once or that many times."""
+    for unit in {found.unit for found in quantities if found.field}:
+        numbers = [
+            found.value.number for found in quantities if found.unit is unit and found.value and found.value.number
+        ]
+        for count in (number for number in numbers if number.is_integer() and 1 < number <= 30 and len(numbers) <= 5):
+            amounts = list(numbers)
+            amounts.remove(count)
+            yield from map(sum, product(*((amount, amount * count) for amount in amounts)))
 
 
 def _combinations(operands: list[float]) -> Iterator[float]:
@@ -146,4 +211,4 @@ def _column_results(quantities: list[Occurrence], operands: list[float]) -> Iter
 
 def remember(value: Value, inquiry: Inquiry) -> None:
     if value.number and number_key(value.number) in value.readings and value.number < 1e7:
-        inquiry.sources.amounts.append(value.number)
+        inquiry.sources.amounts.append(value)

@@ -1,27 +1,34 @@
 """The local method: rules for what is exact, then fitted weights for how a claim is worded."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from spanscore_collector.case import Case
 from spanscore_scorer.evidence import Evidence, by_turn
-from spanscore_scorer.grounding.claims import find_abstention, is_offer, split_claims
+from spanscore_scorer.grounding.claims import find_abstention, is_offer, restate_bare_answer, split_claims
 from spanscore_scorer.grounding.fields import terms_of_key
 from spanscore_scorer.grounding.flag_checks import check_flags
 from spanscore_scorer.grounding.index import Occurrence, Unit
 from spanscore_scorer.grounding.inquiry import Finding, Inquiry, Sources
 from spanscore_scorer.grounding.language import is_english
+from spanscore_scorer.grounding.mentions import Mention
 from spanscore_scorer.grounding.negation_checks import check_alternatives, check_negation
 from spanscore_scorer.grounding.reading import read
-from spanscore_scorer.grounding.record_checks import check_records, check_timetable
-from spanscore_scorer.grounding.sentences import Sentence, is_list_item, split_sentences
+from spanscore_scorer.grounding.record_checks import check_records
+from spanscore_scorer.grounding.sentences import Sentence, parent_lines
 from spanscore_scorer.grounding.state_checks import check_states
+from spanscore_scorer.grounding.tables import spell_out_rows
+from spanscore_scorer.grounding.timetable_checks import check_timetable
 from spanscore_scorer.grounding.value_checks import check_values
 from spanscore_scorer.grounding.verdicts import ClaimVerdict, Verdict, shortened
-from spanscore_scorer.grounding.wording import add_context, compare_wording, doubt
+from spanscore_scorer.grounding.wording import Wording, add_context, compare_wording, doubt
 from spanscore_scorer.grounding.wording_checks import check_wording
 
 _CHECKS = (check_values, check_records, check_timetable, check_flags, check_states, check_negation, check_alternatives)
+_GOES_ON = re.compile(r"its?\b", re.I)
+_LONGEST_HEADING = 80
+_LONGEST_ARGUMENTS = 300
 OTHER_LANGUAGE = "the local method checks English only; name a judge for other languages"
 
 
@@ -33,9 +40,8 @@ class Examined:
     turn: int | None
     gap: str | None
     findings: list[Finding]
-    features: dict[str, float] | None = None
-    """None if its wording leaves nothing to weigh."""
-    new_words: tuple[str, ...] = ()
+    wording: Wording | None = None
+    """None if it leaves nothing to weigh."""
     excerpt: str | None = None
     span_id: str | None = None
     why_supported: str = "found in the evidence"
@@ -49,7 +55,7 @@ class Examined:
         verdict: Verdict = "supported"
         why = self.why_supported
         finding = self.decisive
-        if finding or (self.features and doubt(self.features, weights) > 0):
+        if finding or (self.wording and doubt(self.wording.features, weights) > 0):
             why = finding.why if finding else self._why_doubted()
             verdict = "unsupported"
             if self.gap and not (finding and all(each.contradicts for each in self.findings if each.decisive)):
@@ -69,8 +75,8 @@ class Examined:
     def _why_doubted(self) -> str:
         if self.findings:
             return self.findings[0].why
-        if self.new_words:
-            return f"not in the evidence: {', '.join(self.new_words[:8])}"
+        if self.wording and self.wording.new_words:
+            return self.wording.what_is_new
         return "its words are in the evidence, but not together"
 
 
@@ -80,67 +86,95 @@ def examine(case: Case) -> Iterator[Examined]:
     for number, turn, evidence in by_turn(case):
         sources.evidence.add(passage for passage in evidence.added if passage.source != "user")
         sources.user.add(passage for passage in evidence.added if passage.source == "user")
-        for sentence in split_sentences(turn.input or ""):
-            sources.topic.update(Inquiry(read(sentence.text), sources).keys)
-        answer = turn.output or ""
-        if not is_english(answer):
-            yield _unverifiable(Sentence(answer, 0, len(answer)), number, OTHER_LANGUAGE)
-            continue
-        claims = split_claims(answer)
-        if "output" in turn.cut:
-            last = claims.pop() if claims else Sentence(answer, 0, len(answer))
-            yield from _examine_turn(answer, claims, number, evidence, sources)
-            yield _unverifiable(last, number, "the answer was cut when it was recorded")
-            continue
-        yield from _examine_turn(answer, claims, number, evidence, sources)
-        if not claims and any(turn.retrieval_context or []) and (abstention := find_abstention(answer)):
-            yield Examined(
-                abstention, number, None, [], why_supported="declines to answer from the evidence, and adds nothing"
-            )
+        failed = [str(call.arguments)[:_LONGEST_ARGUMENTS] for call in turn.tools_called or () if call.error]
+        sources.unread += [turn.input or "", *failed]
+        if turn.output is not None:
+            yield from _examine_answer(turn, turn.output, _Examiner(sources, number, _gap(evidence)))
 
 
-def _unverifiable(claim: Sentence, number: int | None, why: str) -> Examined:
-    return Examined(claim, number, why, [Finding("unverifiable", why)])
+def _gap(evidence: Evidence) -> str | None:
+    retrieved = [each.text[:500] for each in evidence.added if each.source == "retrieval" and each.text[0] not in "{["]
+    return evidence.gap or (OTHER_LANGUAGE if retrieved and not is_english(" ".join(retrieved)) else None)
 
 
-def _examine_turn(
-    answer: str, claims: list[Sentence], number: int | None, evidence: Evidence, sources: Sources
-) -> list[Examined]:
-    examined = []
-    wordings = []
-    retrieved = " ".join(
-        passage.text[:500]
-        for passage in evidence.added
-        if passage.source == "retrieval" and passage.text[0] not in "{["
-    )
-    gap = evidence.gap or (None if is_english(retrieved) else OTHER_LANGUAGE)
-    for claim in claims:
-        inquiry = Inquiry(read(claim.text), sources)
+def _examine_answer(turn: Case, answer: str, examiner: "_Examiner") -> list[Examined]:
+    whole = Sentence(answer, 0, len(answer))
+    if not answer.strip():
+        return [examiner.unverifiable(whole, "the answer is empty")]
+    if not is_english(answer):
+        return [examiner.unverifiable(whole, OTHER_LANGUAGE)]
+    claims = split_claims(answer)
+    if "output" in turn.cut:
+        last = examiner.unverifiable(claims.pop() if claims else whole, "the answer was cut when it was recorded")
+        return [*examiner.claims(claims, answer), last]
+    if restated := restate_bare_answer(answer, turn.input or ""):
+        return [examiner.bare_answer(whole, *restated)]
+    if not claims and any(turn.retrieval_context or []) and (abstention := find_abstention(answer)):
+        why = "declines to answer from the evidence, and adds nothing"
+        return [Examined(abstention, examiner.turn, None, [], why_supported=why)]
+    return examiner.claims(claims, answer)
+
+
+@dataclass
+class _Examiner:
+    sources: Sources
+    turn: int | None
+    gap: str | None
+
+    def unverifiable(self, claim: Sentence, why: str) -> Examined:
+        return Examined(claim, self.turn, why, [Finding("unverifiable", why)])
+
+    def claims(self, claims: list[Sentence], answer: str) -> list[Examined]:
+        examined, wordings = [], []
+        rows = spell_out_rows(answer)
+        parents = parent_lines(answer)
+        headings = {line: self._subject_of(line) for line in set(parents.values())}
+        subject: Mention | None = None
+        for claim in claims:
+            text = rows.get(claim.text, claim.text)
+            carried = subject if _GOES_ON.match(text) else headings.get(parents.get(claim.start, ""))
+            inquiry = Inquiry(read(text), self.sources, carried)
+            subject = inquiry.only_subject
+            if found := self._claim(claim, inquiry):
+                examined.append(found[0])
+                wordings.append(found[1])
+        add_context(wordings, [one.claim.start in parents for one in examined])
+        return examined
+
+    def _subject_of(self, heading: str) -> Mention | None:
+        is_short = len(heading) <= _LONGEST_HEADING and self.sources.evidence.records
+        return Inquiry(read(heading), self.sources).only_subject if is_short else None
+
+    def bare_answer(self, answer: Sentence, meant: str, opposite: str) -> Examined:
+        """A yes or a no is settled only if the rules fail one of the two answers and not the other."""
+        own, other = (self.claims([Sentence(text, 0, len(text))], text) for text in (meant, opposite))
+        if not (own and other) or bool(own[0].decisive) == bool(other[0].decisive):
+            return self.unverifiable(answer, "the local method cannot tell whether the evidence says yes or no")
+        own[0].claim = answer
+        return own[0]
+
+    def _claim(self, claim: Sentence, inquiry: Inquiry) -> tuple[Examined, Wording] | None:
         if not inquiry.keys:
-            continue
+            return None
         findings = [finding for check in _CHECKS for finding in check(inquiry)]
         wording = compare_wording(inquiry, findings)
         findings += check_wording(inquiry, wording)
         if wording.is_plain and not (findings or inquiry.content or inquiry.claim.values or inquiry.nearest):
-            continue  # "That is right" has nothing in it to check, and must not pass for that
-        one = Examined(claim, number, gap, findings, new_words=tuple(wording.new_words))
-        if not is_offer(claim.text) and not wording.is_plain:
-            one.features = wording.features
+            return None  # "That is right" has nothing in it to check, and must not pass for that
+        one = Examined(
+            claim, self.turn, self.gap, findings, None if wording.is_plain or is_offer(claim.text) else wording
+        )
         where = one.decisive.where if one.decisive else None
-        nearest = inquiry.nearest or (sources.user.best_units(inquiry.keys, 1) if inquiry.is_personal else [])
+        nearest = inquiry.nearest or (self.sources.user.best_units(inquiry.keys, 1) if inquiry.is_personal else [])
         if where := where or (Occurrence(nearest[0]) if nearest else None):
-            one.excerpt = where.field.shown if where.field else _excerpt(where.unit, inquiry)
-            one.excerpt, one.span_id = shortened(one.excerpt), where.unit.passage.span_id
-        examined.append(one)
-        wordings.append(wording)
-    add_context(wordings, [is_list_item(one.claim, answer) for one in examined])
-    return examined
+            one.excerpt = shortened(where.field.shown if where.field else _excerpt(where.unit, inquiry))
+            one.span_id = where.unit.passage.span_id
+        return one, wording
 
 
 def _excerpt(unit: Unit, inquiry: Inquiry) -> str:
     fields = (unit.fields or [])[:100]
-    named = [
-        field for field in fields if inquiry.keys.intersection((*field.key_terms, *terms_of_key(field.value_text)))
-    ]
-    shown = fields if len(fields) <= 6 or not named else named
-    return unit.text or ", ".join(field.shown for field in shown)
+    if len(fields) > 6:
+        named = [each for each in fields if inquiry.keys.intersection(each.key_terms + terms_of_key(each.value_text))]
+        fields = named or fields
+    return unit.text or ", ".join(field.shown for field in fields)

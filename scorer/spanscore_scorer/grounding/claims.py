@@ -106,6 +106,17 @@ _ANNOUNCEMENT = re.compile(
 )
 _CODE_BLOCK = re.compile(r"^```(?!json|text|markdown)\w+\n.*?(?:^```|\Z)", re.M | re.S)
 _HEADING = re.compile(r"[^.!]*:[\s*_]*|\*\*[^*.]{1,40}\*\*")
+_BARE_ANSWER = re.compile(
+    r"\W*(?:(?P<yes>yes|yep|yeah|correct)|no|nope|not yet)"
+    r"(?:,? (?:it|they|you|there|we|that)(?:['’]\w+)?(?: (?:is|are|was|were|has|have|do|does|did|ca|can|will|wo))?"
+    r"(?: not|n['’]t|not)?(?: yet)?)?\W*",
+    re.I,
+)
+_YES_OR_NO_QUESTION = re.compile(
+    r"(?:^|[.!?,] +)(?!(?:can|will) you\b)(?P<verb>is|are|am|was|were|has|have|do|does|did|can|will) "
+    r"(?P<subject>(?:(?:my|the|our|this|that|your) )?[^\s?]+(?: \S*\d[^\s?]*)?) (?P<rest>[^?]+)\??$",
+    re.I,
+)
 
 
 def split_claims(answer: str) -> list[Sentence]:
@@ -115,6 +126,17 @@ def split_claims(answer: str) -> list[Sentence]:
     """
     prose = _CODE_BLOCK.sub(lambda block: "\n" * len(block[0]), answer)
     return [claim for sentence in split_sentences(prose) for claim in _claims_in(sentence, answer)]
+
+
+def restate_bare_answer(answer: str, question: str) -> tuple[str, str] | None:
+    """What a bare yes or no asserts, and then its opposite: "my order is not ready" for "Is my order ready?" "No." """
+    bare = _BARE_ANSWER.fullmatch(answer.strip())
+    asked = bare and _YES_OR_NO_QUESTION.search(question.strip()[-300:])
+    if not (bare and asked):
+        return None
+    verb, subject, rest = asked["verb"].lower(), asked["subject"], asked["rest"]
+    affirmed, denied = f"{subject} {verb} {rest}", f"{subject} {verb} not {rest}"
+    return (affirmed, denied) if bare["yes"] else (denied, affirmed)
 
 
 def is_offer(claim: str) -> bool:

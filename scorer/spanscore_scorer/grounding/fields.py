@@ -6,6 +6,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import lru_cache
 from itertools import count
 from typing import Any
 
@@ -13,6 +14,7 @@ from msgspec import DecodeError, Struct, json
 from msgspec.structs import replace
 
 from spanscore_scorer.grounding.reading import key_words, term_of
+from spanscore_scorer.grounding.tables import as_records
 
 _DEEPEST = 40
 _TRUTH_WORDS = {"true": True, "yes": True, "false": False, "no": False, "none": False}
@@ -20,6 +22,8 @@ _FLAG_IN_TEXT = re.compile(
     r"\b([A-Za-z][\w-]{1,40})[\"'*]*\s?[:=]\s?[\"']?(true|false|yes|no)\b[\"']?(?=[,;.})\n]|$)", re.I
 )
 _TIME_KEYS = frozenset(["at", "time", "timestamp", "date", "created", "updated", "expires", "eta"])
+_NAMING_KEY_WORDS = "id name number sku title code city plan product item merchant payee vendor customer author"
+_NAMING_KEYS = frozenset(_NAMING_KEY_WORDS.split())
 
 
 class Field(Struct, frozen=True, gc=False):
@@ -34,6 +38,14 @@ class Field(Struct, frozen=True, gc=False):
     among_flags: bool = False
     """Its object is a table of yes-or-no facts, where null means "unknown" rather than "none"."""
     is_length: bool = False
+    in_list: bool = False
+    """Its object is one of a list."""
+    leads: bool = False
+    """It is the first text of an object in a list, which is often its name."""
+
+    @property
+    def is_name(self) -> bool:
+        return not _NAMING_KEYS.isdisjoint(key_words(self.key)[-1:])
 
     @property
     def truth(self) -> bool | None:
@@ -78,6 +90,7 @@ def parse_data(text: str) -> dict[Any, Any] | list[Any] | None:
     return data if isinstance(data, dict | list) else None
 
 
+@lru_cache(maxsize=4096)
 def terms_of_key(key: str) -> tuple[str, ...]:
     return tuple(filter(None, map(term_of, key_words(key))))
 
@@ -94,25 +107,30 @@ def flatten(data: Any, numbering: "count[int]", name: str) -> Iterator[Field]:
     return _fields(Field(key, "", data, (), terms_of_key(key)[-1:]), numbering, 0)
 
 
-def _fields(place: Field, numbering: "count[int]", depth: int) -> Iterator[Field]:
+def _fields(place: Field, numbering: "count[int]", depth: int, *, is_member: bool = False) -> Iterator[Field]:
     data = place.value
     if isinstance(data, str):
         data = parse_data(data) or data
-    if depth > _DEEPEST and isinstance(data, dict | list | tuple):
+    if not isinstance(data, dict | list | tuple):
+        yield place
         return
-    if isinstance(data, dict):
-        records = (*place.records, next(numbering))
-        first_words = Counter(terms[0] for key in data if len(terms := terms_of_key(str(key))) > 1)
-        flags = sum(value is None or isinstance(value, bool) for value in data.values())
-        among_flags = flags >= 4 and flags >= len(data) / 2
-        for key, value in data.items():
-            terms = terms_of_key(str(key))
-            if len(terms) > 1 and first_words[terms[0]] > 2:
-                terms = terms[1:]
-            yield from _fields(Field(str(key), place.key, value, records, terms, among_flags), numbering, depth + 1)
-    elif isinstance(data, list | tuple):
+    if depth > _DEEPEST:
+        return
+    data = as_records(data)
+    if not isinstance(data, dict):
         yield replace(place, value=len(data), is_length=True)
         for member in data:
-            yield from _fields(replace(place, value=member), numbering, depth + 1)
-    else:
-        yield place
+            yield from _fields(replace(place, value=member), numbering, depth + 1, is_member=len(data) > 1)
+        return
+    records = (*place.records, next(numbering))
+    first_words = [terms[0] for key in data if len(terms := terms_of_key(str(key))) > 1]
+    prefixes = {word for word, times in Counter(first_words).items() if times > 2} if len(first_words) > 2 else ()
+    flags = sum(value is None or isinstance(value, bool) for value in data.values())
+    among_flags = flags >= 4 and flags >= len(data) / 2
+    name = next((key for key, value in data.items() if isinstance(value, str)), None) if is_member else None
+    for key, value in data.items():
+        terms = terms_of_key(str(key))
+        if len(terms) > 1 and terms[0] in prefixes:
+            terms = terms[1:]
+        field = Field(str(key), place.key, value, records, terms, among_flags, in_list=is_member, leads=key == name)
+        yield from _fields(field, numbering, depth + 1)

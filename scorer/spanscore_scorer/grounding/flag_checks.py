@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from spanscore_scorer.grounding.fields import Field, terms_of_key
-from spanscore_scorer.grounding.index import RECENT, Occurrence
+from spanscore_scorer.grounding.index import RECENT, Occurrence, Unit
 from spanscore_scorer.grounding.inquiry import Finding, Inquiry
 from spanscore_scorer.grounding.lexicon import related_terms, stem
 from spanscore_scorer.grounding.reading import (
@@ -22,6 +22,8 @@ from spanscore_scorer.grounding.reading import (
 def check_flags(inquiry: Inquiry) -> Iterator[Finding]:
     """Mentions of a field that is true, false, null or empty."""
     claim = inquiry.claim
+    if not inquiry.evidence.has_flags:
+        return
     joined = [
         (term_of(first.lower + second.lower), second)
         for first, second in pairwise(claim.words)
@@ -29,7 +31,7 @@ def check_flags(inquiry: Inquiry) -> Iterator[Finding]:
     ]
     named = [(term, word) for term, word in [*((word.term, word) for word in claim.words), *joined] if term]
     terms = {term for term, _ in named}
-    seen: set[str] = set()
+    seen: set[tuple[Unit, str]] = set()
     for term, word in named:
         found = [
             found
@@ -38,6 +40,12 @@ def check_flags(inquiry: Inquiry) -> Iterator[Finding]:
         ]
         if not found or HYPOTHETICAL.match(claim.clause_text(word.clause)):
             continue
+        if subject := inquiry.subject_at(word.start):
+            records = {each.unit for each in subject.found}
+            found = [each for each in found if each.unit in records] or found
+        found = [
+            each for each in found if each.field and (each.unit, each.field.key) not in inquiry.evidence.replaced
+        ] or found
         # Of `refund` and `refund_eligible`, the claim is about the one that it names more fully.
         longest = max(len(each.field.key_terms) for each in found if each.field)
         found = [each for each in found if each.field and len(each.field.key_terms) == longest]
@@ -45,18 +53,21 @@ def check_flags(inquiry: Inquiry) -> Iterator[Finding]:
         flags = {each.field.key for each in found if each.field and isinstance(each.field.value, bool)}
         found = [each for each in found if each.field and (not flags or each.field.key in flags)]
         field = found[-1].field
-        if field and field.key not in seen:
-            seen.add(field.key)
+        if field and (found[-1].unit, field.key) not in seen:
+            seen.add((found[-1].unit, field.key))
             denied = any(
                 claim.denies(other)
                 for name, other in named
-                if other is word or (name in field.key_terms and other.clause == word.clause)
+                if other is word
+                or (name in field.key_terms and other.clause == word.clause and not negating_prefix(word.lower))
             )
             if _is_aside_to_negation(word, denied, claim):
                 continue
             findings = [_against_flag(each, word, denied, inquiry) for each in found]
-            if all(findings) and findings[-1]:
-                yield findings[-1]
+            against = [finding for finding in findings if finding]
+            is_of_all = field.in_list and not subject and inquiry.speaks_of_all(word.start)
+            if len(against) == len(findings) or (against and is_of_all):
+                yield against[-1]
 
 
 def _is_aside_to_negation(word: Word, denied: bool, claim: Reading) -> bool:
@@ -94,6 +105,8 @@ def _against_flag(found: Occurrence, word: Word, denied: bool, inquiry: Inquiry)
     truth = field.truth
     if truth is not None and any(negating_prefix(part) or part in ("no", "not") for part in key_words(field.key)):
         truth = not truth
+    if field.value == 0 and truth is None and re.search(rf"\b(?:have|has) {re.escape(word.text)}", inquiry.claim.text):
+        truth = False
     if truth is None and isinstance(field.value, int | float) and field.value:
         is_none = re.search(rf"\bno {re.escape(word.text)}", inquiry.claim.text, re.I) and len(field.key_terms) > 1
         truth = True if is_none else None

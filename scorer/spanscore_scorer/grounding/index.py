@@ -1,10 +1,10 @@
 """Holds the evidence in the forms that the checks look things up in. It grows turn by turn, and reads nothing twice."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Set
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import count, pairwise
 from math import log
 
@@ -12,7 +12,8 @@ from spanscore_scorer.evidence import EvidencePassage
 from spanscore_scorer.grounding.fields import Field, flags_in_text, flatten, parse_data, terms_of_key
 from spanscore_scorer.grounding.reading import Reading, is_light, key_words, read, term_of
 from spanscore_scorer.grounding.sentences import split_sentences
-from spanscore_scorer.grounding.states import is_lookup, shown_states, states_after
+from spanscore_scorer.grounding.states import DONE, is_lookup, shown_states, states_after
+from spanscore_scorer.grounding.tables import take_tables
 from spanscore_scorer.grounding.values import UNIT_FAMILIES, UNITS, VALUE_WORDS, Value, find_values
 
 RECENT = 40
@@ -22,6 +23,8 @@ _PLAIN_WORD = re.compile(r"[^\W\d_]+")
 _VALUE_SIGN = re.compile(r"[\d@]")
 _SMALL = 100  # terms: a tool result or a few paragraphs
 _LONGEST_LABEL_WORDS = 6
+_LASTING = frozenset(["packed", "shipped", "delivered", "paid", DONE])  # these stay true, whatever comes next
+_ENDINGS = frozenset(["cancelled", "suspended", "deleted", "resolved", "approved", "rejected"])
 _FAILURE_WORDS = frozenset(["failed", "failure", "error", "rejected", "denied", "declined"])
 
 
@@ -49,6 +52,10 @@ class Occurrence:
     field: Field | None = None
     value: Value | None = None
 
+    @property
+    def shown(self) -> str:
+        return self.field.shown if self.field else self.value.text if self.value else self.unit.text
+
 
 class EvidenceIndex:
     def __init__(self) -> None:
@@ -66,41 +73,55 @@ class EvidenceIndex:
         self.keys: dict[str, list[Occurrence]] = {}
         """Fields by each term of their key."""
         self.labels: dict[str, list[Occurrence]] = {}
-        """Fields that hold a short text, by its first term."""
+        """Fields that hold a short text, by its first term; one that leads its record, by each."""
         self.records: dict[int, Unit] = {}
+        self.columns: dict[object, list[Occurrence]] = {}
+        """The fields that the objects of one list have under one key."""
+        self.replaced: dict[tuple[Unit, str], Occurrence] = {}
+        """By record and key, the later result that a field has given way to."""
         self.states: dict[str, Occurrence] = {}
         self.prose_size = 0
         self.data_size = 0
         self.has_tools = False
         self.has_failed_call = False
+        self.has_flags = False
+        """Some field is true, false, null or a count."""
         self.codes: set[str] = set()
         """Values such as "CA" and "ATL"."""
         self._instructions_size = 0
         self._numbering = count()
+        self._last_told: dict[tuple[str, str], tuple[EvidencePassage, Unit]] = {}
         self._read_keys: set[tuple[Unit, str]] = set()
 
     def add(self, passages: Iterable[EvidencePassage]) -> None:
-        arguments: tuple[EvidencePassage, list[Field]] | None = None
+        call: EvidencePassage | None = None
         for passage in passages:
-            data = parse_data(passage.text)
-            fields = [] if data is None else list(flatten(data, self._numbering, passage.name or ""))
-            if arguments:
-                is_result = passage.source == "tool_result" and passage.name == arguments[0].name
-                self._add_call(*arguments, fields if is_result else [])
-                arguments = None
             self.has_tools = self.has_tools or passage.source.startswith("tool")
             self.has_failed_call = self.has_failed_call or passage.source == "tool_error"
+            if call and (passage.source, passage.name) != ("tool_result", call.name):
+                self._add_call(call, [])
+                call = None
             if passage.source == "tool_call":
-                arguments = passage, fields or [Field("", "", passage.text, (), ())]
-            elif data is None:
-                self._add_prose(passage, passage.text)
-                if passage.source == "tool_error":
-                    self._add_terms(self._new_unit(passage, passage.text, []), terms_of_key(f"{passage.name} error"))
-                self._add_fields(passage, list(flags_in_text(passage.text)))
-            else:
-                self._add_fields(passage, fields)
-        if arguments:
-            self._add_call(*arguments, [])
+                call = passage
+                continue
+            prose, fields = self._read(passage)
+            subject, action = self._add_call(call, fields) if call else (None, None)
+            self._add_prose(passage, prose)
+            if passage.source == "tool_error":
+                self._add_terms(self._new_unit(passage, passage.text, []), terms_of_key(f"{passage.name} error"))
+            self._add_fields(passage, [*fields, *flags_in_text(prose)])
+            is_object = fields and fields[0].records and not fields[0].in_list
+            if call and subject and is_object and (result := self.records.get(fields[0].records[0])):
+                self._replace_earlier(call, subject, result, action)
+            call = None
+        if call:
+            self._add_call(call, [])
+
+    def _read(self, passage: EvidencePassage) -> tuple[str, list[Field]]:
+        prose, data = "", parse_data(passage.text)
+        if data is None:
+            prose, data = take_tables(passage.text, is_result=passage.source == "tool_result")
+        return prose, [] if data is None else list(flatten(data, self._numbering, passage.name or ""))
 
     @property
     def is_small(self) -> bool:
@@ -109,18 +130,23 @@ class EvidenceIndex:
 
     def best_units(self, terms: Iterable[str], limit: int = 4) -> list[Unit]:
         """Those that share most with the terms, rare terms counting for more."""
-        scores: Counter[Unit] = Counter()
+        scores: defaultdict[Unit, float] = defaultdict(float)
         for term in sorted(terms):
             if units := self.units.get(term):
                 weight = log(1 + self.unit_count / len(units)) * (0.4 if is_light(term) else 1)
                 for unit in units[-RECENT:]:
-                    scores[unit] += weight  # type: ignore[assignment]
-        return [unit for unit, _ in scores.most_common(limit)]
+                    scores[unit] += weight
+        return sorted(scores, key=scores.__getitem__, reverse=True)[:limit]
 
     def occurrences(self, value: Value) -> list[Occurrence]:
         return [found for reading in value.readings for found in self.values.get(reading, [])[-RECENT:]]
 
-    def _add_call(self, passage: EvidencePassage, arguments: list[Field], result: list[Field]) -> None:
+    def column(self, found: Occurrence) -> list[Occurrence]:
+        return self.columns.get(_column_key(found), []) if found.field else []
+
+    def _add_call(self, passage: EvidencePassage, result: list[Field]) -> tuple[Field, Unit | None]:
+        """Gives its first argument, and the call's own unit if it changed something."""
+        arguments = self._read(passage)[1] or [Field("", "", passage.text, (), ())]
         name = passage.name or ""
         acted = not is_lookup(name) and not any(map(_reports_failure, result))
         # The result overrules what was asked for, and a look-up's numbers are only the model's guesses.
@@ -131,6 +157,28 @@ class EvidenceIndex:
         self._add_terms(unit, terms_of_key(name))
         if acted:
             self.states.update(dict.fromkeys(states_after(name), Occurrence(unit)))
+        return arguments[0], unit if acted else None
+
+    def _replace_earlier(self, call: EvidencePassage, subject: Field, result: Unit, action: Unit | None) -> None:
+        """A look-up made again replaces what it said before. An action on the same thing replaces its status."""
+        earlier_call, earlier = self._last_told.get((subject.key, subject.value_text), (call, None))
+        if not action or any(map(field_states, result.fields or ())):
+            self._last_told[subject.key, subject.value_text] = call, result
+        if not (earlier and earlier.fields and result.fields):
+            return
+        is_repeat = (earlier_call.name, earlier_call.text) == (call.name, call.text) and is_lookup(call.name or "")
+        same_noun = key_words(call.name or "")[-1:] == key_words(earlier_call.name or "")[-1:]
+        same_thing = subject.key and (same_noun or earlier.fields[0].shown == result.fields[0].shown == subject.shown)
+        latest = {field.key: field for field in result.fields if not _reports_failure(field) or is_repeat}
+        ended = states_after(call.name or "") & _ENDINGS if action else set()
+        for old in earlier.fields:
+            new = latest.get(old.key)
+            now = field_states(new) - {DONE} if new else ended if old.key.lower() in ("status", "state") else set()
+            moved_on = same_thing and now and field_states(old) - now - _LASTING
+            if new and new.value != old.value and not new.is_length and (is_repeat or moved_on):
+                self.replaced[earlier, old.key] = Occurrence(result, new)
+            elif action and moved_on and not new:
+                self.replaced[earlier, old.key] = Occurrence(action)
 
     def _add_prose(self, passage: EvidencePassage, text: str) -> None:
         for sentence in split_sentences(text):
@@ -147,25 +195,29 @@ class EvidenceIndex:
                 unit = self.records[record] = self._new_unit(passage, "", [])
                 self._add_terms(unit, terms_of_key(field.parent_key))
             self._add_key(unit, field)
+            self.has_flags = self.has_flags or field.truth is not None or not isinstance(field.value, str)
             text = field.value_text
             if text.count(" ") >= _LONGEST_LABEL_WORDS:
                 self._add_prose(passage, text)
                 continue
             assert unit.fields is not None
             unit.fields.append(field)
+            if field.in_list:
+                found = Occurrence(unit, field)
+                self.columns.setdefault(_column_key(found), []).append(found)
             terms = [] if field.truth is not None and not field.is_length else self._add_text(unit, text, field)
             self.data_size += 1 + len(terms)
             if 1 < len(text) < 4 and text.isalpha() and text.isupper():
                 self.codes.add(text.lower())
             if terms and not _VALUE_SIGN.search(text):
-                self.labels.setdefault(terms[0], []).append(Occurrence(unit, field))
+                for term in dict.fromkeys(terms if field.leads else terms[:1]):
+                    self.labels.setdefault(term, []).append(Occurrence(unit, field))
             if show_states and passage.source != "tool_error":
                 self.states.update(dict.fromkeys(field_states(field), Occurrence(unit, field)))
 
     def _add_key(self, unit: Unit, field: Field) -> None:
-        words = key_words(field.key)
-        joined = [term for pair in pairwise(words) if (term := term_of("".join(pair)))]
-        self._add_terms(unit, [*terms_of_key(field.key), *joined])
+        words, joined = key_words(field.key), _joined_terms(field.key)
+        self._add_terms(unit, terms_of_key(field.key) + joined)
         for term in {*field.key_terms, *joined}:
             self.keys.setdefault(term, []).append(Occurrence(unit, field))
         for key in (field.key, field.parent_key):
@@ -203,14 +255,26 @@ class EvidenceIndex:
             self.currencies.add(value.unit)
 
     def _add_terms(self, unit: Unit, terms: Iterable[str]) -> None:
-        for term in set(terms) - unit.terms:
-            unit.terms.add(term)
-            self.units[term].append(unit)
-            self.prefixes.add(term[:5])
+        for term in terms:
+            if term not in unit.terms:
+                unit.terms.add(term)
+                self.units[term].append(unit)
+                self.prefixes.add(term[:5])
 
     def _new_unit(self, passage: EvidencePassage, text: str, fields: list[Field] | None) -> Unit:
         self.unit_count += 1
         return Unit(passage, self.unit_count, text, set(), fields)
+
+
+@lru_cache(maxsize=4096)
+def _joined_terms(key: str) -> tuple[str, ...]:
+    """The key `WiFi` is also the word "wifi"."""
+    return tuple(term for pair in pairwise(key_words(key)) if (term := term_of("".join(pair))))
+
+
+def _column_key(found: Occurrence) -> object:
+    assert found.field
+    return id(found.unit.passage), found.field.records[:-1], found.field.parent_key, found.field.key
 
 
 def field_states(field: Field) -> Set[str]:

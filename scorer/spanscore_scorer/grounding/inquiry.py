@@ -7,17 +7,26 @@ from functools import cached_property
 from msgspec import Struct
 
 from spanscore_scorer.grounding.index import EvidenceIndex, Occurrence, Unit
-from spanscore_scorer.grounding.reading import Reading, is_light
+from spanscore_scorer.grounding.mentions import Mention, find_mentions, find_subjects, subject_at
+from spanscore_scorer.grounding.reading import Reading, is_light, read
+from spanscore_scorer.grounding.sentences import split_sentences
+from spanscore_scorer.grounding.states import asserted_states
 from spanscore_scorer.grounding.values import Value
 
 _ATTRIBUTION = re.compile(
     r"\b(?:you(?:['’]ve| have| had)? (?:\w+ly )?(?:said|say|mention|told|ask|request|want|prefer|wrote|gave|provided"
     r"|describ|report"
     r"|stated|indicat|cho[o]?se|select|specif|would like|wish|need)|you['’]d like|as requested"
-    r"|your (?:request|preference)|budget)",
+    r"|(?:per|to|with|on|following) your (?:request|preference)|budget)",
     re.I,
 )
 _PERSONAL = re.compile(r"\b(?:you|your|i)\b|^[^:]{1,40}:\W*\w", re.I)
+_OF_ALL = re.compile(
+    r"\b(?:all|both|every|each)(?: (?!and\b|but\b)\w+){0,4} (?:is|are|were|have|has|include|offer)(?: \w+)? $", re.I
+)
+_COMPARES = re.compile(
+    r"respectively|\bthan\b|instead|\bfrom\b.*\bto\b|replac|exchang|chang|differen|upgrad|switch|would|\bnew\b", re.I
+)
 
 
 class Finding(Struct, frozen=True, gc=False):
@@ -39,36 +48,57 @@ class Sources:
     evidence: EvidenceIndex = field(default_factory=EvidenceIndex)
     user: EvidenceIndex = field(default_factory=EvidenceIndex)
     """What the user stated."""
-    topic: set[str] = field(default_factory=set)
-    """The terms and value keys of all that the user wrote, questions included. They name things and prove nothing."""
-    amounts: list[float] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)
+    """Text for `topic`, which most answers never need."""
+    amounts: list[Value] = field(default_factory=list)
     """The supported numbers that the assistant has given so far, from which it may work out others."""
     worked_out: set[tuple[str, str | None]] = field(default_factory=set)
     """The results of its sums, with their units, which it may give again without the working."""
-
-
-@dataclass
-class Inquiry:
-    claim: Reading
-    sources: Sources
+    _topic: set[str] = field(default_factory=set)
 
     @property
-    def evidence(self) -> EvidenceIndex:
-        return self.sources.evidence
+    def topic(self) -> set[str]:
+        """The terms and value keys of the user's words, questions too, and of failed calls. They prove nothing."""
+        while self.unread:
+            self._topic.update(*(read(sentence.text).keys for sentence in split_sentences(self.unread.pop())))
+        return self._topic
 
-    @cached_property
-    def keys(self) -> frozenset[str]:
-        """The claim's terms and the keys of its values."""
-        return self.claim.terms.union(*(value.readings for value in self.claim.values))
 
-    @cached_property
-    def content(self) -> frozenset[str]:
-        return frozenset(term for term in self.claim.terms if not is_light(term))
-
-    @cached_property
-    def nearest(self) -> list[Unit]:
+class Inquiry:
+    def __init__(self, claim: Reading, sources: Sources, heading: Mention | None = None) -> None:
+        """`heading` is the record that the lines above are about, if the claim goes on about it."""
+        self.claim = claim
+        self.sources = sources
+        self.evidence = sources.evidence
+        self.keys = claim.keys
+        self.content = frozenset(term for term in claim.terms if not is_light(term))
+        self.nearest: list[Unit] = self.evidence.best_units(self.keys)
         """The parts of the evidence that are most like the claim, best first."""
-        return self.evidence.best_units(self.keys)
+        self.assertions = list(asserted_states(claim))
+        self.mentions = find_mentions(claim, self.assertions, self.evidence) if self.evidence.records else []
+        self.subjects = find_subjects(self.mentions) or ([heading] if heading else [])
+
+    @property
+    def only_subject(self) -> Mention | None:
+        return self.subject_at(0) if len(self.subjects) == 1 else None
+
+    def subject_at(self, offset: int) -> Mention | None:
+        """The record that this place in the claim is about. A claim that compares records has none."""
+        subject = subject_at(offset, self.subjects, self.claim.text)
+        return None if subject is None or self._compares else subject
+
+    def speaks_of_all(self, offset: int) -> bool:
+        """What starts here is said of every object in a short list. A second mention may narrow what "all" means."""
+        text = self.claim.text
+        others = [
+            each for each in self.mentions if each.start != offset and not (each.value and each.fields[0].is_length)
+        ]
+        is_narrowed = others or self.claim.negative_clauses or re.search("other|except|rest", text)
+        return self.evidence.is_small and not is_narrowed and _OF_ALL.search(text, 0, offset) is not None
+
+    @cached_property
+    def _compares(self) -> bool:
+        return _COMPARES.search(self.claim.text) is not None
 
     @cached_property
     def is_attributed(self) -> bool:

@@ -9,42 +9,8 @@ _WORD = re.compile(r"[^\W\d_]+")
 _LAST_LATIN_LETTER = "\u024f"
 _SAMPLE = 2000
 # English function words that are as common in other languages.
-_SHARED = frozenset(
-    [
-        "a",
-        "am",
-        "an",
-        "as",
-        "do",
-        "ca",
-        "d",
-        "i",
-        "in",
-        "is",
-        "m",
-        "me",
-        "my",
-        "n",
-        "no",
-        "on",
-        "over",
-        "per",
-        "re",
-        "s",
-        "so",
-        "t",
-        "to",
-        "ve",
-        "via",
-        "was",
-        "we",
-        "will",
-        "also",
-        "all",
-        "had",
-        "her",
-    ]
-)
+_SHARED_WORDS = "a am an as do ca d i in is m me my n no on over per re s so t to ve via was we will also all had her"
+_SHARED = frozenset(_SHARED_WORDS.split())
 
 
 def is_english(text: str) -> bool:

@@ -14,7 +14,6 @@ from spanscore_scorer.grounding.reading import (
     negating_prefix,
     term_of,
 )
-from spanscore_scorer.grounding.states import asserted_states
 from spanscore_scorer.grounding.values import UNIT_FAMILIES
 
 _IMPLICIT_NEGATION = re.compile(
@@ -29,9 +28,11 @@ _IMPLICIT_NEGATION = re.compile(
 def check_negation(inquiry: Inquiry) -> Iterator[Finding]:
     """Compares each clause with the clauses of the evidence that have nearly all of its words."""
     claim = inquiry.claim
+    if not inquiry.evidence.prose_size:
+        return
     # A rule about orders "that have not shipped" does not deny a status that says this one has.
     states = inquiry.evidence.states
-    established = {each.text for each in asserted_states(claim) if each.state in states and not each.negated}
+    established = {each.text for each in inquiry.assertions if each.state in states and not each.negated}
     for clause in range(len(claim.clause_starts)):
         words = [word for word in claim.words if word.clause == clause and word.term]
         terms = {word.term for word in words if word.term}
@@ -116,6 +117,8 @@ def check_alternatives(inquiry: Inquiry) -> Iterator[Finding]:
         return
     unit = inquiry.nearest[0]
     for word in inquiry.claim.words:
+        if word.lower not in ALTERNATIVES and word.lower != "free":
+            continue
         if word.negated or not word.term or any(term in inquiry.evidence.units for term in related_terms(word.term)):
             continue
         others = [

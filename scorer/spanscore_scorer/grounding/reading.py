@@ -57,6 +57,11 @@ class Reading(Struct, frozen=True, gc=False):
     """The clauses that have a negator."""
     terms: frozenset[str]
 
+    @property
+    def keys(self) -> frozenset[str]:
+        """Its terms and the keys of its values."""
+        return self.terms.union(*(value.readings for value in self.values))
+
     def clause_at(self, offset: int) -> int:
         return bisect_right(self.clause_starts, offset) - 1
 

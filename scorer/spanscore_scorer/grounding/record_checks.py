@@ -1,169 +1,129 @@
-"""What a claim says of one record must not come from the record beside it: order A's status given for order B."""
+"""What a claim says of a record must hold of that record now: not of the one beside it, and not only earlier."""
 
 import re
-from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import pairwise
 
-from msgspec import Struct
-
-from spanscore_scorer.grounding.fields import terms_of_key
-from spanscore_scorer.grounding.index import RECENT, Occurrence
+from spanscore_scorer.grounding.index import RECENT, Occurrence, field_states
 from spanscore_scorer.grounding.inquiry import Finding, Inquiry
+from spanscore_scorer.grounding.lexicon import related_terms
+from spanscore_scorer.grounding.mentions import Mention
 from spanscore_scorer.grounding.reading import key_words
-from spanscore_scorer.grounding.values import WEEKDAYS, Value, find_values
 
-_NAMING_KEYS = frozenset(
-    [
-        "id",
-        "name",
-        "number",
-        "sku",
-        "title",
-        "code",
-        "city",
-        "plan",
-        "product",
-        "item",
-        "merchant",
-        "payee",
-        "vendor",
-        "customer",
-        "author",
-    ]
+_PAST = re.compile(r"\b(?:was|were|had|previous\w*|original\w*|earlier|former\w*|old|instead|if)\b|n['’]t", re.I)
+_EXTREME = re.compile(
+    r"(?<!second )(?<!second-)(?<!next )(?<!third )\b(?:(?P<most>highest|largest|biggest|longest|most expensive)"
+    r"|lowest|smallest|shortest|cheapest|least expensive)\b",
+    re.I,
 )
-_COMPARES = re.compile(
-    r"respectively|\bthan\b|instead|\bfrom\b.*\bto\b|replac|exchang|chang|differen|upgrad|switch|would|\bnew\b", re.I
-)
-_DAY_RANGE = re.compile(r"\s*(?:-|–|to|through|thru|until|till)\s*", re.I)
-_DAY_GROUPS = {
-    r"(?:seven|7) days a week|every ?day|daily": WEEKDAYS,
-    r"weekdays": WEEKDAYS[:5],
-    r"weekends?": WEEKDAYS[5:],
-}
-_EXCEPTION = re.compile(
-    r"except|closed|\bnot\b|\bvar(?:y|ies|ying)|extended|longer|shorter|different|later|earlier|most", re.I
-)
-
-
-class _Mention(Struct, frozen=True):
-    text: str
-    start: int
-    found: list[Occurrence]
+_FROM = re.compile(r"\bfrom (?:your |the )?\W*$", re.I)
+_TO = re.compile(r"\b(?:in)?to (?:your |the )?\W*$", re.I)
+_ORIGINS = frozenset(["from", "origin", "source"])
+_DESTINATIONS = frozenset(["to", "destination", "target"])
 
 
 def check_records(inquiry: Inquiry) -> Iterator[Finding]:
-    if not inquiry.evidence.records or _COMPARES.search(inquiry.claim.text):
-        return
-    mentions = sorted(_mentions(inquiry), key=lambda mention: mention.start)
-    subjects = [mention for mention in mentions if _names_record(mention)]
-    joints = [joint.start() for joint in re.finditer(r"\band\b|[,;] ", inquiry.claim.text)]
-    part = {mention.start: bisect_right(joints, mention.start) for mention in mentions}
-    for mention in mentions:
-        earlier = [subject for subject in subjects if subject.start < mention.start]
-        together = [
-            subject for subject in subjects if subject is not mention and part[subject.start] == part[mention.start]
-        ]
-        candidates = subjects if len(subjects) == 1 else together if len(together) == 1 else earlier[-1:]
-        if mention in subjects and mention.text.isalpha():  # the next name in a list
-            continue
-        if (
-            candidates
-            and _keys(candidates[0]).isdisjoint(_keys(mention))
-            and (rival := _own_field(candidates[0], mention))
-        ):
-            assert rival.field
-            why = f"{candidates[0].text} has {rival.field.shown}; {mention.text} belongs to another record"
-            yield Finding("misplaced", why, rival, contradicts=True)
+    for mention in inquiry.mentions:
+        if finding := _of_another(mention, inquiry) or _outdated(mention, inquiry) or _not_of_all(mention, inquiry):
+            yield finding
+    if inquiry.mentions:
+        yield from _reversed_route(inquiry)
+        yield from _not_the_extreme(inquiry)
 
 
-def _mentions(inquiry: Inquiry) -> Iterator[_Mention]:
-    """The values and short texts in the claim that the evidence has in fields only."""
-    for value in inquiry.claim.values:
-        found = inquiry.evidence.occurrences(value)
-        if found and len(found) < RECENT and all(occurrence.field for occurrence in found):
-            yield _Mention(value.text, value.start, found)
-    for word in inquiry.claim.words:
-        labels = inquiry.evidence.labels.get(word.term or "", [])
-        found = [
-            label
-            for label in labels[-RECENT:]
-            if label.field and inquiry.claim.terms.issuperset(terms_of_key(str(label.field.value)))
-        ]
-        if found and found[0].field and len(labels) < RECENT and not word.negated:
-            yield _Mention(str(found[0].field.value), word.start, found)
+def _contradiction(why: str, rival: Occurrence) -> Finding:
+    return Finding("misplaced", f"{why} {rival.shown}", rival, contradicts=True)
 
 
-def _keys(mention: _Mention) -> set[str]:
-    return {found.field.key for found in mention.found if found.field}
-
-
-def _names_record(mention: _Mention) -> bool:
-    return any(found.field and _NAMING_KEYS.intersection(key_words(found.field.key)[-1:]) for found in mention.found)
-
-
-def _own_field(subject: _Mention, mention: _Mention) -> Occurrence | None:
-    """The subject's own field, if the mention is found only under the same key of other records."""
-    own = {found.field.records[-1] for found in subject.found if found.field and found.field.records}
-    around = {record for found in subject.found if found.field for record in found.field.records}
-    fields = [found.field for found in mention.found if found.field]
-    if any(not field.records or own.intersection(field.records) or field.records[-1] in around for field in fields):
+def _of_another(mention: Mention, inquiry: Inquiry) -> Finding | None:
+    """It is found only under the same key of other records: order A's status given for order B."""
+    if not inquiry.subjects or inquiry.subjects == [mention]:
         return None
-    keys = _keys(mention)
+    subject = inquiry.subject_at(mention.start)
+    is_next_name = mention in inquiry.subjects and not mention.value
+    if subject is None or is_next_name or not subject.keys.isdisjoint(mention.keys):
+        return None
+    own = {field.records[-1] for field in subject.fields if field.records}
+    around = {record for field in subject.fields for record in field.records}
+    if any(not each.records or own.intersection(each.records) or each.records[-1] in around for each in mention.fields):
+        return None
+    keys = mention.keys
     for found in subject.found:
         for field in (found.unit.fields or [])[:RECENT]:
             if field.key in keys:
-                return Occurrence(found.unit, field)
+                why = f"{mention.text} belongs to another record; {subject.text} has"
+                return _contradiction(why, Occurrence(found.unit, field))
     return None
 
 
-def check_timetable(inquiry: Inquiry) -> Iterator[Finding]:
-    """Times given for days of the week, against an object that has weekdays for keys."""
-    table = {day: found[-1] for day in WEEKDAYS if (found := inquiry.evidence.keys.get(terms_of_key(day)[0]))}
-    if len(table) < 2:
-        return
-    has_exception = _EXCEPTION.search(inquiry.claim.text)
-    slots = list(_slots(inquiry))
-    for place, (days, times) in enumerate(slots):
-        overruled = {day for later, _ in slots[place + 1 :] for day in later}
-        if has_exception and (not times or (len(days) == len(WEEKDAYS) and not overruled)):
-            continue
-        for day in (day for day in days if day not in overruled):
-            entry = table.get(day)
-            if entry is None or entry.field is None:
-                yield Finding("timetable", f"the evidence lists nothing for {day.title()}", next(iter(table.values())))
-                return
-            listed = {reading for value in find_values(entry.field.value_text) for reading in value.readings}
-            if wrong := [time for time in times if listed.isdisjoint(time.readings)]:
-                yield Finding(
-                    "timetable", f"the evidence has {entry.field.shown}, not {wrong[0].text}", entry, contradicts=True
-                )
-                return
+def _outdated(mention: Mention, inquiry: Inquiry) -> Finding | None:
+    """A later result has replaced it, and the claim does not speak of the past."""
+    later = [inquiry.evidence.replaced.get((found.unit, found.field.key)) for found in mention.found if found.field]
+    if not (all(later) and (now := later[-1])):
+        return None
+    claim = inquiry.claim
+    states = field_states(now.field) if now.field else set()
+    still_holds = any(each.start == mention.start and each.state in states for each in inquiry.assertions)
+    tells_both = any(field is now.field for other in inquiry.mentions for field in other.fields)
+    if still_holds or tells_both or _PAST.search(claim.clause_text(claim.clause_at(mention.start))):
+        return None
+    return _contradiction(f"{mention.text} is out of date: later there is", now)
 
 
-def _slots(inquiry: Inquiry) -> Iterator[tuple[list[str], list[Value]]]:
-    """Runs of days paired with the runs of times beside them, whichever comes first."""
+def _not_of_all(mention: Mention, inquiry: Inquiry) -> Finding | None:
+    """Such as "both requests are approved", where the list has one that is not."""
+    if not (mention.fields[-1].in_list and inquiry.speaks_of_all(mention.start)):
+        return None
+    units = {found.unit for found in mention.found}
+    others = [other for other in inquiry.evidence.column(mention.found[-1]) if other.unit not in units]
+    return _contradiction(f"not all are {mention.text}: one has", others[0]) if others else None
+
+
+def _reversed_route(inquiry: Inquiry) -> Iterator[Finding]:
+    """From B to A, where the evidence only ever goes from A to B."""
     text = inquiry.claim.text
-    days = [value for value in inquiry.claim.values if value.readings[0] in WEEKDAYS]
-    marks: list[tuple[int, list[str], list[Value]]] = [(day.start, [day.readings[0]], []) for day in days]
-    for first, last in pairwise(days):
-        if _DAY_RANGE.fullmatch(text, first.end, last.start):
-            week = (WEEKDAYS * 2)[WEEKDAYS.index(first.readings[0]) :]
-            marks.append((first.end, list(week[: week.index(last.readings[0])]), []))
-    times = [value for value in inquiry.claim.values if value.kind == "time"]
-    if not times and not re.search(r"\bopen|\boperat", text, re.I):
+    if "from " not in text or re.search(r"\b(?:return|back|round)", text, re.I):
         return
-    marks += [(time.start, [], [time]) for time in times]
-    for pattern, group in _DAY_GROUPS.items():
-        marks += [(match.start(), list(group), []) for match in re.finditer(pattern, text, re.I)]
-    runs: list[tuple[list[str], list[Value]]] = []
-    for _, named, at in sorted(marks, key=lambda mark: mark[0]):
-        if not runs or bool(named) != bool(runs[-1][0]):
-            runs.append(([], []))
-        runs[-1][0].extend(named)
-        runs[-1][1].extend(at)
-    if len(runs) % 2 and len(runs) > 1 and len(runs[0][0]) == len(WEEKDAYS):
-        yield runs.pop(0)  # "open daily, from 9 to 5 on weekdays"
-    for place in range(0, len(runs), 2):
-        pair = runs[place : place + 2]
-        yield [day for named, _ in pair for day in named], [time for _, at in pair for time in at]
+    wrong = []
+    for mention in inquiry.mentions:
+        words = {word for key in mention.keys for word in key_words(key)}
+        for said, right, opposite in ((_FROM, _ORIGINS, _DESTINATIONS), (_TO, _DESTINATIONS, _ORIGINS)):
+            if said.search(text, 0, mention.start) and words & opposite and not words & right:
+                wrong += [found for found in mention.found if found.field and opposite & {*key_words(found.field.key)}][
+                    :1
+                ]
+    if len(wrong) > 1:
+        yield _contradiction("the evidence has it the other way round:", wrong[0])
+
+
+def _not_the_extreme(inquiry: Inquiry) -> Iterator[Finding]:
+    """The cheapest or the highest must be so, in a short list and unless the next word narrows the choice."""
+    evidence, claim = inquiry.evidence, inquiry.claim
+    said = list(_EXTREME.finditer(claim.text)) if evidence.columns and evidence.is_small else []
+    if len(said) != 1 or claim.negative_clauses:
+        return
+    records = set.intersection(*({found.unit for found in mention.found} for mention in inquiry.mentions))
+    if len(records) != 1:
+        return
+    record = records.pop()
+    fields = record.fields or []
+    narrowing = [field for field in fields if field.truth is not None and claim.terms.intersection(field.key_terms)]
+    if narrowing or any(not mention.value and mention not in inquiry.subjects for mention in inquiry.mentions):
+        return
+    named = frozenset().union(*map(related_terms, claim.terms))
+    quoted = {key for mention in inquiry.mentions for key in mention.keys}
+    beaten = []
+    for field in fields:
+        if type(field.value) in (int, float) and (field.key in quoted or named.intersection(field.key_terms)):
+            sign = 1 if said[0]["most"] else -1
+            column = evidence.column(Occurrence(record, field))
+            beaten.append(
+                [
+                    other
+                    for other in column
+                    if other.field
+                    and type(other.field.value) in (int, float)
+                    and sign * other.field.value > sign * field.value
+                ]
+            )
+    if beaten and all(beaten):
+        yield _contradiction(f"it is not the {said[0][0].lower()}: another has", beaten[0][0])

@@ -9,7 +9,7 @@ from sentencex import get_sentence_boundaries
 # Lines are read in bounded pieces, cut after a sentence where there is one, so that time stays linear.
 _PIECE = re.compile(r"[^\n]{1,1500}(?=\n|\Z)|[^\n]{1,1500}[.!?](?=\s)|[^\n]{1,1500}(?=\s)|[^\n]{1,1500}")
 _LIST_MARK = re.compile(r"\s*(?:[-*•+>]\s+|#{1,6}\s+|\(?\d{1,2}[.)]\s+|(?:\*\*)?step \d+[:.](?:\*\*)?\s*)*", re.I)
-_ENDS_IN_LIST_MARK = re.compile(r"(?:^|\n) *(?:[-*•+]|\d{1,2}[.)]) +$")
+_LINE = re.compile(r"^( *)((?:[-*•+]|\d{1,2}[.)]) +)?(\S.*)", re.M)
 _INNER_STOP = re.compile(r"[.!?。！？].*\w")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _QUESTION = re.compile(
@@ -46,8 +46,17 @@ def _boundaries(line: str) -> list[tuple[int, int]]:
     return [(boundary["start_index"], boundary["end_index"]) for boundary in found]
 
 
-def is_list_item(sentence: Sentence, whole: str) -> bool:
-    return _ENDS_IN_LIST_MARK.search(whole, max(sentence.start - 8, 0), sentence.start) is not None
+def parent_lines(text: str) -> dict[int, str]:
+    """By the offset at which an item's text starts, the line that it is listed under."""
+    parents: dict[int, str] = {}
+    above: list[tuple[int, str]] = []
+    for line in _LINE.finditer(text):
+        depth = len(line[1]) + 1 if line[2] else 0
+        above = [(outer, heading) for outer, heading in above if outer < depth]
+        if depth:
+            parents[line.start(3)] = above[-1][1] if above else ""
+        above.append((depth, line[3]))
+    return parents
 
 
 def is_question(sentence: str) -> bool:

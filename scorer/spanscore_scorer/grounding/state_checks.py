@@ -7,25 +7,22 @@ from spanscore_scorer.grounding.fields import terms_of_key
 from spanscore_scorer.grounding.index import RECENT, Occurrence, Unit, field_states
 from spanscore_scorer.grounding.inquiry import Finding, Inquiry
 from spanscore_scorer.grounding.lexicon import stem
-from spanscore_scorer.grounding.reading import (
-    term_of,
-)
+from spanscore_scorer.grounding.mentions import statuses
+from spanscore_scorer.grounding.reading import term_of
 from spanscore_scorer.grounding.states import DONE, Assertion, asserted_states, shown_states, states_after
-
-_STATUS_KEYS = frozenset(["status", "state", "stage", "result"])
 
 
 def check_states(inquiry: Inquiry) -> Iterator[Finding]:
     """A reported outcome needs a status, an action or a sentence that shows it. A policy that mentions it does not."""
-    if "failed" in inquiry.evidence.states and _statuses(inquiry):
-        yield from _false_success(inquiry)
-    for assertion in asserted_states(inquiry.claim):
+    if failure := inquiry.evidence.states.get("failed"):
+        yield from _false_success(failure, inquiry)
+    for assertion in inquiry.assertions:
         shown = inquiry.evidence.states.get(assertion.state)
         if assertion.negated:
             if shown and assertion.state != DONE and _holds_throughout(shown, assertion, inquiry):
                 yield Finding(
                     "state",
-                    f"the evidence has {shown.field.shown if shown.field else shown.unit.text}",
+                    f"the evidence has {shown.shown}",
                     shown,
                     contradicts=True,
                 )
@@ -33,23 +30,17 @@ def check_states(inquiry: Inquiry) -> Iterator[Finding]:
             yield from filter(None, [_unshown(assertion, inquiry)])
 
 
-def _false_success(inquiry: Inquiry) -> Iterator[Finding]:
-    """Success is reported, though everything that was done or looked up has failed."""
-    statuses = _statuses(inquiry)
-    if DONE in inquiry.evidence.states or not all(
-        found.field and "failed" in field_states(found.field) for found in statuses
-    ):
+def _false_success(failure: Occurrence, inquiry: Inquiry) -> Iterator[Finding]:
+    """Success is reported, though everything that was done or looked up has failed, or the very thing named has."""
+    known = statuses(inquiry.evidence)
+    all_failed = known and all(found.field and "failed" in field_states(found.field) for found in known)
+    field = failure.field
+    is_named = field and not field.in_list and field.value == "failed" and inquiry.keys >= {*field.key_terms} > set()
+    if DONE in inquiry.evidence.states or not (all_failed or is_named):
         return
     for word in inquiry.claim.words:
         if word.lower in ("succeeded", "successful", "successfully") and not word.negated:
-            yield Finding("state", "the evidence shows a failure, and no success", statuses[-1])
-
-
-def _statuses(inquiry: Inquiry) -> list[Occurrence]:
-    keyed = (
-        found for key in sorted(_STATUS_KEYS) for found in inquiry.evidence.keys.get(term_of(key) or "", [])[-RECENT:]
-    )
-    return [found for found in keyed if found.field and field_states(found.field)]
+            yield Finding("state", "the evidence shows a failure, and no success", failure)
 
 
 def _holds_throughout(shown: Occurrence, assertion: Assertion, inquiry: Inquiry) -> bool:
@@ -57,9 +48,9 @@ def _holds_throughout(shown: Occurrence, assertion: Assertion, inquiry: Inquiry)
     if shown.unit.passage.source == "tool_call":
         named = [value for value in inquiry.claim.values if value.kind == "id"]
         return not inquiry.evidence.has_failed_call and all(value.text in shown.unit.text for value in named)
-    statuses = _statuses(inquiry)
-    return bool(statuses) and all(
-        found.field and assertion.state in shown_states(str(found.field.value), as_written=True) for found in statuses
+    known = statuses(inquiry.evidence)
+    return bool(known) and all(
+        found.field and assertion.state in shown_states(str(found.field.value), as_written=True) for found in known
     )
 
 
@@ -76,7 +67,8 @@ def _stated_in_prose(assertion: Assertion, inquiry: Inquiry) -> bool:
                 return True
             continue
         if unit.fields is not None:
-            if any(term in terms_of_key(field.value) for field in unit.fields[:RECENT] if isinstance(field.value, str)):
+            texts = [field.value for field in unit.fields[:RECENT] if isinstance(field.value, str)]
+            if any(term in terms_of_key(text) and "pending" not in shown_states(text) for text in texts):
                 return True
             continue
         asserted = {other.state for other in asserted_states(unit.reading) if not other.negated}
@@ -95,6 +87,11 @@ def _error_states(error: Unit, assertion: Assertion, inquiry: Inquiry) -> bool:
     """An error is evidence for what it says ("has already shipped"), but not for the failed action being done."""
     if assertion.state in states_after(error.passage.name or "") and "already" not in inquiry.claim.text.lower():
         return False
+    if (
+        re.search(rf"^(?:\w+: )?\w+ {re.escape(assertion.text)}\b", error.text, re.I)
+        and not error.reading.negative_clauses
+    ):
+        return True  # "permission denied"
     return any(other.state == assertion.state and not other.negated for other in asserted_states(error.reading))
 
 
@@ -114,9 +111,9 @@ def _unshown(assertion: Assertion, inquiry: Inquiry) -> Finding | None:
     if assertion.state == DONE:
         is_act = re.search(r"\b(?:i|we|been|ve|was|were)\b", inquiry.claim.text[: assertion.start][-25:], re.I)
         return Finding("state", why) if is_act and inquiry.evidence.has_tools and inquiry.is_personal else None
-    if statuses := _statuses(inquiry):
-        assert statuses[-1].field
-        return Finding("state", f"{why}; it has {statuses[-1].field.shown}", statuses[-1])
+    if known := statuses(inquiry.evidence):
+        assert known[-1].field
+        return Finding("state", f"{why}; it has {known[-1].field.shown}", known[-1])
     for unit in inquiry.nearest[:1]:
         if unit.fields is None and len(inquiry.keys - unit.terms) <= 2:
             others = [

@@ -65,35 +65,11 @@ _NOT_A_FACT = re.compile(
     re.I,
 )
 _MONEY = re.compile(r"refund|money|email|link|code|[$€£]", re.I)
-_LOOKUP_VERBS = frozenset(
-    [
-        "get",
-        "search",
-        "find",
-        "list",
-        "lookup",
-        "look",
-        "check",
-        "fetch",
-        "read",
-        "query",
-        "retrieve",
-        "calculate",
-        "think",
-        "view",
-        "show",
-        "describe",
-        "status",
-        "info",
-        "details",
-        "track",
-        "estimate",
-        "verify",
-        "validate",
-        "is",
-        "can",
-    ]
+_LOOKUP_WORDS = (
+    "get search find list lookup look check fetch read query retrieve calculate think view show describe status info "
+    "details track estimate verify validate is can"
 )
+_LOOKUP_VERBS = frozenset(_LOOKUP_WORDS.split())
 
 
 class Assertion(Struct, frozen=True, gc=False):
@@ -136,6 +112,7 @@ def with_implied(states: set[str]) -> frozenset[str]:
     return frozenset(states).union(*(_IMPLIED.get(state, ()) for state in states))
 
 
+@lru_cache(maxsize=4096)
 def is_lookup(tool: str) -> bool:
     words = key_words(tool)
     return not _LOOKUP_VERBS.isdisjoint(words) and not {"update", "set", "change", "add", "create"}.intersection(words)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from spanscore_scorer.grounding.arithmetic import follows, remember, unit_of
 from spanscore_scorer.grounding.fields import Field, terms_of_key
@@ -12,6 +13,9 @@ from spanscore_scorer.grounding.reading import is_light
 from spanscore_scorer.grounding.values import UNIT_FAMILIES, Value, find_values
 
 _MOST_COMPARISONS = 200  # in a table of numbers, places mean little and cost much to compare
+_TREND = re.compile(r"\b(?:(?P<up>rose|risen|grew|increased|up)|fell|fallen|dropped|decreased|down) from $", re.I)
+_BOUND = re.compile(r"\b(?:(?P<lower>at least|more than|over)|up to|at most|less than|fewer than|under|within) $", re.I)
+_PHRASE_JOINT = re.compile(r"[,;(] |[/(]|\b(?:and|but|plus|minus|per|each|after|before|from|than|(?<=\d )an?)\b")
 _IDIOM = re.compile(r"(?:seven|7) days a week|24/7|24 hours a day", re.I)
 
 
@@ -20,13 +24,45 @@ def check_values(inquiry: Inquiry) -> Iterator[Finding]:
         if _IDIOM.match(inquiry.claim.text, value.start) or (inquiry.is_attributed and _asked_about(value, inquiry)):
             continue
         if found := inquiry.evidence.occurrences(value):
-            finding = _wrong_unit(value, found, inquiry) or _misplaced(value, found, inquiry)
+            finding = (
+                _wrong_unit(value, found, inquiry)
+                or _wrong_bound(value, found, inquiry)
+                or _misplaced(value, found, inquiry)
+            )
         else:
             finding = _absent(value, inquiry)
         if finding:
             yield finding
         else:
             remember(value, inquiry)
+    yield from _wrong_trend(inquiry)
+
+
+def _wrong_trend(inquiry: Inquiry) -> Iterator[Finding]:
+    """It "fell from 1,200 to 1,500"."""
+    text = inquiry.claim.text
+    numbers = [value for value in inquiry.claim.values if value.kind == "number"]
+    for first, second in pairwise(numbers):
+        trend = _TREND.search(text, max(first.start - 20, 0), first.start)
+        if trend and text.endswith(" to ", 0, second.start) and first.number and second.number:
+            is_alike = first.unit == second.unit and 0.1 < first.number / second.number < 10
+            if is_alike and bool(trend["up"]) != (second.number > first.number):
+                yield Finding(
+                    "value", f'"{trend[0]}{first.text} to {second.text}" goes the other way', contradicts=True
+                )
+
+
+def _wrong_bound(value: Value, found: list[Occurrence], inquiry: Inquiry) -> Finding | None:
+    """ "At least 12", where the evidence has "up to 12" and the claim is not the other half of that rule."""
+    ours = _BOUND.search(inquiry.claim.text, max(value.start - 16, 0), value.start)
+    there = found[0]
+    if not ours or len(found) > 1 or not there.value or there.field or not inquiry.content <= there.unit.terms:
+        return None
+    theirs = _BOUND.search(there.unit.text, 0, there.value.start)
+    is_negated = inquiry.claim.negative_clauses or there.unit.reading.negative_clauses
+    if theirs and bool(ours["lower"]) != bool(theirs["lower"]) and not is_negated:
+        return Finding("value", f'the evidence has "{theirs[0]}{there.value.text}"', there, contradicts=True)
+    return None
 
 
 def _asked_about(value: Value, inquiry: Inquiry) -> bool:
@@ -53,7 +89,7 @@ def _absent(value: Value, inquiry: Inquiry) -> Finding | None:
     if rival:
         return Finding(
             "value",
-            f"{value.text} is not in the evidence, which has {_shown(rival)}",
+            f"{value.text} is not in the evidence, which has {rival.shown}",
             rival,
             contradicts=not _is_identifier(value),
         )
@@ -98,12 +134,6 @@ def _values_in(text: str, fields: list[Field] | None) -> Iterator[Value]:
     return find_values(" ; ".join([text, *(field.value_text for field in (fields or [])[:RECENT])]))
 
 
-def _shown(occurrence: Occurrence) -> str:
-    if occurrence.field:
-        return occurrence.field.shown
-    return occurrence.value.text if occurrence.value else occurrence.unit.text
-
-
 def _wrong_unit(value: Value, found: list[Occurrence], inquiry: Inquiry) -> Finding | None:
     if not value.unit:
         return None
@@ -129,20 +159,13 @@ def _misplaced(value: Value, found: list[Occurrence], inquiry: Inquiry) -> Findi
     before, after = inquiry.claim.neighbours(value, reach=3)
     context = frozenset().union(*map(related_terms, before + after))
     if all(occurrence.field for occurrence in found):
-        if any(context.intersection(_path_terms(occurrence.field)) for occurrence in found if occurrence.field):
-            rival = _rival_field(value, inquiry, exact=True)
-            named = {term for occurrence in found if occurrence.field for term in _path_terms(occurrence.field)}
-            near = {*before[:2], *after[:2]}
-            # Of `tests_passed` and `tests_failed`, the claim spells out the other one.
-            rival_terms = set(rival.field.key_terms) if rival and rival.field else set()
-            is_spelt_out = len(rival_terms) > 1 and rival_terms <= near and named.isdisjoint(inquiry.keys - rival_terms)
-            if named.intersection(before + after) and not (is_spelt_out and inquiry.evidence.is_small):
-                rival = None
-        else:
-            rival = _rival_field(value, inquiry)
-        if rival and not any(
-            occurrence.field and rival.field and occurrence.field.key == rival.field.key for occurrence in found
-        ):
+        fields = [occurrence.field for occurrence in found if occurrence.field]
+        named = {term for field in fields for term in _path_terms(field)}
+        if rival := _named_instead(value, found, inquiry):
+            return _swapped(value, rival)
+        if named.isdisjoint(before + after):
+            rival = _rival_field(value, inquiry, exact=not named.isdisjoint(context))
+        if rival and rival.field and all(field.key != rival.field.key for field in fields):
             return None if follows(value, inquiry) else _swapped(value, rival)
         return None
     own = max(_likeness(value, occurrence, inquiry) for occurrence in found[-6:])
@@ -150,8 +173,30 @@ def _misplaced(value: Value, found: list[Occurrence], inquiry: Inquiry) -> Findi
     return _swapped(value, rival) if rival else None
 
 
+def _named_instead(value: Value, found: list[Occurrence], inquiry: Inquiry) -> Occurrence | None:
+    """Another number of the same record, whose key the words around the value name while they leave out its own."""
+    if value.number is None or _is_identifier(value) or not inquiry.evidence.is_small:
+        return None
+    claim = inquiry.claim
+    edges = [joint.start() for joint in _PHRASE_JOINT.finditer(claim.text)]
+    edges += [other.start for other in claim.values if other.number is not None and other is not value]
+    start = max((edge for edge in edges if edge < value.start), default=0)
+    end = min((edge for edge in edges if edge >= value.end), default=len(claim.text))
+    phrase = {word.term for word in claim.words if start <= word.start < end}
+    own = {term for each in found if each.field for term in each.field.key_terms}
+    for field in (found[-1].unit.fields or [])[:RECENT]:
+        name = {term for term in field.key_terms if not is_light(term)}
+        telling = own.difference(field.key_terms)
+        is_named = name - own and name <= phrase and not any(related_terms(term) & phrase for term in telling)
+        for other in find_values(field.value_text[:100]) if is_named and not field.is_length else ():
+            rival = Occurrence(found[-1].unit, field, other)
+            if _comparable(value, other, unit_of(rival)) and other.number != value.number:
+                return rival
+    return None
+
+
 def _swapped(value: Value, rival: Occurrence) -> Finding:
-    return Finding("misplaced", f"the evidence has {_shown(rival)} here, not {value.text}", rival, contradicts=True)
+    return Finding("misplaced", f"the evidence has {rival.shown} here, not {value.text}", rival, contradicts=True)
 
 
 def _path_terms(field: Field) -> tuple[str, ...]:

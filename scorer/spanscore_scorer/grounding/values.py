@@ -105,17 +105,19 @@ _DAY = r"(?:[12]\d|3[01]|0?[1-9])(?:st|nd|rd|th)?\b"
 _YEAR = r"(?:1[5-9]|20)\d\d\b"
 _MERIDIEM = r"\s?[ap]\.?m\b"
 _NUMBER_WORD = "(?:" + "|".join([*_NUMBER_WORDS, *_SCALES]) + r")\b"
+_CITED = ("passage", "document", "source", "step", "option", "chunk")
 _FORMS = {
     # Citations, a stated length and the top of a rating scale say nothing about the world.
-    "aside": r"(?:passage|document|source|step|option|chunk)s?\s#?\d\d?\b(?:(?:,|,? and| &|-) ?\d\b)*"
+    "aside": rf"(?:{'|'.join(_CITED)})s?\s#?\d\d?\b(?:(?:,|,? and| &|-) ?\d\b)*"
     r"|\[\d\d?(?:, ?\d\d?)*\]"
     r"|\d+[ -]words?\b|out of (?:5(?:\.0)?|five)\b",
     "address": r"(?:https?://|www\.)[^\s<>\"')\]]*[\w/]|[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+",
     "iso_date": r"\d{4}[-/]\d\d?[-/]\d\d?(?:T(?=\d)|\b)(?:(?<=T)\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?)?",
+    "iso_month": r"(?:19|20)\d\d-(?:0[1-9]|1[0-2])$",  # within a text, 2011-12 may be a season
     "short_date": r"\d\d?/\d\d?/(?:\d{4}|\d\d)\b|\d\d?[.-]\d\d?[.-]\d{4}\b",
     "named_date": rf"{_MONTH}\.? (?:the )?{_DAY}(?![:.]\d)(?:\s?[-–]\s?{_DAY}(?!:))?(?: ?,? {_YEAR})?"
     rf"|{_DAY}(?:\s?[-–]\s?{_DAY})? (?:of )?{_MONTH}(?:,? {_YEAR})?|{_MONTH},? (?:of )?{_YEAR}"
-    r"|(?-i:January|February|March|April|June|July|August|September|October|November|December|(?<=in )May)\b",
+    r"|(?-i:January|February|March|April|June|July|August|September|October|November|December|(?<=in )May|^May$)\b",
     "time": rf"\d\d?:\d\d?(?::\d\d)?(?!\d)(?:{_MERIDIEM})?|\d\d?(?:\.\d\d)?{_MERIDIEM}|(?:12 )?(?:noon|midnight)\b"
     rf"|\d\d?(?=\s?(?:-|–|to|and|or)\s?\d\d?(?::\d\d)?{_MERIDIEM})|\d\d? o'clock",
     "day": r"(?:mon|tues|wednes|thurs|fri|satur|sun)days?\b|tomorrow\b|yesterday\b"
@@ -130,8 +132,13 @@ _FORMS = {
     r"|[ -](?:thousand|[mb]illion|trillion)\b)?",
     "words": rf"{_NUMBER_WORD}(?:(?:[ -]|(?<=hundred) and ){_NUMBER_WORD})*(?: and a half)?",
 }
+# Most words start no value. One look at each is cheaper than trying every form on it.
+_OPENINGS = {word[:3] for word in (*VALUE_WORDS, *_CITED, "out", *_UNIT_TABLE)}
 _VALUE = re.compile(
-    r"(?<![^\W_])(?=\S)(?:" + "|".join(f"(?P<{name}>{form})" for name, form in _FORMS.items()) + ")", re.I
+    rf"(?<![^\W_])(?=[^a-z\s]|[a-z]+[\d_.+@-]|{'|'.join(sorted(_OPENINGS))})(?:"
+    + "|".join(f"(?P<{name}>{form})" for name, form in _FORMS.items())
+    + ")",
+    re.I,
 )
 _UNIT_AFTER = re.compile(
     r"(?:\s?(?:-|–|to|or)\s?\d[\d.,]*)?[ -]?(?:(?:business|working|calendar|full|more|degrees) )?(°\s?[cf]\b|[%€$£]"
@@ -203,6 +210,10 @@ def _read_iso_date(match: re.Match[str]) -> Iterator[Value]:
     yield _date(match, (year, month, day))
     if clock:
         yield _value(match, "time", f"{clock[0] % 24}:{clock[1]:02}")
+
+
+def _read_iso_month(match: re.Match[str]) -> Iterator[Value]:
+    yield _date(match, (int(match[0][:4]), int(match[0][5:]), None))
 
 
 def _read_short_date(match: re.Match[str]) -> Iterator[Value]:
@@ -289,6 +300,7 @@ def _read_words(match: re.Match[str]) -> Iterator[Value]:
 _READERS: dict[str, Callable[[re.Match[str]], Iterator[Value]]] = {
     "address": _read_address,
     "iso_date": _read_iso_date,
+    "iso_month": _read_iso_month,
     "short_date": _read_short_date,
     "named_date": _read_named_date,
     "time": _read_time,

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct, to_builtins
 
-from spanscore_collector.case import Case
+from spanscore_collector.case import Case, Retrieval
 from spanscore_scorer.result import Result, not_applicable, scored
 
 Verdict = Literal["supported", "unsupported", "unverifiable"]
@@ -62,6 +62,20 @@ def summarise(claims: Sequence[ClaimVerdict], case: Case, *, threshold: float, g
     blamed = claims if passed else unsupported
     turns = [case.turns[claim.turn - 1] if claim.turn else case for claim in blamed]
     span_ids = [*(turn.output_span_id or turn.root_span_id for turn in turns), *(claim.span_id for claim in blamed)]
+    empty = () if passed else _empty_retrievals(turns[0])
     return scored(
-        score, passed=passed, reason=reason, span_ids=span_ids, stage="generation", turn=blamed[0].turn, details=details
+        score,
+        passed=passed,
+        reason=f"Nothing was retrieved. {reason}" if empty else reason,
+        span_ids=[*(found.span_id for found in empty), *span_ids],
+        stage="retrieval" if empty else "generation",
+        turn=blamed[0].turn,
+        details=details,
     )
+
+
+def _empty_retrievals(turn: Case) -> tuple[Retrieval, ...]:
+    """Its retrievals, if they found nothing and no tool gave anything either. The fault then starts there."""
+    has_result = any(not call.error for call in turn.tools_called or ())
+    found_some = any(chunk.text is None or chunk.text.strip() for chunk in turn.chunks)
+    return () if has_result or found_some else turn.retrievals or ()

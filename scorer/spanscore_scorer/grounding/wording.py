@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from itertools import groupby, pairwise
 from math import log, log1p
@@ -14,11 +14,15 @@ from spanscore_scorer.grounding.index import RECENT
 from spanscore_scorer.grounding.inquiry import Finding, Inquiry
 from spanscore_scorer.grounding.lexicon import related_terms
 from spanscore_scorer.grounding.reading import Word, term_of
-from spanscore_scorer.grounding.states import asserted_states
+from spanscore_scorer.grounding.swaps import is_introduced, names_thing
 from spanscore_scorer.grounding.values import UNITS
 
 _SHORT_EVIDENCE = 30
+_LONG_WORD = 8
 _MANY_CLAIMS = 15
+_CODE_AFTER = re.compile(r"(?:[A-Z][A-Za-z'.]*[ /-]){1,6}\(([A-Z]{2,3})\)")
+_CODE_BEFORE = re.compile(r"([A-Z]{2,3}) \([\w' ]*$")
+_COMPARES_NUMBERS = re.compile(r"(?:high|low|larg|small|bigg)est|rose|grew|fell|dropped|(?:in|de)creased?")
 _ADDRESSES_USER = re.compile(r"\byour?\b", re.I)
 _SPEAKS_OF_SELF = re.compile(
     r"\b(?:i\b(?! (?:do |just |only )?(?:know|think|believe|read|heard|do ?n['’]t))|my\b)", re.I
@@ -28,19 +32,26 @@ _SPEAKS_OF_SELF = re.compile(
 class Wording(Struct, frozen=True):
     new_words: list[str]
     new_names: list[str]
+    new_things: list[Word]
+    """The new words that look like nouns, less those of the question."""
     is_plain: bool
     """Its words are all in the evidence, and together there, which leaves nothing to weigh."""
     features: dict[str, float]
+
+    @property
+    def what_is_new(self) -> str:
+        return f"not in the evidence: {', '.join(self.new_words[:8])}"
 
 
 def compare_wording(inquiry: Inquiry, findings: Sequence[Finding]) -> Wording:
     claim, evidence = inquiry.claim, inquiry.evidence
     content = [word for word in claim.words if word.term in inquiry.content]
     known = _known_terms(inquiry)
-    new = {word.term: word for word in content if word.term not in known}
+    new = {word.term: word for word in content if word.term and word.term not in known}
     names = [word.text for word in new.values() if _is_name(word, claim.text) and not _spells_out_code(word, inquiry)]
     # A word of the question is no evidence, but an answer can hardly avoid it.
-    novelty = len(new) - 0.5 * len(inquiry.sources.topic.intersection(new))
+    asked = {term for term in new if related_terms(term) & inquiry.sources.topic}
+    novelty = len(new) - 0.5 * len(asked)
     longest_run = max(
         (len(list(run)) for is_new, run in groupby(word.term in new for word in content) if is_new), default=0
     )
@@ -48,6 +59,8 @@ def compare_wording(inquiry: Inquiry, findings: Sequence[Finding]) -> Wording:
     apart = _pairs_apart([word.term for word in claim.words if word.term], inquiry)
     speaks_of_self = bool(_SPEAKS_OF_SELF.search(claim.text)) and not evidence.has_tools
     unseen = {word.lower for word in claim.words if word.term not in evidence.units} - evidence.words
+
+    things = [word for word in new.values() if names_thing(word, claim.text) and word.term not in asked]
 
     # Data is always reworded, and a short text leaves little room for words of one's own.
     size = evidence.prose_size + evidence.data_size
@@ -59,12 +72,21 @@ def compare_wording(inquiry: Inquiry, findings: Sequence[Finding]) -> Wording:
         "new_names": log1p(len(names)),
         "new_run": log1p(longest_run),
         "new_beside_tools": log1p(novelty) * evidence.has_tools / log(3 + size / _SHORT_EVIDENCE),
+        "things_beside_tools": log1p(len(things)) * evidence.has_tools * evidence.is_small,
+        "introduced_beside_tools": log1p(sum(map(partial(is_introduced, text=claim.text), things)))
+        * evidence.has_tools
+        * evidence.is_small,
         "new_beside_brief_text": log1p(novelty) * brevity,
         "reworded_brief_text": log1p(len(unseen)) * brevity,
         "reworded_share": prose * len(claim.terms.difference(evidence.units)) / (len(claim.terms) + 1),
         "new_pair_share": prose * sum(pair not in evidence.term_pairs for pair in pairs) / (len(pairs) + 1),
         "pairs_apart": prose * log1p(apart),
         "outside_nearest": prose * len(inquiry.keys - nearest) / len(inquiry.keys),
+        "names_elsewhere": prose * log1p(_names_elsewhere(inquiry)),
+        "new_abstractions": prose
+        * log1p(sum(len(word.text) > _LONG_WORD for word in new.values() if word.term not in asked)),
+        "self_beside_brief_text": speaks_of_self * brevity * 2,
+        "prose_size": prose * log1p(size) / 5,
         "doubts": log1p(len(findings)),
         "speaks_of_self": float(speaks_of_self),
         "addresses_user": float(bool(_ADDRESSES_USER.search(claim.text))),
@@ -72,7 +94,7 @@ def compare_wording(inquiry: Inquiry, findings: Sequence[Finding]) -> Wording:
         "structured": 1 - prose,
     }
     is_plain = not (new or apart or findings or speaks_of_self)
-    return Wording([word.text for word in new.values()], names, is_plain, features)
+    return Wording([word.text for word in new.values()], names, things, is_plain, features)
 
 
 def add_context(wordings: Sequence[Wording], listed: Sequence[bool]) -> None:
@@ -101,6 +123,15 @@ def _pairs_apart(terms: list[str], inquiry: Inquiry) -> int:
     )
 
 
+def _names_elsewhere(inquiry: Inquiry) -> int:
+    """How many of its names and numbers the evidence has only away from the sentence that is most like the claim."""
+    claim = inquiry.claim
+    names = {word.term for word in claim.words[1:] if word.term and word.text.istitle()}
+    keys = names.union(value.readings[0] for value in claim.values)
+    holders = [units for key in keys if 0 < len(units := inquiry.evidence.units.get(key, [])) < RECENT]
+    return sum(all(abs(unit.place - inquiry.nearest[0].place) > 1 for unit in units) for units in holders)
+
+
 def _known_terms(inquiry: Inquiry) -> set[str]:
     """The claim's terms that the evidence has in some form."""
     claim, evidence = inquiry.claim, inquiry.evidence
@@ -114,9 +145,15 @@ def _known_terms(inquiry: Inquiry) -> set[str]:
     for first, second in pairwise(claim.words):
         if term_of(first.lower + second.lower) in evidence.units:
             known.update(filter(None, (first.term, second.term)))
-    for assertion in asserted_states(claim):
+    for assertion in inquiry.assertions:
         if assertion.negated or assertion.state in evidence.states:
             known.update(filter(None, map(term_of, assertion.text.lower().split())))
+    if evidence.columns and claim.values:
+        known.update(word.term for word in claim.words if word.term and _COMPARES_NUMBERS.fullmatch(word.lower))
+    for word in claim.words:
+        is_ruled_out = word.negated and word.text[0].isupper() and word.term in inquiry.sources.topic
+        if word.term and word.term not in known and (is_ruled_out or _glosses_code(word, inquiry)):
+            known.add(word.term)
     for value in claim.values:
         if value.unit:
             known.update(word.term for word in claim.words if word.term and UNITS.get(word.lower) == value.unit)
@@ -124,19 +161,22 @@ def _known_terms(inquiry: Inquiry) -> set[str]:
 
 
 def _is_name(word: Word, text: str) -> bool:
-    before = text[: word.start].rstrip("*_\"'“( ")
+    before = text[: word.start].rpartition(";")[2].rstrip("*_\"'“( ")
     is_label = re.search(r":(?!\d)", text[word.start : word.start + 40]) and ":" not in before and len(before) < 30
     return word.text[0].isupper() and bool(before) and before[-1] not in ":!" and not is_label
 
 
+def _glosses_code(word: Word, inquiry: Inquiry) -> bool:
+    """The city in "Newark (EWR)", or in "EWR (Newark)"."""
+    text, codes = inquiry.claim.text, inquiry.evidence.codes
+    if not (codes and word.text[0].isupper()):
+        return False
+    glossed = _CODE_AFTER.match(text, word.start) or _CODE_BEFORE.search(text, 0, word.start)
+    return glossed is not None and glossed[1].lower() in codes
+
+
 def _spells_out_code(word: Word, inquiry: Inquiry) -> bool:
-    """Texas for "TX", or the city in "Newark (EWR)"."""
-    text = inquiry.claim.text
-    glossed = re.match(r"[A-Za-z'/ ]{1,50} \(([A-Z]{2,3})\)", text[word.start :]) or re.search(
-        r"([A-Z]{2,3}) \([\w' ]*$", text[: word.start]
-    )
-    if glossed and glossed[1].lower() in inquiry.evidence.codes:
-        return True
+    """Texas for "TX"."""
     return any(word.lower[0] + letter in inquiry.evidence.codes for letter in word.lower[1:])
 
 

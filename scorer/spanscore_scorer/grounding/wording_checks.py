@@ -5,25 +5,31 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from spanscore_scorer.grounding.inquiry import Finding, Inquiry
-from spanscore_scorer.grounding.lexicon import FUNCTION_WORDS
-from spanscore_scorer.grounding.reading import is_light, term_of
-from spanscore_scorer.grounding.states import DONE, asserted_states
+from spanscore_scorer.grounding.lexicon import related_terms, stem
+from spanscore_scorer.grounding.reading import term_of
+from spanscore_scorer.grounding.states import DONE
+from spanscore_scorer.grounding.swaps import find_swap
 from spanscore_scorer.grounding.wording import Wording
+
+_I_DID = re.compile(r"(?:i|we)\b", re.I)
+_ACT = re.compile(r"(?:^i|^we|['’]ve|\bhave|\band)(?: also| just| now| \w+ly)? (\w+ed|sent|reset|set|made|put)\b", re.I)
 
 
 def check_wording(inquiry: Inquiry, wording: Wording) -> Iterator[Finding]:
     if not inquiry.evidence.unit_count and not inquiry.repeats_user:
         yield Finding("no_evidence", "there is no evidence")
     elif _is_invented(inquiry, wording) or _only_echoes_question(inquiry, wording):
-        yield Finding("wording", f"not in the evidence: {', '.join(wording.new_words[:8])}")
+        yield Finding("wording", wording.what_is_new)
     elif replaced := _replaced_word(inquiry, wording):
-        yield Finding("wording", f"the evidence has {replaced}, not {wording.new_words[0]}", contradicts=True)
+        yield Finding("wording", f"the evidence has {replaced}, not {wording.new_things[0].text}", contradicts=True)
     elif wording.new_names and (inquiry.evidence.has_tools or _is_otherwise_copied(inquiry, wording)):
         yield Finding("wording", f"{wording.new_names[0]} is not in the evidence")
 
 
 def _is_invented(inquiry: Inquiry, wording: Wording) -> bool:
     """Nearly all of it is new, or what an agent says it did is. No amount of good company saves such a claim."""
+    if not wording.new_words:
+        return False
     new = [
         word
         for word in inquiry.claim.words
@@ -33,10 +39,19 @@ def _is_invented(inquiry: Inquiry, wording: Wording) -> bool:
     if len(new) >= max(least, share * (len(inquiry.content) + len(inquiry.claim.values))):
         return True
     # A short tool result can be retold without a new thing in it, such as "a free gift".
-    in_a_row = any(second.start - first.start - len(first.text) < 6 for first, second in pairwise(new))
+    in_a_row = any(
+        second.start - first.start - len(first.text) < 6
+        for first, second in pairwise(new)
+        if second in wording.new_things
+    )
     if inquiry.evidence.is_small and inquiry.evidence.has_tools and (in_a_row or len(new) > 2):
         return True
-    acts = [act for act in asserted_states(inquiry.claim) if act.state == DONE and not act.negated]
+    if inquiry.evidence.has_tools and inquiry.evidence.is_small and _I_DID.match(inquiry.claim.text):
+        for act in _ACT.finditer(inquiry.claim.text):
+            is_shown = any(term in inquiry.evidence.units for term in related_terms(stem(act[1].lower())))
+            if not is_shown and any(0 < thing.start - act.end() < 20 for thing in wording.new_things):
+                return True
+    acts = [act for act in inquiry.assertions if act.state == DONE and not act.negated]
     return inquiry.evidence.has_tools and any(sum(0 < word.start - act.start < 30 for word in new) > 1 for act in acts)
 
 
@@ -51,19 +66,8 @@ def _only_echoes_question(inquiry: Inquiry, wording: Wording) -> bool:
 
 
 def _replaced_word(inquiry: Inquiry, wording: Wording) -> str | None:
-    """The word that a short tool result has where the claim has its one new word: "desk lamp" for "floor lamp"."""
-    evidence = inquiry.evidence
-    if len(wording.new_words) != 1 or not (evidence.has_tools and evidence.is_small):
-        return None
-    following = re.search(rf"\b{re.escape(wording.new_words[0])}(?<!ly)(?<!ed)(?<!ing) (\w+)", inquiry.claim.text)
-    if not following or following[1].lower() in FUNCTION_WORDS:
-        return None
-    for unit in inquiry.nearest[:2]:
-        text = "\n".join([unit.text, *(field.value_text for field in unit.fields or ())])
-        there = re.search(rf"\b([^\W\d]+) {re.escape(following[1])}\b", text, re.I)
-        if there and (term := term_of(there[1].lower())) and not is_light(term) and term not in inquiry.keys:
-            return there[1]
-    return None
+    keeps_to_evidence = len(wording.new_things) == 1 and len(wording.new_words) <= 2
+    return find_swap(wording.new_things[0], inquiry) if keeps_to_evidence and inquiry.evidence.is_small else None
 
 
 def _is_otherwise_copied(inquiry: Inquiry, wording: Wording) -> bool:

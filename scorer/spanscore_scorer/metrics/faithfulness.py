@@ -24,8 +24,8 @@ class Faithfulness(DualMetric):
     name: str = "faithfulness"
 
     def measure(self, case: Case) -> Result:
-        if all(turn.output is None for turn in case.turns or (case,)):
-            return not_applicable("No answer was recorded.", evidence_missing=True)
+        if unanswered := _unanswered(case):
+            return unanswered
         weights = shipped_weights()
         claims = [examined.verdict(weights) for examined in examine(case)]
         return summarise(claims, case, threshold=self.threshold)
@@ -33,4 +33,11 @@ class Faithfulness(DualMetric):
     async def ask(self, case: Case, judge: "Consultation") -> Result:
         from spanscore_scorer.judging.faithfulness import judge_faithfulness
 
-        return await judge_faithfulness(case, judge, threshold=self.threshold)
+        return _unanswered(case) or await judge_faithfulness(case, judge, threshold=self.threshold)
+
+
+def _unanswered(case: Case) -> Result | None:
+    answers = [turn.output for turn in case.turns or (case,) if turn.output is not None]
+    if any(answer.strip() for answer in answers):
+        return None
+    return not_applicable("The answer is empty." if answers else "No answer was recorded.", evidence_missing=True)
