@@ -13,6 +13,7 @@ from spanscore_console.rows import write_rows
 from spanscore_scorer.datasets import Dataset, add_to_dataset, pull_dataset, save_dataset
 from spanscore_scorer.goldens import golden_fields, read_goldens
 from spanscore_scorer.harvest import goldens_from_traffic
+from spanscore_scorer.metrics.reasons import counted
 
 
 @click.group("dataset")
@@ -66,7 +67,7 @@ def add(
         click.echo("No trace with a recorded question matches, so nothing was added.")
         return
     dataset, added = add_to_dataset(name, goldens, db=db)
-    click.echo(f"Added {added:,}, left out {len(goldens) - added:,} duplicates. {_described(dataset)}")
+    click.echo(f"Added {added:,}, left out {counted(len(goldens) - added, 'duplicate')}. {_described(dataset)}")
 
 
 @command.command()
@@ -97,4 +98,4 @@ def list_(row_format: str, db: Path | None) -> None:
 
 
 def _described(dataset: Dataset) -> str:
-    return f"{dataset.name}@{dataset.version} has {len(dataset):,} goldens."
+    return f"{dataset.name}@{dataset.version} has {counted(len(dataset), 'golden')}."

@@ -28,9 +28,8 @@ def soundness_checks(run: Run, rates: Sequence[Rate], max_unscored: float) -> It
         yield Check(name="applies", verdict="fail", message="no metric scored any case.")
     elif only_loops_checked(run):
         yield Check(name="applies", verdict="fail", message=ONLY_LOOPS)
-    if unread := _unread_answers(run):
-        message = f"no default metric reads the expected_output of {counted(unread, 'golden')}; "
-        yield Check(name="unread", verdict="pass", message=f"{message}name exact_match or answer_correctness for that.")
+    if not any(record.requested for record in run.metrics.values()):
+        yield from _unread(run)
     for metric, record in run.metrics.items():
         if metric in measured or metric in RARELY_APPLICABLE or not record.requested:
             continue
@@ -45,10 +44,16 @@ def only_loops_checked(run: Run) -> bool:
     return measured == {"loop_detection"} and not run.metrics["loop_detection"].requested
 
 
-def _unread_answers(run: Run) -> int:
-    if any(record.requested for record in run.metrics.values()):
-        return 0
-    return len({attempt.golden_id for attempt in run.attempts if attempt.case.expected.output is not None})
+def _unread(run: Run) -> Iterator[Check]:
+    """Says which expectations the default metrics leave unchecked, lest a pass be taken to cover them."""
+    expectations = {attempt.golden_id: attempt.case.expected for attempt in run.attempts}.values()
+    for field, count, metrics in [
+        ("expected_output", sum(one.output is not None for one in expectations), "exact_match or answer_correctness"),
+        ("context", sum(one.context is not None for one in expectations), "retrieval_recall"),
+    ]:
+        if count:
+            message = f"no default metric reads the {field} of {counted(count, 'golden')}; name {metrics} for that."
+            yield Check(name="unread", verdict="pass", message=message)
 
 
 def _unscored(run: Run, rates: Sequence[Rate], allowed: float) -> Iterator[Check]:

@@ -55,7 +55,7 @@ class FunctionApp:
         if not callable(function):
             raise SpanscoreError(
                 f"the application should be a function or an http(s) address, not a {type(function).__name__}; "
-                "give ready-made cases as evaluate(cases=..., metrics=...)"
+                "wrap an agent object in one (lambda question: agent.invoke(...)), or give ready-made cases as cases="
             )
         self._function = function
         self._threads = _DaemonThreads()
