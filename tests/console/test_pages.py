@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import spanscore
 from spanscore_collector.store import Store
+from spanscore_console.commands import ui
 from spanscore_console.web import conversations, sql_console, trace
 from spanscore_console.web.charts import MOST_BUCKETS, buckets_over
 from spanscore_console.web.claims import highlighted
@@ -121,8 +122,8 @@ def test_pages_of_a_list_keep_its_filters_and_lose_no_trace(client):
         ("/traces?sort=1;DROP", 400, "bad value"),
         ("/traces?page=99999999999999999999", 400, "bad value"),
         ("/?since=1h&until=2h", 400, "must start before it ends"),
-        ("/?since=0001-01-01", 400, "after 1900"),
-        ("/?until=9999-12-31", 400, "ends outside"),
+        ("/traces?since=0001-01-01T00:00%2B10:00", 400, "further off"),
+        ("/?until=9999-12-31", 400, "further off"),
         ("/traces/nonsense", 404, "is not a trace id"),
         (f"/traces/{trace_id(999)}", 404, "No trace"),
         (f"/traces/{trace_id(1)}/spans/ff", 404, "has no span"),
@@ -341,7 +342,8 @@ def test_ui_serves_pages_until_it_is_stopped_and_receives_nothing(store):
     assert process.returncode == 0
 
 
-def test_ui_refuses_to_go_off_loopback_without_a_token(cli):
+def test_ui_refuses_to_go_off_loopback_without_a_token(cli, monkeypatch):
+    monkeypatch.setattr(ui, "listen", lambda *_, **__: pytest.fail("it went on to open a port"))
     assert "readers must have a token" in cli("ui", "--host", "0.0.0.0", code=2).output
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct, structs, to_builtins
 
+from spanscore.errors import SpanscoreError
 from spanscore_collector.store.selection import parse_time
 from spanscore_console.web.rendering import url
 from spanscore_scorer.result import STAGES, Stage
@@ -36,6 +37,13 @@ def given(*pairs: tuple[str, object]) -> Condition:
     return all_of(*(Condition(sql, [value]) for sql, value in pairs if value is not None))
 
 
+def _time(text: str) -> datetime:
+    time = parse_time(text)
+    if not 1900 <= time.year < 9000:  # nearer to the ends of the calendar, arithmetic on it overflows
+        raise SpanscoreError(f"{text!r} is further off than any trace can be")
+    return time
+
+
 class Filters(Struct, frozen=True, omit_defaults=True):
     q: Annotated[str, Meta(max_length=500)] | None = None
     since: str | None = None
@@ -65,11 +73,11 @@ class Filters(Struct, frozen=True, omit_defaults=True):
 
     @property
     def start(self) -> datetime | None:
-        return None if self.since in (None, "all") else parse_time(str(self.since))
+        return None if self.since in (None, "all") else _time(str(self.since))
 
     @property
     def end(self) -> datetime | None:
-        return None if self.until is None else parse_time(self.until)
+        return None if self.until is None else _time(self.until)
 
     @property
     def window(self) -> str:

@@ -69,7 +69,7 @@ def words(name: str) -> str:
 
 
 def stage(name: str) -> str:
-    return {"none": "no one stage", "application": "crash or time-out"}.get(name, words(name))
+    return {"none": "no one stage", "application": "app error"}.get(name, words(name))
 
 
 def clipped(text: str) -> str:

@@ -59,12 +59,10 @@ def find_window(con: DuckDBPyConnection, asked: Filters) -> Window | None:
     believable = [one.last_believable for one in chosen if one.last_believable and asked.since != "all"]
     after_last = max(believable or [one.last for one in chosen]) + timedelta(microseconds=1)
     end = asked.end or (now if asked.start else after_last)
-    if not datetime(1970, 1, 1, tzinfo=UTC) < end < datetime(9000, 1, 1, tzinfo=UTC):
-        raise SpanscoreError("the time window ends outside any time that a trace can have")
     first = min(one.first for one in chosen)
     start = asked.start or (first if asked.since == "all" else max(first, end - LATEST))
-    if not datetime(1900, 1, 1, tzinfo=UTC) < start < end:
-        raise SpanscoreError("the time window must start before it ends, and after 1900")
+    if start >= end:
+        raise SpanscoreError("the time window must start before it ends")
     filters = Filters(
         since=_iso(start), until=_iso(end), service=asked.service, version=asked.version, source="production"
     )

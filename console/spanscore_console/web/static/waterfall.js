@@ -83,3 +83,7 @@ finder.addEventListener("keydown", (event) => {
 });
 
 tree.scrollTop = rows.indexOf(chosen) * chosen.offsetHeight - tree.clientHeight / 2;
+
+// In a long answer, the first doubtful claim may be below what its box shows.
+const claim = document.querySelector("mark");
+if (claim) claim.parentElement.scrollTop = claim.offsetTop - claim.parentElement.clientHeight / 2;
