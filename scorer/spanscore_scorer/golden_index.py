@@ -1,6 +1,7 @@
 """Gives recorded cases the expectations of their goldens."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -16,6 +17,7 @@ from spanscore_collector.otlp.masking import RedactSection
 from spanscore_scorer.goldens import AnyGolden, Golden
 
 _PLACEHOLDER_LABEL = re.compile(rb"\[([a-z]+):[0-9a-f]{2,12}\]")
+_PLAIN_QUOTES = str.maketrans("‘’“”", "''\"\"")
 
 
 class Masker:
@@ -94,4 +96,5 @@ def _subject(golden: AnyGolden) -> tuple[str | None, str | None]:
 
 
 def _spaced(text: str) -> str:
-    return " ".join(text.split())
+    """Also undoes what a Mac or a word processor does to accents and quotes."""
+    return " ".join(unicodedata.normalize("NFC", text).translate(_PLAIN_QUOTES).split())

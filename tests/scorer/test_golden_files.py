@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spanscore.errors import SpanscoreError
-from spanscore_collector.case import Expected, ExpectedTool
+from spanscore_collector.case import Case, Expected, ExpectedTool
 from spanscore_scorer import ConversationalGolden, Golden, read_goldens
+from spanscore_scorer.golden_index import GoldenIndex
 from spanscore_scorer.goldens import as_goldens
 
 CANCEL = Golden(input="Cancel order 48213, café", expected_output="Done", expected_tools=["lookup", "cancel"])
@@ -178,3 +179,8 @@ def test_the_names_and_forms_of_ragas_and_openai_are_accepted():
     call = {"type": "function", "function": {"name": "find", "arguments": '{"id": 1}'}}
     [golden] = as_goldens([{"input": "a", "ground_truth": "b", "reference_tool_calls": [call]}])
     assert golden.expected == Expected(output="b", tools=(ExpectedTool("find", {"id": 1}),))
+
+
+def test_a_golden_from_a_word_processor_finds_its_case():
+    index = GoldenIndex([Golden(input="What\u2019s a\u00a0cafe\u0301?", expected_output="A bar")])
+    assert index.apply(Case(id="1", input="What's a café?")).expected.output == "A bar"
