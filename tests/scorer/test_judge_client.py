@@ -68,6 +68,7 @@ def in_turn(*replies):
         f'<think>Perhaps {{"1": {{"verdict": "unsupported"}}}}?</think>\n{VALID}',
         f'{{"verdicts": {VALID}}}',
         VALID.replace('"supported"', '"Supported "'),
+        f'I need {{"1": ...}} here.\n</think>\n{VALID}',
         {"content": [{"type": "thinking"}, {"type": "text", "text": VALID}]},
     ],
 )

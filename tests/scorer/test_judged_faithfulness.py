@@ -212,3 +212,10 @@ def test_hundreds_of_claims_are_asked_about_in_batches_and_thousands_are_refused
     assert (score.passed, len(score.details["claims"]), len(requests)) == (True, 300, 4)
     score, requests = judged(Faithfulness(), rag("\n".join(FACTS * 3)), word_for_word)
     assert ("3,000 verdicts" in score.reason, requests) == (True, [])
+
+
+@pytest.mark.parametrize(("days", "passed"), [(30, True), (90, False)])
+def test_a_quote_cannot_leave_out_the_number_that_the_source_gives_instead(days, passed):
+    case = rag(f"Returns take {days} days.", ["Returns take 30 days. Shipping is free."])
+    score, _ = judged(Faithfulness(), case, lambda *_: {"verdict": "supported", "quote": "Returns take ... days"})
+    assert score.passed is passed

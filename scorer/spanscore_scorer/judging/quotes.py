@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 
 from msgspec import structs
 
@@ -15,6 +16,7 @@ _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|(?:(?<![\w-])-)?\d+(?:[.,]\d+)*|[^\W\d_{_UNSPACED}]+")
 _JSON_ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrt])")
 _OMISSION = re.compile(r"\.{3}|…|\n")
+_SHORT_GAP_WORDS = 6
 _FILLER = frozenset(
     "a an and are as at be been but by can do for from had has have he i if in is it its of on or our s she so "  # noqa: SIM905
     "that the their there they this to was we were will with you your".split()
@@ -46,9 +48,11 @@ class Quotable:
             for source, text in zip(self._sources, self._texts, strict=True)
             if (source.turn or 0) <= (finding.block.turn or source.turn or 0)
         ]
-        pieces = sorted(filter(None, map(_words, _OMISSION.split(finding.quote))), key=len, reverse=True)
+        pieces = list(filter(None, map(_words, _OMISSION.split(finding.quote))))
+        if _skips_another_number(pieces, finding.block.text, [text for _, text in known]):
+            return None
         found = []
-        for piece in pieces:
+        for piece in sorted(pieces, key=len, reverse=True):
             wanted = _joined(piece)
             if (home := next((pair for pair in known if wanted in pair[1]), None)) is None:
                 return None
@@ -63,6 +67,22 @@ class Quotable:
         if finding.quote.strip():
             why = f"the judge's quote {finding.quote[:200]!r} is not in the source, or says too little"
         return structs.replace(finding, verdict=otherwise, quote="", why=why)
+
+
+def _skips_another_number(pieces: list[list[str]], claim: str, sources: list[str]) -> bool:
+    """As "Returns take ... days" does, for a claim of 90 days and a source that says 30."""
+    claimed = _numbers(_words(claim))
+    if not (unquoted := claimed.difference(*pieces)):
+        return False
+    skipped: set[str] = set()
+    for before, after in pairwise(pieces):
+        gap = rf"{re.escape(_joined(before))}((?:\S+ ){{1,{_SHORT_GAP_WORDS}}}?){re.escape(_joined(after)[1:])}"
+        skipped.update(*(_numbers(words.split()) for source in sources for words in re.findall(gap, source)))
+    return bool(skipped - claimed) and not skipped & unquoted
+
+
+def _numbers(words: list[str]) -> set[str]:
+    return {word for word in words if word[-1].isdigit()}
 
 
 def _says_enough(quote: list[str], source: str, claim: str) -> bool:

@@ -10,7 +10,8 @@ from msgspec import Struct
 from spanscore_scorer.judging.faults import BadReply, JudgeFailed
 from spanscore_scorer.judging.prompts import Prompt
 
-_THINKING = re.compile(r"\s*<(think|thinking|reasoning)>.*?</\1>", re.S)
+# Some chat templates put the opening tag in the prompt, so that the reply has only the closing one.
+_THINKING = re.compile(r"\s*+(?:<(think|thinking|reasoning)>.*?</\1>|(?![{`]).*?</think>)", re.S)
 _SMALLEST_CONTEXT_TOKENS = 2000
 
 
