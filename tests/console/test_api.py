@@ -7,7 +7,7 @@ import os
 import subprocess
 import sys
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -186,6 +186,8 @@ def test_input_past_the_limits_is_refused(api):
     assert status(b" " * (limits.MAX_BODY_BYTES + 1)) == 413
     assert status(json.dumps({"cases": [{}] * (limits.MAX_ATTEMPTS_A_REQUEST + 1)})) == 413
     assert status(json.dumps({"cases": [{"many": [0] * limits.MAX_VALUES}]})) == 413
+    commas = json.dumps({"collection": "absent", "cases": [{"input": '\\"' + "," * limits.MAX_VALUES}]})
+    assert "no such collection" in api.http.post("/runs", content=commas, headers=JSON).text
     assert [status(body) for body in (b"", b"[]", b"\xff", b'{"wait": NaN}')] == [400] * 4
     assert status(b"{}", {"content-type": "text/plain"}) == 415
     assert api.http.delete("/runs").headers["allow"] == "POST"
@@ -205,8 +207,9 @@ def test_submitted_text_is_redacted_before_the_judge_and_the_disk(api):
     assert run["goldens"][0]["passed"] == 1 and "[email:" in run["run"]["attempts"][1]["case"]["output"]
     assert "canary" not in json.dumps([run, api.model.requests])
     assert "canary" not in repr(api.collector.store.spans(trace_id(70)))
-    files = [file for file in api.collector.db.parent.rglob("*") if file.is_file()]
-    assert not [file for file in files if b"canary" in file.read_bytes()]
+    for file in api.collector.db.parent.rglob("*"):
+        with suppress(FileNotFoundError, IsADirectoryError):  # lock files come and go
+            assert b"canary" not in file.read_bytes(), file
 
 
 def test_a_run_in_parts_has_no_verdict_until_the_last_has_come(api):
@@ -266,7 +269,8 @@ def test_a_crash_in_a_metric_interrupts_runs_but_not_the_receivers(api):
     wait_until(lambda: len(api.model.requests) > before)
     api.send(chat_span(trace=31))
     assert api.call(f"/runs/{slow['id']}")["status"] == "running"
-    [worker] = [one for one in psutil.Process(api.collector.process.pid).children() if "api" in one.cmdline()[-1]]
+    children = psutil.Process(api.collector.process.pid).children()
+    [worker] = [one for one in children if "spanscore_console.api.worker" in one.cmdline()]
 
     api.http.post("/runs", json={"collection": "fatal", "cases": [RIGHT]})
     wait_until(lambda: not worker.is_running())

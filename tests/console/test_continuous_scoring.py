@@ -90,6 +90,23 @@ def test_after_a_kill_in_the_middle_each_sampled_trace_is_scored_once(tmp_path, 
     assert len(scores(Store(db), "latency_budget")) == 80
 
 
+def test_a_second_server_stands_by_and_sigterm_keeps_the_verdict_in_flight(tmp_path):
+    db, release = write_config(tmp_path), threading.Event()
+    with ScriptedModel(lambda request: release.wait(60) and relevant(request)) as model:
+        options = [*LIVE, *judge_options(model), "--judge-concurrency", "1"]
+        with serve(db, *options) as first:
+            first.post(traffic([1, 2]))
+            wait_until(lambda: model.requests)
+            with serve(db, *options) as second:
+                wait_until(lambda: scoring(second)["state"] == "standby")
+                first.process.terminate()
+                threading.Timer(1, release.set).start()
+                assert first.process.wait(60) == 0
+                wait_for(second, "judged", state="idle")
+    assert [row["status"] for row in scores(Store(db), "answer_relevancy")] == ["scored"] * 2
+    assert len(model.requests) == 2
+
+
 def test_an_outage_holds_up_only_the_judged_metrics_which_then_catch_up(tmp_path):
     db = write_config(tmp_path, "[collections.live.turn_relevancy]\n")
     down = Failure(503, headers={"retry-after-ms": "1"})
@@ -164,7 +181,7 @@ def test_a_scorer_that_crashes_is_started_again_and_a_drop_is_announced(tmp_path
         write_request(Store(db, create=True).inbox, as_protobuf(spans))
         address = f"http://127.0.0.1:{hook.server_port}/secret-path"
         with serve(db, "--no-grpc", "--collection", "fragile", "--webhook", address) as collector:
-            wait_until(lambda: scoring(collector)["state"] == "restarting")
+            wait_until(lambda: "The scoring process ended with code 70" in collector.stderr.read_text())
             assert collector.post(traffic([1])).status_code == 200
             wait_for(collector, "free", done=241)
             assert scoring(collector)["restarts"] == 1

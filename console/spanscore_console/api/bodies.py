@@ -25,6 +25,8 @@ class BadField(Refusal):
 
 
 def load_object(body: bytes) -> dict[str, Any]:
+    if _most_values(body) > MAX_VALUES and _most_values(_without_strings(body)) > MAX_VALUES:
+        raise Refusal(413, f"a request may hold {MAX_VALUES:,} JSON values at most; send a run in parts")
     try:
         data = json.loads(body.decode("utf-8-sig"), parse_constant=_refuse_constant)
     except RecursionError as error:
@@ -33,7 +35,7 @@ def load_object(body: bytes) -> dict[str, Any]:
         raise Refusal(400, f"the body is not valid JSON: {error}") from error
     if not isinstance(data, dict):
         raise Refusal(400, "the body should be a JSON object")
-    _check_shape(data)
+    _check_depth(data)
     if _ESCAPED_SURROGATE.search(body):  # half an emoji cannot be stored
         data = dict(json.loads(json.dumps(data, ensure_ascii=False).encode(errors="replace")))
     return data
@@ -43,13 +45,20 @@ def _refuse_constant(name: str) -> None:
     raise ValueError(f"it has no {name}")
 
 
-def _check_shape(data: object) -> None:
-    level, values = [data], 0
+def _most_values(text: bytes) -> int:
+    """Counted in the text, because parsing ten million empty lists takes seconds."""
+    return sum(map(text.count, (b",", b"[", b"{")))
+
+
+def _without_strings(body: bytes) -> bytes:
+    pieces = body.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', 4 * MAX_VALUES)
+    return b"".join(pieces[::2])
+
+
+def _check_depth(data: object) -> None:
+    level = [data]
     for _ in range(MAX_DEPTH):
         groups = [item.values() if type(item) is dict else item for item in level if isinstance(item, dict | list)]
-        values += sum(map(len, groups))
-        if values > MAX_VALUES:
-            raise Refusal(413, f"a request may hold {MAX_VALUES:,} JSON values at most; send a run in parts")
         level = [item for group in groups for item in group]
     if any(isinstance(item, dict | list) for item in level):
         raise Refusal(400, _TOO_DEEP)
