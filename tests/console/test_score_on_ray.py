@@ -1,5 +1,6 @@
 """A real local cluster with two workers, and the exports of several collectors."""
 
+import socket
 import subprocess
 import sys
 import threading
@@ -106,7 +107,7 @@ def test_another_process_joins_by_address_and_sends_its_own_metric(on_ray, tmp_p
 
 def test_the_local_cluster_listens_on_loopback_and_has_no_api_server(on_ray):
     def addresses(process):
-        return [socket.laddr.ip for socket in process.net_connections("tcp") if socket.status == "LISTEN"]
+        return [one.laddr.ip for one in process.net_connections("tcp") if one.status == "LISTEN"]
 
     processes = [process for process in on_ray() if process.status() != psutil.STATUS_ZOMBIE]
     listening = {address.removeprefix("::ffff:") for process in processes for address in addresses(process)}
@@ -150,6 +151,16 @@ def test_exports_are_merged_as_if_one_collector_had_seen_everything(request, cli
         assert score(*merged, *args, "--engine", engine) == score("--db", whole.path, *args) != []
     assert rows(Store("merged.duckdb"), STORED) == rows(whole, STORED)
     assert cli("trends", *merged).stdout == cli("trends", "--db", whole.path).stdout
+
+
+def test_an_address_where_nothing_listens_is_refused_at_once(cli, monkeypatch):
+    filled("spanscore.duckdb", [answer(1)])
+    monkeypatch.setattr(cluster, "find_spec", bool)
+    monkeypatch.delitem(sys.modules, "ray", raising=False)
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        for address in (f"127.0.0.1:{unused.getsockname()[1]}", "no-port"):
+            assert "cannot reach" in cli("score", "--engine", "ray", "--ray-address", address, code=2).stderr
 
 
 def test_without_ray_the_message_says_how_to_install_it(cli, monkeypatch):

@@ -3,6 +3,7 @@
 import logging
 import os
 import secrets
+import socket
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -11,6 +12,7 @@ from pickle import PicklingError
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 from unittest.mock import patch
+from urllib.parse import urlsplit
 
 from spanscore.errors import SpanscoreError
 
@@ -18,6 +20,7 @@ T = TypeVar("T")
 
 RETRIES = 3
 """How often a piece of work is given out again after its worker has died."""
+CONNECT_SECONDS = 10
 OBJECT_STORE_BYTES = 512 * 2**20
 _SHORT_PATH = "/tmp" if os.name == "posix" else None  # the path of a socket has room for about 100 bytes
 _NO_USAGE_STATS = {"RAY_USAGE_STATS_ENABLED": "0"}
@@ -79,8 +82,21 @@ def ray_cluster(address: str | None = None, *, workers: int | None = None) -> It
         raise SpanscoreError("the Ray engine is an optional extra; install it with: pip install 'spanscore[ray]'")
     with ExitStack() as stack:
         if "ray" not in sys.modules or not sys.modules["ray"].is_initialized():
+            if address and address != "auto":
+                _check_reachable(address)
             stack.enter_context(_joined(address) if address else _local(workers))
         yield Cluster()
+
+
+def _check_reachable(address: str) -> None:
+    """Ray itself would try for many minutes."""
+    try:
+        parts = urlsplit(address if "://" in address else f"//{address}")
+        if not (parts.hostname and parts.port):
+            raise ValueError("it should be HOST:PORT, or auto")
+        socket.create_connection((parts.hostname, parts.port), CONNECT_SECONDS).close()
+    except (OSError, ValueError) as error:
+        raise SpanscoreError(f"cannot reach a Ray cluster at {address}: {error}") from error
 
 
 @contextmanager
