@@ -54,6 +54,7 @@ def test_a_run_is_scored_from_traces_and_stored_whole():
     with pytest.raises(AssertionError):
         run.assert_pass_rate(0.9)
     assert load_run("main") == load_run(run.id) == load_run() == run
+    assert Store().query("select distinct stale from scores").to_pylist() == [{"stale": False}]
     assert Store().query("from run_traces join tool_calls using (trace_id)").num_rows == 12
 
 

@@ -37,8 +37,9 @@ CREATE VIEW scores AS
 SELECT
     s.*,
     CASE
+        WHEN s.run_id IS NOT NULL THEN false  -- a run keeps its own copy of each case
         WHEN s.trace_id IS NOT NULL THEN coalesce(s.case_digest <> t.case_digest, false)
-        ELSE s.run_id IS NULL AND coalesce(s.case_digest <> c.case_digest, false)
+        ELSE coalesce(s.case_digest <> c.case_digest, false)
     END AS stale
 FROM score_rows s
 LEFT JOIN trace_rows t ON t.trace_id = s.trace_id
