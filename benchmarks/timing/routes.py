@@ -34,7 +34,7 @@ def names(store: Store) -> list[str]:
     found.append(f"GET {PREFIX}/openapi.json")
     for route in app.routes:
         if isinstance(route, Route):
-            found += [f"{method} {route.path}" for method in route.methods - {"HEAD"}]
+            found += [f"{method} {route.path.rstrip('/') or '/'}" for method in route.methods - {"HEAD"}]
         else:
             found.append(f"GET {route.path}/{{file}}")
     return found

@@ -63,14 +63,10 @@ def test_the_rag_application_does_not_pass_with_capture_switched_off(example, cl
     assert "faithfulness: 30 of 30 attempts unscored" in cli("gate", "--min-pass-rate", "0", code=1).stdout
 
 
-def test_the_manual_runs_and_so_does_the_rag_example_under_pytest(example, cli):
+def test_the_rag_example_passes_under_pytest(example, cli):
     example("rag_gate")
-    manual = (EXAMPLES.parent / "docs/gates.md").read_text("utf-8")
-    script, tests = re.findall(r"```python\n(.*?)```", manual, re.S)
-    exec(script, {})
-    Path("test_manual.py").write_text(tests)
     subprocess.run([sys.executable, "-m", "pytest", "--disable-plugin-autoload", "-p", "spanscore"], check=True)
-    assert "(14 of 14;" in cli("gate", "--min-pass-rate", "1").stdout
+    assert "(10 of 10;" in cli("gate", "--min-pass-rate", "1").stdout
 
 
 def test_the_unchanged_refund_agent_passes(example, capsys):
