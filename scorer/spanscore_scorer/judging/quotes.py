@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from itertools import pairwise
 
@@ -36,27 +36,34 @@ def _joined(words: list[str]) -> str:
 class Quotable:
     def __init__(self, sources: Sequence[Block]) -> None:
         self._sources = sources
+        self._known: dict[int | None, dict[str, Block]] = {}
 
     @cached_property
     def _texts(self) -> list[str]:
         return [_joined(_words(source.text)) for source in self._sources]
 
+    def _known_by(self, turn: int | None) -> dict[str, Block]:
+        """The first source with each text. Claims come turn by turn, so only the latest turn's are kept."""
+        if turn not in self._known:
+            self._known = {turn: {}}
+            for source, text in zip(self._sources, self._texts, strict=True):
+                if turn is None or (source.turn or 0) <= turn:
+                    self._known[turn].setdefault(text, source)
+        return self._known[turn]
+
     def source_of(self, finding: Finding) -> Block | None:
         """The first source that holds the quote's longest piece, if every piece is in a source known by that turn."""
-        known = [
-            (source, text)
-            for source, text in zip(self._sources, self._texts, strict=True)
-            if (source.turn or 0) <= (finding.block.turn or source.turn or 0)
-        ]
-        pieces = list(filter(None, map(_words, _OMISSION.split(finding.quote))))
-        if _skips_another_number(pieces, finding.block.text, [text for _, text in known]):
+        if not (pieces := list(filter(None, map(_words, _OMISSION.split(finding.quote))))):
+            return None
+        known = self._known_by(finding.block.turn)
+        if _skips_another_number(pieces, finding.block.text, known):
             return None
         found = []
         for piece in sorted(pieces, key=len, reverse=True):
             wanted = _joined(piece)
-            if (home := next((pair for pair in known if wanted in pair[1]), None)) is None:
+            if (home := next((text for text in known if wanted in text), None)) is None:
                 return None
-            found.append((piece, *home))
+            found.append((piece, known[home], home))
         return next((source for piece, source, text in found if _says_enough(piece, text, finding.block.text)), None)
 
     def verify(self, finding: Finding, *, claimed: str, otherwise: str) -> Finding:
@@ -69,7 +76,7 @@ class Quotable:
         return structs.replace(finding, verdict=otherwise, quote="", why=why)
 
 
-def _skips_another_number(pieces: list[list[str]], claim: str, sources: list[str]) -> bool:
+def _skips_another_number(pieces: list[list[str]], claim: str, sources: Collection[str]) -> bool:
     """As "Returns take ... days" does, for a claim of 90 days and a source that says 30."""
     claimed = _numbers(_words(claim))
     if not (unquoted := claimed.difference(*pieces)):
