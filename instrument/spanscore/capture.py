@@ -86,10 +86,9 @@ def _is_small_and_plain(value: object, room: int) -> bool:
     """Whether the encoder can be trusted with the value as it is. A cycle runs out of items."""
     pending: list[Any] = [value]
     for item in pending:
-        kind = type(item)
-        if kind is str:
+        if type(item) is str:
             room -= len(item)
-        elif kind is dict or kind is list or kind is tuple:
+        elif (kind := type(item)) is dict or kind is list or kind is tuple:
             if len(pending) + len(item) > MAX_ITEMS:
                 return False
             pending += item

@@ -10,7 +10,7 @@ from opentelemetry.context import Context, get_current
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanLimits, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON, DEFAULT_ON
-from opentelemetry.trace import TraceState
+from opentelemetry.trace import TraceFlags, TraceState
 
 from spanscore import ambient, capture, conventions, guard
 from spanscore.deferral import Deferral, Finished
@@ -84,7 +84,7 @@ class Runtime:
         if recording is not None:
             recording.add(self._encode(span, attributes, state), self.redactor)
             return
-        if self.outbox is None or not context.trace_flags.sampled:
+        if self.outbox is None or not context.trace_flags & TraceFlags.SAMPLED:
             return
         if is_own and not (self.sampler.by_session and DEFERRED in state):
             self.outbox.put(self._encode(span, attributes, state))

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from opentelemetry.context import Context, get_current
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.trace.sampling import Decision, Sampler, SamplingResult
-from opentelemetry.trace import Link, SpanContext, SpanKind, TraceState, get_current_span
+from opentelemetry.trace import Link, SpanContext, SpanKind, TraceFlags, TraceState, get_current_span
 from opentelemetry.util.types import Attributes
 
 from spanscore import ambient, conventions
@@ -63,7 +63,7 @@ class ConsistentSampler(Sampler):
         context = get_current() if parent_context is None else parent_context
         parent = get_current_span(context).get_span_context()
         if parent.is_valid and (self.follows_callers or not parent.is_remote or ambient.SAME_DECISION in context):
-            if not (parent.trace_flags.sampled or ambient.RECORDING in context):
+            if not (parent.trace_flags & TraceFlags.SAMPLED or ambient.RECORDING in context):
                 return SamplingResult(Decision.DROP, None, parent.trace_state)
             result = self._last_inherited  # nearly always the same, and building one is a tenth of a span's cost
             if result.trace_state is not parent.trace_state:

@@ -11,6 +11,8 @@ from opentelemetry.trace import SpanKind, StatusCode, TraceFlags
 
 from spanscore import ambient, capture, conventions, guard, runtime
 
+_CAPTURING_TEXT = guard.Guard("capturing a text")
+
 
 class Span:
     """An SDK span, and the attributes that it gets when it ends."""
@@ -43,7 +45,11 @@ class Span:
         if self.captures_content:
             owner = self._runtime
             try:
-                self._set_content(name, *capture.to_json(value, owner.max_chars, owner.redactor.text))
+                text, is_cut = capture.to_json(value, owner.max_chars, owner.redactor.text)
+                if is_cut or owner.is_shared:
+                    self._set_content(name, text, is_cut)
+                else:
+                    self._attributes[name] = text
             except Exception as error:
                 guard.report("capturing a value", error)
                 self.mark_cut(name)
@@ -51,7 +57,7 @@ class Span:
     def set_text(self, name: str, text: str) -> None:
         """Content as bounded and masked plain text."""
         if self.captures_content:
-            with guard.Guard("capturing a text"):
+            with _CAPTURING_TEXT:
                 self._set_content(name, *capture.to_text(text, self._runtime.max_chars, self._runtime.redactor.text))
 
     def mark_cut(self, name: str) -> None:

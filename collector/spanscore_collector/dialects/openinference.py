@@ -42,8 +42,8 @@ class OpenInference(GenAI):
     __slots__ = ()
 
     def read_kind(self) -> Kind:
-        kind = _KINDS.get(str(self.attributes["openinference.span.kind"]).upper(), "step")
-        name = self.span.name
+        given, name = str(self.attributes["openinference.span.kind"]), self.span.name
+        kind = _KINDS.get(given) or _KINDS.get(given.upper(), "step")
         if kind == "llm" and self.span.scope.name.endswith("llama_index"):
             method = name.rpartition(".")[2]
             return "llm" if method.endswith(("chat", "complete")) else "step"  # the others only prepare a call

@@ -121,6 +121,8 @@ class Step:
         if name is None:
             return None
         value = self.attributes[name]
+        if type(value) is str and not self.always_json:
+            return value or None
         return as_name(parse(value, scalars=True) if self.always_json and name.startswith(self.always_json) else value)
 
     def items(self, prefix: str) -> list[dict[str, Any]]:

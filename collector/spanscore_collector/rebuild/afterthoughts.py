@@ -1,6 +1,7 @@
 """Tells the model call that answered the user from later ones about that answer: a guardrail, a grader, a title."""
 
 import re
+from operator import attrgetter
 
 from spanscore_collector.rebuild.model_calls import Call
 from spanscore_collector.rebuild.tree import lineage
@@ -8,6 +9,8 @@ from spanscore_collector.rebuild.tree import lineage
 _MAX_AFTERTHOUGHTS = 4
 _MAX_VERDICT_CHARS = 600
 _QUOTED_CHARS = 200
+_GLANCE_CHARS = 32
+_end = attrgetter("end")
 _VERDICT = re.compile(
     r"\W*((un|not[ _])?(safe|grounded|supported|relevant|faithful|toxic|compliant)|pass(ed)?|fail(ed)?|ok|yes|no|true"
     r"|false|allow(ed)?|block(ed)?|approved?|reject(ed)?|flagged|(in)?valid|\d[\d./]{0,4})[^\w\n]*(\n|$)",
@@ -26,23 +29,35 @@ _ASKS_FOR_TITLE = re.compile(
 )
 
 
-def answering_call(calls: list[Call]) -> Call:
+def answering_call(calls: list[Call], *, has_steps: bool) -> Call:
     """The call that ended last, leaving out those that only pass judgment on an earlier one's reply."""
-    by_end = sorted(calls, key=lambda call: call.end)[-_MAX_AFTERTHOUGHTS - 1 :]
-    if by_end[-1].prompt and by_end[-1].prompt[-1].role == "tool":  # an agent's loop
-        return by_end[-1]
-    for index, call in enumerate(by_end[:-1]):
-        if (answer := call.answer) and not call.requests and all(_is_about(answer, c) for c in by_end[index + 1 :]):
+    *earlier, last = sorted(calls, key=_end)[-_MAX_AFTERTHOUGHTS - 1 :]
+    is_declared = has_steps and _is_declared(last)
+    shown = _shown(last)
+    for index, call in enumerate(earlier):
+        # Nearly every trace stops at the first test.
+        if not (is_declared or (call.reply and call.reply[-1].text[:_GLANCE_CHARS].strip() in shown)):
+            continue
+        later = (*earlier[index + 1 :], last)
+        if (answer := call.answer) and not call.requests and all(_is_about(answer, other) for other in later):
             return call
-    return by_end[-1]
+    return last
+
+
+def _is_declared(call: Call) -> bool:
+    return any(step.is_check() for step in lineage(call.step))
+
+
+def _shown(call: Call) -> str:
+    """The end of the prompt, where a check quotes what it checks."""
+    prompt = call.prompt
+    return prompt[-2].text + prompt[-1].text if len(prompt) > 1 else prompt[0].text if prompt else ""
 
 
 def _is_about(answer: str, call: Call) -> bool:
-    if any(step.is_check() for step in lineage(call.step)):
+    if _is_declared(call):
         return True
-    quote = answer.strip()[:_QUOTED_CHARS]
-    quoting = [message for message in call.prompt[-2:] if quote in message.text]
-    if not quoting:
+    if not call.prompt or answer.strip()[:_QUOTED_CHARS] not in _shown(call) or call.prompt[-1].role == "tool":
         return False
     wording = " ".join(
         m.text.replace(answer.strip(), "") for m in call.prompt if m.role == "system" or m is call.prompt[-1]

@@ -36,7 +36,7 @@ def assemble(
     calls = find_calls(by_kind["llm"]) if "llm" in by_kind else []
     own_calls = [call for call in calls if not call.step.delegated] or calls
     if own_calls:
-        final = answering_call(own_calls) if len(own_calls) > 1 else own_calls[0]
+        final = answering_call(own_calls, has_steps="step" in by_kind) if len(own_calls) > 1 else own_calls[0]
         first, last = own_calls[0].step, final.step
     elif work := _work_without_models(steps):
         work = [step for step in work if step.kind == "agent"] or work  # not the steps before and after it
@@ -129,7 +129,10 @@ def _embedded_text(step: Step) -> str | None:
 
 def _definitions(calls: list[Call], agents: list[Step]) -> dict[str, ToolDefinition]:
     found: dict[str, ToolDefinition] = {}
-    for step in [call.step for call in calls] + [twin for call in calls for twin in call.twins] + agents:
+    steps = [call.step for call in calls]
+    for call in calls:
+        steps += call.twins
+    for step in steps + agents:
         for tool in step.definitions():
             if tool.name not in found or found[tool.name].parameters is None:
                 found[tool.name] = tool

@@ -73,7 +73,7 @@ def _is_unused_word(word: str, given: object, calls: list[Call]) -> bool:
 def _asked_later(prompt: str, first: Call, last: Call) -> str | None:
     """The question that a first call only classified or rewrote, as the last call was given it."""
     asked = last_text(last.prompt, "user")
-    is_quoted = asked and " " in asked and asked != prompt and asked in prompt
+    is_quoted = asked and len(asked) < len(prompt) and " " in asked and asked in prompt
     return asked if is_quoted and str(asked) not in (first.answer or "") else None
 
 

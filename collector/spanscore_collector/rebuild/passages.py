@@ -27,7 +27,10 @@ class OwnWords:
     def add(self, reply: str) -> None:
         if len(reply) >= _SHORTEST_QUOTE:
             self._replies.append(reply)
-        self._lines.update(reply.split("\n"))
+        if "\n" in reply:
+            self._lines.update(reply.split("\n"))
+        else:
+            self._lines.add(reply)
 
     def removed_from(self, text: str) -> str:
         if not self._lines:
@@ -59,7 +62,12 @@ def find_passages(
     for call in calls:
         step, messages = call.step, call.prompt
         # A sub-agent's user is another model.
-        start = len(messages) if step.delegated else _turn_start(messages, question, first=call is calls[0])
+        if step.delegated:
+            start = len(messages)
+        elif len(messages) < 3 and (not messages or messages[0].role != "assistant"):
+            start = 0
+        else:
+            start = _turn_start(messages, question, first=call is calls[0])
         if start > len(earlier) and not step.delegated:
             earlier, replayed_by = messages[:start], step
         for index, message in enumerate(messages):
@@ -96,8 +104,6 @@ def agents_instructions(agents: list[Step]) -> tuple[Passage, ...]:
 
 def _turn_start(messages: list[Message], question: str | None, *, first: bool) -> int:
     """The index after the last message of the earlier turns, or 0 if there are none."""
-    if len(messages) < 3 and (not messages or messages[0].role != "assistant"):
-        return 0
     users = [index for index, message in enumerate(messages) if message.role == "user" and message.text]
     asking = [index for index in users if question and question in messages[index].text]
     if exact := [index for index in asking if messages[index].text == question]:

@@ -18,7 +18,7 @@ from spanscore.capture import well_formed
 
 _LOCAL: int = SpanFlags.SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK
 _REMOTE: int = _LOCAL | SpanFlags.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
-_KINDS: dict[SpanKind, Any] = {kind: Span.SpanKind.Value(f"SPAN_KIND_{kind.name}") for kind in SpanKind}
+_KINDS: dict[int, Any] = {kind.value: Span.SpanKind.Value(f"SPAN_KIND_{kind.name}") for kind in SpanKind}
 _INT64 = range(-(1 << 63), 1 << 63)
 
 
@@ -54,7 +54,7 @@ def encode_span(span: ReadableSpan, attributes: Mapping[str, Any], trace_state: 
     if parent:
         message.parent_span_id = parent.span_id.to_bytes(8)
     message.name = well_formed(span.name)
-    message.kind = _KINDS[span.kind]
+    message.kind = _KINDS[span.kind._value_]  # an enum's hash and its `value` are both Python calls
     message.start_time_unix_nano = span.start_time or 0
     message.end_time_unix_nano = span.end_time or 0
     fill_attributes(message.attributes, attributes)
