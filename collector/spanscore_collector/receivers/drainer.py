@@ -5,6 +5,7 @@ then have to queue. It also means that the receivers outlive a crash of the data
 """
 
 import logging
+import os
 import subprocess
 import sys
 import threading
@@ -28,6 +29,8 @@ class Drainer:
         self._command = [sys.executable, "-P", "-m", "spanscore_collector.receivers.drain_loop", str(database)]
         if retention_seconds is not None:
             self._command.append(str(retention_seconds))
+        # Or glibc keeps what each thread has freed for that thread alone.
+        self._environment = {"MALLOC_ARENA_MAX": "1", **os.environ}
         self._finishing = threading.Event()
         self._abandoned = threading.Event()
         self._supervisor = threading.Thread(target=self._supervise, name="drain-supervisor", daemon=True)
@@ -47,7 +50,7 @@ class Drainer:
     def _supervise(self) -> None:
         while True:
             # The process ends with its standard input, so it never outlives this one, even after kill -9.
-            with subprocess.Popen(self._command, stdin=subprocess.PIPE, bufsize=0) as process:
+            with subprocess.Popen(self._command, stdin=subprocess.PIPE, bufsize=0, env=self._environment) as process:
                 while process.poll() is None:
                     if self._finishing.wait(0.2):
                         self._wind_down(process)

@@ -30,7 +30,7 @@ BATCH_RECORDS = RECORDS_PER_TURN
 BATCH_BYTES = 16 * 2**20
 
 # Only what a request's content can cause. After any other error, such as a full disk, the request stays in the inbox.
-_CONTENT_ERRORS = (duckdb.DataError, duckdb.InvalidInputException, ValueError, OverflowError, RecursionError)
+_CONTENT_ERRORS = (duckdb.DataError, duckdb.InvalidInputException, TypeError, ValueError, OverflowError, RecursionError)
 
 
 class Batch:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 import duckdb
 
@@ -56,6 +57,7 @@ def _aware(moment: datetime) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
+@lru_cache(maxsize=64)
 def _enclosed(condition: str) -> str:
     """Text that parses both bare and in brackets cannot close the brackets, or start another statement."""
     enclosed = f"({condition}\n)"  # the line break ends a trailing comment
