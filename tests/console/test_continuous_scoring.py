@@ -195,6 +195,37 @@ def test_a_scorer_that_crashes_is_started_again_and_a_drop_is_announced(tmp_path
     assert scores(Store(db), "check")[0]["case_id"] == trace_id(1)
 
 
+def test_a_case_that_always_hangs_or_crashes_a_metric_is_an_error_and_the_rest_are_scored(tmp_path):
+    db = write_config(tmp_path, '[collections.fragile."fragile:check"]\n[collections.fragile.loop_detection]\n')
+    (tmp_path / "fragile.py").write_text(
+        "import os, re\n"
+        "from spanscore_scorer.service import watch\n"
+        "def check(case):\n"
+        "    if case.output == 'Answer 2.':\n"
+        "        os._exit(70)\n"
+        "    if case.output == 'Answer 4.':\n"
+        "        re.match('(a+)+b', 'a' * 99)\n"
+        "    return True\n"
+        "watch.LONGEST_SECONDS = 3\n"
+    )
+    write_request(Store(db, create=True).inbox, traffic(range(1, 6)))
+    with serve(db, "--no-grpc", "--collection", "fragile") as collector:
+        wait_for(collector, "free", state="idle", done=8, errors=2)
+        assert f"gives up check on case '{trace_id(4)}'" in collector.stderr.read_text()
+    assert [row["status"] for row in scores(Store(db), "check")] == ["scored", "error", "scored", "error", "scored"]
+
+
+@pytest.mark.parametrize(
+    ("options", "cap"), [("test-judge", 10), ("test-judge --daily-budget inf", None), ("unpriced", None)]
+)
+def test_a_judge_with_a_price_is_capped_by_default(cli, monkeypatch, options, cap):
+    write_config(Path.cwd())
+    started = []
+    monkeypatch.setattr("spanscore_console.commands.serve.run_collector", lambda settings, _: started.append(settings))
+    cli("serve", "--judge", *options.split())
+    assert started[0].service.judge().max_cost == cap
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -1,10 +1,12 @@
 """`spanscore serve`"""
 
+import math
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import click
+from msgspec import structs
 
 from spanscore.errors import SpanscoreError
 from spanscore.paths import CONFIG_NAME, database_path, find_config
@@ -17,7 +19,7 @@ from spanscore_console.escaping import for_terminal
 from spanscore_console.options import EXISTING_FILE, db_option
 from spanscore_console.server.collector import Settings, run_collector
 from spanscore_console.server.listening import Tls
-from spanscore_scorer.service.settings import ServiceSettings
+from spanscore_scorer.service.settings import DEFAULT_DAILY_BUDGET, ServiceSettings
 
 PORT = click.IntRange(0, 65535)
 
@@ -49,7 +51,12 @@ PORT = click.IntRange(0, 65535)
 @click.option("--judge-url", metavar="URL", help="An OpenAI-compatible endpoint. Default: $OPENAI_BASE_URL.")
 @click.option("--judge-concurrency", type=click.IntRange(1), default=16, metavar="N")
 @click.option("--sample", type=float, default=1.0, metavar="RATE", help="The share of the traffic that is judged.")
-@click.option("--daily-budget", type=click.FloatRange(0), metavar="USD", help="For the judge, API calls included.")
+@click.option(
+    "--daily-budget",
+    type=click.FloatRange(0),
+    metavar="USD",
+    help=f"For the judge, API calls included. Default: {DEFAULT_DAILY_BUDGET:g} if its price is known. inf lifts it.",
+)
 @click.option("--idle", default="10m", metavar="AGE", help="A conversation is scored once it is quiet for this long.")
 @click.option("--catch-up", default="24h", metavar="AGE", help="Traffic that arrived longer ago is left unscored.")
 @click.option("--webhook", metavar="URL", envvar="SPANSCORE_WEBHOOK", show_envvar=True, help="Gets each drop.")
@@ -101,7 +108,16 @@ def _service(database: Path, *, config: Path | None, idle: str, catch_up: str, *
         raise click.UsageError("--judge-url, --daily-budget and --sample need --judge MODEL: free metrics score all.")
     if service.collection is None and service.sample != 1:
         raise click.UsageError("--sample needs --collection NAME.")
-    return service
+    return structs.replace(service, daily_budget=_daily_budget(service))
+
+
+def _daily_budget(service: ServiceSettings) -> float | None:
+    if service.daily_budget is not None or service.judge_model is None:
+        return None if service.daily_budget == math.inf else service.daily_budget
+    from spanscore_collector.prices import Prices
+
+    is_priced = Prices(Path(service.config)).cost(service.judge_model, None, 1, 1) is not None
+    return DEFAULT_DAILY_BUDGET if is_priced else None
 
 
 def _seconds(option: str, age: str) -> float:

@@ -113,7 +113,7 @@ def _describe_scoring(service: ServiceSettings) -> str:
     if service.judge_model is None:
         return said
     share = "" if service.collection is None else f" {service.sample * 100:g}% of the traffic,"
-    cap = "with no --daily-budget" if service.daily_budget is None else f"for up to ${service.daily_budget:g} a day"
+    cap = "with no spend cap" if service.daily_budget is None else f"for up to ${service.daily_budget:g} a day"
     return f"{said}; {service.judge_model} judges{share} {cap}"
 
 

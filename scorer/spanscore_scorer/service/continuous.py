@@ -3,6 +3,7 @@
 It remembers nothing: what is due follows from the store, so it can be killed at any moment.
 """
 
+import faulthandler
 import os
 import sys
 import threading
@@ -25,6 +26,7 @@ from spanscore_scorer.service.children import Channel, join_parent
 from spanscore_scorer.service.lanes import AlertLane, FreeLane, JudgedLane, Lane
 from spanscore_scorer.service.settings import ServiceSettings
 from spanscore_scorer.service.supervisor import Report
+from spanscore_scorer.service.watch import Watch
 
 REPORT_SECONDS = 0.25
 NICENESS = 5
@@ -33,10 +35,11 @@ NICENESS = 5
 def main() -> None:
     closing = threading.Event()
     settings, parent = join_parent(lambda message: closing.set())
+    watch = Watch(settings.fatal, parent.send if settings.after_crash else None)
     try:
         store = Store(settings.db, create=True)
         judge = settings.judge(closing)
-        lanes = _lanes(store, settings, judge)
+        lanes = _lanes(store, settings, judge, watch)
         if judge:
             judge.check()
     except SpanscoreError as error:
@@ -46,17 +49,17 @@ def main() -> None:
     if lanes:
         lock = FileLock(store.inbox / f"scoring-{digest(repr(settings.collection).encode())}.lock", mode=0o600)
         _wait_for_turn(lock, parent, closing)
-        _work(lanes, judge, parent, closing)
+        _work(lanes, judge, watch, parent, closing)
     _exit(0)
 
 
-def _lanes(store: Store, settings: ServiceSettings, judge: BudgetedJudge | None) -> list[Lane]:
+def _lanes(store: Store, settings: ServiceSettings, judge: BudgetedJudge | None, watch: Watch) -> list[Lane]:
     lanes: list[Lane] = []
     if settings.collection is not None:
         Sample(rate=settings.sample)  # refuses a bad rate
         plans = plan_metrics(choose_metrics(collection=settings.collection, config=Path(settings.config)), judge)
         if free := [plan for plan in plans if not plan.judged]:
-            lanes.append(FreeLane(store, settings, free))
+            lanes.append(FreeLane(store, settings, free, watch))
         if judge and (judged := [plan for plan in plans if plan.judged]):
             lanes.append(JudgedLane(store, settings, judged, judge))
     if settings.webhook is not None:
@@ -78,14 +81,19 @@ def _wait_for_turn(lock: FileLock, parent: Channel, closing: threading.Event) ->
             _exit(0)
 
 
-def _work(lanes: list[Lane], judge: BudgetedJudge | None, parent: Channel, closing: threading.Event) -> None:
+def _work(
+    lanes: list[Lane], judge: BudgetedJudge | None, watch: Watch, parent: Channel, closing: threading.Event
+) -> None:
     if sys.platform != "win32":
         os.nice(NICENESS)
+    faulthandler.enable()
     threads = {lane: threading.Thread(target=_run, args=[lane, closing], daemon=True) for lane in lanes}
+    watch.check()
     for thread in threads.values():
         thread.start()
     told: dict[Lane, str | None] = dict.fromkeys(lanes)
     while not closing.wait(REPORT_SECONDS):
+        watch.check()
         health: dict[str, object] = {"state": "running", **{lane.name: to_builtins(lane.status) for lane in lanes}}
         if judge:
             with suppress(SpanscoreError):  # the judged lane reports a ledger that cannot be used

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 MAX_SPAN_WAIT_SECONDS = 600
 """The longest that a submitted run may wait for its traces."""
+DEFAULT_DAILY_BUDGET = 10.0
 
 
 class ServiceSettings(Struct, frozen=True, kw_only=True):
@@ -30,6 +31,9 @@ class ServiceSettings(Struct, frozen=True, kw_only=True):
     idle_seconds: float = 600.0
     catch_up_seconds: float = 86_400.0
     webhook: str | None = None
+    after_crash: bool = False
+    fatal: tuple[str, ...] = ()
+    """The measurements that earlier scoring processes died of."""
 
     @property
     def is_continuous(self) -> bool:

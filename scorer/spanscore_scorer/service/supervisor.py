@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from msgspec import Struct, convert
+from msgspec import Struct, convert, structs
 
 from spanscore.errors import SpanscoreError
 from spanscore_scorer.service.children import Child
@@ -62,19 +62,33 @@ class Supervisor:
     def _start(self) -> Child:
         return Child("spanscore_scorer.service.continuous", self._settings)
 
+    def _follow(self) -> str | None:
+        """Until the process ends. Returns the measurement that it had announced and not finished, if any."""
+        measuring = None
+        for message in self._child.messages():
+            if not isinstance(message, dict):
+                measuring = message
+                continue
+            report = convert(message, Report)
+            self._health = report.health
+            for note in filter(None, [*report.notes, report.refusal]):
+                self._say(note)
+        return measuring
+
     def _supervise(self) -> None:
         pause = 1.0
         while True:
             started = time.monotonic()
-            for message in self._child.messages():
-                report = convert(message, Report)
-                self._health = report.health
-                for note in filter(None, [*report.notes, report.refusal]):
-                    self._say(note)
+            culprit = self._follow()
             code = self._child.reap()
             if self._stopping.is_set() or not self._settings.is_continuous:
                 return
-            if time.monotonic() - started > LONGEST_PAUSE_SECONDS:
+            fatal = self._settings.fatal
+            if culprit:
+                fatal += (culprit,)
+                self._say(f"Scoring gives up {culprit}, and records an error: it hangs, or crashes the process.")
+            self._settings = structs.replace(self._settings, after_crash=True, fatal=fatal)
+            if culprit or time.monotonic() - started > LONGEST_PAUSE_SECONDS:
                 pause = 1.0
             self._health = {"state": "restarting"}
             self._say(f"The scoring process ended with code {code}; starting another in {pause:g} s.")
