@@ -141,16 +141,15 @@ def _delete_replaced(
     con: DuckDBPyConnection, scores: Sequence[Score], run_id: str | None
 ) -> dict[tuple[str, str, str], tuple[Any, ...]]:
     """Returns the chances that the deleted scores had, by case digest, metric and method."""
-    replaced: dict[tuple[str, str], list[str]] = {}
-    for score in scores:
-        replaced.setdefault((score.metric, score.method), []).append(score.case_id)
-    chances = {}
-    for (metric, method), case_ids in replaced.items():
-        deleted = con.execute(
-            "DELETE FROM score_rows "
-            f"WHERE metric = ? AND method = ? AND run_id IS NOT DISTINCT FROM ? AND case_id {IN_JSON_LIST} "
-            f"RETURNING case_digest, {', '.join(_CHANCE)}",
-            [metric, method, run_id, json_list(case_ids)],
-        ).fetchall()
-        chances.update({(row[0], metric, method): row[1:] for row in deleted if row[1]})
-    return chances
+    # A late span can move a case's start, so no range of time narrows this search. It is made once for all metrics.
+    keys = {(score.case_id, score.metric, score.method) for score in scores}
+    in_run, params = ("run_id IS NULL", []) if run_id is None else ("run_id = ?", [run_id])
+    found = con.execute(
+        f"SELECT rowid, case_id, metric, method, case_digest, {', '.join(_CHANCE)} FROM score_rows "
+        f"WHERE {in_run} AND case_id {IN_JSON_LIST}",
+        [*params, json_list(list({score.case_id for score in scores}))],
+    ).fetchall()
+    if replaced := [row for row in found if row[1:4] in keys]:
+        rowids = _encode([row[0] for row in replaced]).decode()
+        con.execute("DELETE FROM score_rows WHERE rowid IN (SELECT unnest(?::JSON::BIGINT[]))", [rowids])
+    return {(digest, metric, method): tuple(chance) for _, _, metric, method, digest, *chance in replaced if chance[0]}
