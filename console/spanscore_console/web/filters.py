@@ -106,7 +106,7 @@ class Filters(Struct, frozen=True, omit_defaults=True):
             return all_of()
         rows = all_of(
             among,
-            Condition(f"{key} IS NOT NULL AND (stale AND run_id IS NULL) = ?", [self.outcome == "stale"]),
+            Condition(f"{key} IS NOT NULL AND stale = ?", [self.outcome == "stale"]),
             Condition("NOT passed" if self.outcome == "failed" or self.stage else "true", []),
             Condition("run_id IS NULL" if self.source == "production" else "true", []),
             given(("metric = ?", self.metric), ("method = ?", self.method)),
