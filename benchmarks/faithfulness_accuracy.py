@@ -12,7 +12,15 @@ from pathlib import Path
 
 import click
 
-from fit_faithfulness import AGENT_RUNS, cross_validated, datasets_option, examine_all, labelled_cases, successful_runs
+from fit_faithfulness import (
+    AGENT_RUNS,
+    cross_validated,
+    datasets_option,
+    examine_all,
+    labelled_cases,
+    successful_runs,
+    written_answers,
+)
 from spanscore_collector.case import Case
 from spanscore_scorer.engine import score_cases
 from spanscore_scorer.grounding.verdicts import summarise
@@ -22,6 +30,8 @@ from spanscore_scorer.metrics.faithfulness import Faithfulness
 
 TARGETS = {"ragtruth-qa": 0.80, "ragtruth-summary": 0.70, "ragtruth-data2txt": 0.70, "begin": 0.85, "wice": 0.70}
 TARGET_MS = 10
+SPLITS = 10  # one split alone is too noisy to judge a change by
+HELD_OUT = Path(__file__).with_name("held_out_answers.toml")
 
 Outcome = tuple[bool, bool | None]
 """Whether the answer is faithful, and whether it passed."""
@@ -50,7 +60,9 @@ def heading(dataset: str) -> str:
 
 def report_as_shipped(datasets: dict[str, list[Case]], judge: Judge | None) -> None:
     click.echo(
-        f"Judge {judge.model}" if judge else f"Shipped weights, fitted on these rows (target: {TARGET_MS} ms a case)"
+        f"Judge {judge.model}"
+        if judge
+        else f"Shipped weights, fitted on all but the held-out rows (target: {TARGET_MS} ms a case)"
     )
     clock = time.perf_counter if judge else time.process_time
     for name, cases in datasets.items():
@@ -63,13 +75,14 @@ def report_as_shipped(datasets: dict[str, list[Case]], judge: Judge | None) -> N
 
 
 def report_cross_validated(folder: Path) -> None:
-    click.echo("Weights cross-validated by group, 5 folds")
+    click.echo(f"Weights cross-validated by group, 5 folds; counts are over {SPLITS} different splits")
+    rows = examine_all(folder)
     outcomes: defaultdict[str, list[Outcome]] = defaultdict(list)
-    for row, weights in cross_validated(examine_all(folder)):
-        result = summarise(
-            [claim.verdict(weights) for claim in row.claims], row.case, threshold=Faithfulness().threshold
-        )
-        outcomes[row.dataset].append((row.faithful, result.passed))
+    for seed in range(SPLITS):
+        for row, weights in cross_validated(rows, seed=seed):
+            claims = [claim.verdict(weights) for claim in row.claims]
+            result = summarise(claims, row.case, threshold=Faithfulness().threshold)
+            outcomes[row.dataset].append((row.faithful, result.passed))
     turns = outcomes.pop(AGENT_RUNS)
     for name, found in outcomes.items():
         click.echo(f"{heading(name)} {describe(found)}")
@@ -97,7 +110,8 @@ def main(folder: Path, model: str | None, base_url: str | None, rows: int | None
         return random.Random(0).sample(cases, min(rows, len(cases))) if rows else cases
 
     judge = Judge(model, base_url=base_url) if model else None
-    report_as_shipped({name: sample(cases) for name, cases in labelled_cases(folder).items()}, judge)
+    datasets = labelled_cases(folder) | {"held-out answers": written_answers(HELD_OUT)}
+    report_as_shipped({name: sample(cases) for name, cases in datasets.items()}, judge)
     report_agent_runs(sample(successful_runs(folder)), judge)
     if not judge and not rows:
         report_cross_validated(folder)

@@ -28,10 +28,10 @@ DATASETS = ("ragtruth-qa", "ragtruth-summary", "ragtruth-data2txt", "begin", "wi
 SUPPORT = "support answers"
 AGENT_RUNS = "successful tau-bench runs"
 # These may count for a claim or against it. Every other feature is a reason for doubt, and its weight is not negative.
-SIGNED = ("evidence_size", "structured", "claim_count", "answer_rewording", "addresses_user")
+SIGNED = ("structured", "claim_count", "prose_claim_count", "long_new_words", "answer_rewording", "addresses_user")
 SHARPNESS = 8.0
 PENALTY = 0.002
-CLAIM_LOSS = 0.3
+CLAIM_LOSS = 1.5
 
 datasets_option = click.option(
     "--datasets",
@@ -61,7 +61,12 @@ class Row:
 
 def labelled_cases(folder: Path) -> dict[str, list[Case]]:
     cases = {name: list(read_cases(folder / f"faithfulness-{name}.jsonl")) for name in DATASETS}
-    return cases | {SUPPORT: list(runpy.run_path(str(ROOT / "tests/support/support_answers.py"))["support_answers"]())}
+    return cases | {SUPPORT: written_answers(*sorted(ROOT.glob("tests/scorer/*_answers.toml")))}
+
+
+def written_answers(*paths: Path) -> list[Case]:
+    read_answers = runpy.run_path(str(ROOT / "tests/support/support_answers.py"))["read_answers"]
+    return [case for path in paths for case in read_answers(path)]
 
 
 def successful_runs(folder: Path) -> list[Case]:
@@ -127,10 +132,10 @@ def _is_marked(examined: Examined, case: Case) -> bool:
     return any(span["start"] < claim.end and claim.start < span["end"] for span in case.metadata.get("spans", ()))
 
 
-def cross_validated(rows: Sequence[Row], folds: int = 5) -> Iterator[tuple[Row, dict[str, float]]]:
+def cross_validated(rows: Sequence[Row], *, seed: int, folds: int = 5) -> Iterator[tuple[Row, dict[str, float]]]:
     """Each row with weights that were fitted without any row of its group."""
     groups = sorted({(row.dataset, row.case.metadata["group"]) for row in rows})
-    random.Random(0).shuffle(groups)
+    random.Random(seed).shuffle(groups)
     fold_of = {group: place % folds for place, group in enumerate(groups)}
     for fold in range(folds):
         held_out = [fold_of[row.dataset, row.case.metadata["group"]] == fold for row in rows]

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -10,7 +11,7 @@ from spanscore_collector.rebuild import Rebuilder
 from spanscore_scorer.case_files import read_cases
 from spanscore_scorer.grounding import index
 from spanscore_scorer.metrics.faithfulness import Faithfulness
-from support.support_answers import support_answers
+from support.support_answers import read_answers, support_answers
 
 POLICY = "Unworn items can be returned within 45 days of delivery. Return labels cost €4."
 SHIPPED = ToolCall("lookup_order", {"order_id": "C-3310"}, {"status": "shipped", "eta": "Friday"}, span_id="tool")
@@ -18,6 +19,20 @@ KNOWN_MISSES = {
     "We're missing your passport.": "one new word may be a paraphrase",
     "No documents are missing.": "two negations around a list",
 }
+# Most turn on whether one ordinary word is a synonym or an error.
+AGENT_MISSES = """
+hotel_quote-unfaithful-3 clinic_visit-unfaithful-1 clinic_visit-unfaithful-2 pharmacy-faithful-1 pharmacy-unfaithful-1
+pharmacy-unfaithful-2 pharmacy-unfaithful-3 insurance_policy-faithful-4 insurance_policy-unfaithful-2
+leave_balance-faithful-2 hr_handbook-faithful-2 hr_handbook-unfaithful-3 hr_handbook-unfaithful-5
+metrics_trend-unfaithful-4 deploy_failed-faithful-1 mortgage-unfaithful-4 car_hire-faithful-5 car_hire-unfaithful-5
+visa_rules-unfaithful-4 lab_results-unfaithful-3 disk_check-faithful-2 top_products-faithful-1 top_products-faithful-3
+top_products-faithful-4 meeting_room-unfaithful-1 meeting_room-unfaithful-4 expense_policy-faithful-3
+expense_policy-unfaithful-3 expense_policy-unfaithful-4 fx_quote-faithful-2 wire_status-unfaithful-2
+wire_status-unfaithful-4 ferry-unfaithful-5 baggage_rules-unfaithful-1 reschedule_dentist-unfaithful-2
+printer-faithful-3 printer-unfaithful-2 printer-unfaithful-3 devices-faithful-3 devices-unfaithful-4
+benefits-unfaithful-3 notice_period-unfaithful-2 ticket_volumes-faithful-5 ticket_volumes-unfaithful-3
+ab_test-unfaithful-2 pipeline_runs-unfaithful-3 energy_bill-unfaithful-1 energy_bill-unfaithful-2
+"""
 
 
 def measure(output, *texts, threshold=1.0, texts_cut=False, **parts):
@@ -39,6 +54,12 @@ def support_case(case):
 def test_support_answers_get_their_label(case):
     result = Faithfulness().measure(case)
     assert result.passed is case.metadata["faithful"], f"{case.output} -> {result.reason}"
+
+
+def test_agent_answers_get_their_label_but_for_the_known_misses():
+    cases = read_answers(Path(__file__).with_name("agent_answers.toml"))
+    wrong = {case.id for case in cases if Faithfulness().measure(case).passed is not case.metadata["faithful"]}
+    assert wrong == set(AGENT_MISSES.split())
 
 
 def test_each_claim_has_its_place_verdict_and_evidence():
@@ -243,12 +264,16 @@ PIECES = [
     "one ",
     "the ",
     "9" * 400,
+    "a|b\n-|-\n",
+    "|",
+    "highest ",
 ]
 texts = st.lists(st.sampled_from(PIECES), max_size=25).map("".join)
 data = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | texts,
     lambda inner: (
-        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["total", "Monday", "created_at", ""]), inner)
+        st.lists(inner, max_size=3)
+        | st.dictionaries(st.sampled_from(["total", "Monday", "created_at", "columns", "rows", ""]), inner)
     ),
     max_leaves=8,
 )

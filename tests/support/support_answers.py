@@ -1,4 +1,4 @@
-"""The model-labelled answers in tests/scorer/support_answers.toml, as cases."""
+"""The model-labelled answers in tests/scorer/*_answers.toml, as cases."""
 
 import json
 import tomllib
@@ -14,8 +14,12 @@ def _tool(name: str, arguments: str, result: str) -> ToolCall:
 
 
 def support_answers() -> Iterator[Case]:
+    return read_answers(Path(__file__).parents[1] / "scorer/support_answers.toml")
+
+
+def read_answers(path: Path) -> Iterator[Case]:
     """Each has `faithful` and `group` in its metadata, as the rows of the labelled datasets do."""
-    situations = tomllib.loads((Path(__file__).parents[1] / "scorer/support_answers.toml").read_text("utf-8"))
+    situations = tomllib.loads(path.read_text("utf-8"))
     for name, given in situations.items():
         chunks = tuple(map(Chunk, given.get("context", ())))
         for label in ("faithful", "unfaithful"):

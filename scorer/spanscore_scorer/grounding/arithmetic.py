@@ -36,7 +36,9 @@ def unit_of(occurrence: Occurrence) -> str | None:
         return occurrence.value.unit
     words = key_words(occurrence.field.key) if occurrence.field else ()
     words = tuple(takewhile(lambda word: word != "per", words))  # `price_per_day` is not a number of days
-    return next((UNITS[word] for word in reversed(words) if word in UNITS and word != "min"), None)
+    return next(
+        (UNITS[word] for word in reversed(words) if word in UNITS and (word != "min" or "duration" in words)), None
+    )
 
 
 def follows(value: Value, inquiry: Inquiry) -> bool:

@@ -13,7 +13,7 @@ from typing import Any
 from msgspec import DecodeError, Struct, json
 from msgspec.structs import replace
 
-from spanscore_scorer.grounding.reading import key_words, term_of
+from spanscore_scorer.grounding.reading import is_light, key_words, term_of
 from spanscore_scorer.grounding.tables import as_records
 
 _DEEPEST = 40
@@ -22,6 +22,7 @@ _FLAG_IN_TEXT = re.compile(
     r"\b([A-Za-z][\w-]{1,40})[\"'*]*\s?[:=]\s?[\"']?(true|false|yes|no)\b[\"']?(?=[,;.})\n]|$)", re.I
 )
 _TIME_KEYS = frozenset(["at", "time", "timestamp", "date", "created", "updated", "expires", "eta"])
+_UNIT_SUFFIXES = frozenset(["usd", "eur", "gbp", "pct", "percent", "cent", "ms", "kg"])
 _NAMING_KEY_WORDS = "id name number sku title code city plan product item merchant payee vendor customer author"
 _NAMING_KEYS = frozenset(_NAMING_KEY_WORDS.split())
 
@@ -46,6 +47,11 @@ class Field(Struct, frozen=True, gc=False):
     @property
     def is_name(self) -> bool:
         return not _NAMING_KEYS.isdisjoint(key_words(self.key)[-1:])
+
+    @property
+    def telling_terms(self) -> set[str]:
+        """The terms of its key that a claim would have to use: "fee" for `total_fee_usd`."""
+        return {term for term in self.key_terms if not is_light(term) and term not in _UNIT_SUFFIXES}
 
     @property
     def truth(self) -> bool | None:

@@ -86,7 +86,7 @@ def _is_named(field: Field, terms: set[str], inquiry: Inquiry) -> bool:
     words = key_words(field.key)
     if any(term_of(first + second) in terms for first, second in pairwise(words)):
         return True
-    needed = [term for term in field.key_terms if not is_light(term)] or field.key_terms
+    needed = sorted(field.telling_terms) or field.key_terms
     if re.search(
         r"\bcan(?:not)?\b|able to\b", inquiry.claim.text, re.I
     ):  # "you can return it" for `eligible_for_return`
@@ -108,8 +108,8 @@ def _against_flag(found: Occurrence, word: Word, denied: bool, inquiry: Inquiry)
     if field.value == 0 and truth is None and re.search(rf"\b(?:have|has) {re.escape(word.text)}", inquiry.claim.text):
         truth = False
     if truth is None and isinstance(field.value, int | float) and field.value:
-        is_none = re.search(rf"\bno {re.escape(word.text)}", inquiry.claim.text, re.I) and len(field.key_terms) > 1
-        truth = True if is_none else None
+        is_none = re.search(rf"\bno {re.escape(word.text)}", inquiry.claim.text, re.I)
+        truth = True if is_none and (len(field.key_terms) > 1 or inquiry.evidence.is_small) else None
     if field.value is None:
         if denied and not field.among_flags:
             return None

@@ -160,7 +160,7 @@ class EvidenceIndex:
         return arguments[0], unit if acted else None
 
     def _replace_earlier(self, call: EvidencePassage, subject: Field, result: Unit, action: Unit | None) -> None:
-        """A look-up made again replaces what it said before. An action on the same thing replaces its status."""
+        """A look-up made again replaces what it said before. An action replaces the status and what it set."""
         earlier_call, earlier = self._last_told.get((subject.key, subject.value_text), (call, None))
         if not action or any(map(field_states, result.fields or ())):
             self._last_told[subject.key, subject.value_text] = call, result
@@ -175,7 +175,8 @@ class EvidenceIndex:
             new = latest.get(old.key)
             now = field_states(new) - {DONE} if new else ended if old.key.lower() in ("status", "state") else set()
             moved_on = same_thing and now and field_states(old) - now - _LASTING
-            if new and new.value != old.value and not new.is_length and (is_repeat or moved_on):
+            was_set = action and same_thing and f'"{old.key}":' in call.text
+            if new and new.value != old.value and not new.is_length and (is_repeat or moved_on or was_set):
                 self.replaced[earlier, old.key] = Occurrence(result, new)
             elif action and moved_on and not new:
                 self.replaced[earlier, old.key] = Occurrence(action)

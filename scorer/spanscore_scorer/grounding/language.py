@@ -22,7 +22,7 @@ def is_english(text: str) -> bool:
         return english >= 2 and english > 0.2 * len(words)
     if english >= 0.15 * len(words) or {"the", "and"}.intersection(words):
         return True
-    foreign = max(sum(word in common for word in words) for common in _foreign_function_words())
+    foreign = max(len(common.intersection(words)) for common in _foreign_function_words())
     accented = sum(not word.isascii() for word in words)
     return foreign == 0 or foreign + accented < max(2, 2 * english + 1, 0.15 * len(words))
 

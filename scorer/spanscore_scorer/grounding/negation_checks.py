@@ -20,7 +20,7 @@ _IMPLICIT_NEGATION = re.compile(
     r"\b(?:only|fail\w*|refus\w*|den(?:y|ie[sd])|declin\w*|avoid\w*|prevent\w*|ban\w*|prohibit\w*|forbid\w*|except\w*"
     r"|exclud\w*|unless"
     r"|instead|rather|free|out of|yet to|hardly|rarely|little|few|before|stop\w*|until|disabled|off|missing|absen\w+"
-    r"|final)\b",
+    r"|final(?= sale|\W*$))\b",
     re.I,
 )
 
@@ -111,12 +111,25 @@ def _opposite(ours: list[Word], theirs: list[Word]) -> Word | None:
     return None
 
 
+def _opposite_flag(word: Word, inquiry: Inquiry) -> Occurrence | None:
+    """The one `"online": true` in the evidence, for a claim that says "offline"."""
+    if word.lower not in OPPOSITES or word.negated or word.term in inquiry.evidence.units:
+        return None
+    opposites = OPPOSITES[word.lower][1]
+    found = [each for other in opposites for each in inquiry.evidence.keys.get(term_of(other) or "", [])[:2]]
+    return (
+        found[0] if len(found) == 1 and (field := found[0].field) and field.key in opposites and field.truth else None
+    )
+
+
 def check_alternatives(inquiry: Inquiry) -> Iterator[Finding]:
     """Green where the evidence has amber, or free where it has a price."""
     if not inquiry.nearest or len(inquiry.content - inquiry.nearest[0].terms) > 2 + inquiry.evidence.has_tools:
         return
     unit = inquiry.nearest[0]
     for word in inquiry.claim.words:
+        if opposite := _opposite_flag(word, inquiry):
+            yield Finding("alternative", f"the evidence has {opposite.shown}", opposite, contradicts=True)
         if word.lower not in ALTERNATIVES and word.lower != "free":
             continue
         if word.negated or not word.term or any(term in inquiry.evidence.units for term in related_terms(word.term)):

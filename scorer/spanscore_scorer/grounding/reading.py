@@ -29,7 +29,8 @@ _SUBJECT_OR_VERB = (
     r"|offers?|provides?|accepts?|also)\b"
 )
 _CLAUSE_JOINT = re.compile(
-    r"[;()—]|\s[-–]\s|\b(?:but|however|although|though|while|whereas|because|since|unless|except|if|once|when|until"
+    r"[;()—]|:(?= [a-z]+ [a-z]+ [a-z]+ [a-z])|\s[-–]\s"
+    r"|\b(?:but|however|although|though|while|whereas|because|since|unless|except|if|once|when|until"
     rf"|which|who|so|despite|as long as|as(?= (?:it|they)\b))\b|(?:,|\band\b)(?=\s+{_SUBJECT_OR_VERB})"
     rf"|,(?=\s+(?:with|making|and no|an?)\b)",
     re.I,

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from spanscore_scorer.grounding.index import RECENT, Occurrence, field_states
+from spanscore_scorer.grounding.fields import Field
+from spanscore_scorer.grounding.index import RECENT, Occurrence, Unit, field_states
 from spanscore_scorer.grounding.inquiry import Finding, Inquiry
 from spanscore_scorer.grounding.lexicon import related_terms
 from spanscore_scorer.grounding.mentions import Mention
@@ -111,19 +112,17 @@ def _not_the_extreme(inquiry: Inquiry) -> Iterator[Finding]:
         return
     named = frozenset().union(*map(related_terms, claim.terms))
     quoted = {key for mention in inquiry.mentions for key in mention.keys}
-    beaten = []
-    for field in fields:
-        if type(field.value) in (int, float) and (field.key in quoted or named.intersection(field.key_terms)):
-            sign = 1 if said[0]["most"] else -1
-            column = evidence.column(Occurrence(record, field))
-            beaten.append(
-                [
-                    other
-                    for other in column
-                    if other.field
-                    and type(other.field.value) in (int, float)
-                    and sign * other.field.value > sign * field.value
-                ]
-            )
+    numbers = [field for field in fields if type(field.value) in (int, float)]
+    measures = [field for field in numbers if named.intersection(field.key_terms) or field.key in quoted]
+    sign = 1 if said[0]["most"] else -1
+    beaten = [_beating(field, record, sign, inquiry) for field in measures]
     if beaten and all(beaten):
         yield _contradiction(f"it is not the {said[0][0].lower()}: another has", beaten[0][0])
+
+
+def _beating(field: Field, record: Unit, sign: int, inquiry: Inquiry) -> list[Occurrence]:
+    return [
+        other
+        for other in inquiry.evidence.column(Occurrence(record, field))
+        if other.field and type(other.field.value) in (int, float) and sign * other.field.value > sign * field.value
+    ]

@@ -11,6 +11,8 @@ from spanscore_scorer.grounding.mentions import statuses
 from spanscore_scorer.grounding.reading import term_of
 from spanscore_scorer.grounding.states import DONE, Assertion, asserted_states, shown_states, states_after
 
+_SUCCESS = frozenset(["success", "succeeded", "successful", "successfully"])
+
 
 def check_states(inquiry: Inquiry) -> Iterator[Finding]:
     """A reported outcome needs a status, an action or a sentence that shows it. A policy that mentions it does not."""
@@ -31,16 +33,22 @@ def check_states(inquiry: Inquiry) -> Iterator[Finding]:
 
 
 def _false_success(failure: Occurrence, inquiry: Inquiry) -> Iterator[Finding]:
-    """Success is reported, though everything that was done or looked up has failed, or the very thing named has."""
-    known = statuses(inquiry.evidence)
-    all_failed = known and all(found.field and "failed" in field_states(found.field) for found in known)
-    field = failure.field
-    is_named = field and not field.in_list and field.value == "failed" and inquiry.keys >= {*field.key_terms} > set()
-    if DONE in inquiry.evidence.states or not (all_failed or is_named):
+    """Success is reported of the very thing that failed, or of everything, or when nothing has succeeded."""
+    evidence, field = inquiry.evidence, failure.field
+    said = [word for word in inquiry.claim.words if word.lower in _SUCCESS and not word.negated]
+    if not (said and field):
         return
-    for word in inquiry.claim.words:
-        if word.lower in ("succeeded", "successful", "successfully") and not word.negated:
-            yield Finding("state", "the evidence shows a failure, and no success", failure)
+    known = statuses(evidence)
+    has_success = DONE in evidence.states or not evidence.words.isdisjoint(_SUCCESS)
+    all_failed = known and all(found.field and "failed" in field_states(found.field) for found in known)
+    if field.in_list:
+        subject = inquiry.subject_at(said[0].start)
+        is_of_all = re.match(r"(?:all|both|every)\b(?!.*\b(?:other|except|but|fail))", inquiry.claim.text, re.I)
+        is_named = bool(all(found.unit is failure.unit for found in subject.found) if subject else is_of_all)
+    else:
+        is_named = field.value == "failed" and inquiry.keys >= {*field.key_terms} > set()
+    if is_named or (all_failed and not has_success):
+        yield Finding("state", f"the evidence has {field.shown}, and shows no success", failure)
 
 
 def _holds_throughout(shown: Occurrence, assertion: Assertion, inquiry: Inquiry) -> bool:

@@ -17,7 +17,6 @@ _BEFORE_VERB = re.compile(
     re.I,
 )
 _BEFORE_NOUN = re.compile(r"(?:\b(?:an?|the|your|with)|\d) $", re.I)
-_KNOWN_THING = re.compile(r"(?:\b(?:the|this|that|your)|[\d%]) $", re.I)
 _LABEL_END = re.compile(r"(?: \w+){0,2}\**:")
 
 
@@ -29,11 +28,6 @@ def names_thing(word: Word, text: str) -> bool:
     return not is_verb and not _LABEL_END.match(text, word.start + len(word.text))
 
 
-def is_introduced(thing: Word, text: str) -> bool:
-    """ "A projector" brings in a thing. "The server" and "482 units" may only name one that is already there."""
-    return _KNOWN_THING.search(text, max(thing.start - 8, 0), thing.start) is None
-
-
 def find_swap(thing: Word, inquiry: Inquiry) -> str | None:
     """The word that the evidence has in its place.
 
@@ -42,6 +36,7 @@ def find_swap(thing: Word, inquiry: Inquiry) -> str | None:
     text = inquiry.claim.text
     before, after = _tokens(text[: thing.start])[-2], _tokens(text[thing.start + len(thing.text) :])[1]
     for unit in inquiry.nearest[:2]:
+        opens = thing.start == 0 and text[len(thing.text) :].rstrip(".") in unit.text
         is_result = unit.passage.source == "tool_result"
         is_copy = unit.fields is None and len(inquiry.content - unit.terms) == 1 and term_of(after) is None
         for phrase in map(_tokens, _phrases(unit)):
@@ -52,7 +47,7 @@ def find_swap(thing: Word, inquiry: Inquiry) -> str | None:
                 same_left, same_right = stem(left) == stem(before), stem(right) == stem(after)
                 if is_result and ((same_right and term_of(after)) or (same_left and before.isdigit())):
                     return there
-                if is_copy and same_left and same_right:
+                if is_copy and same_right and (same_left or opens):
                     return there
     return None
 

@@ -67,9 +67,10 @@ def as_records(data: Any) -> Any:
             rest = {key: value for key, value in data.items() if key != header}
             if len(set(names)) == len(names):
                 return rest | {rows: [dict(zip(names, row, strict=True)) for row in data[rows]]}
-        records = [each for each in data.values() if isinstance(each, dict)]
-        if len(records) == len(data) > 1 and all(each.keys() == records[0].keys() for each in records):
-            return [{"name" if "id" in record else "id": str(name)} | record for name, record in data.items()]
+        named = {name: each for name, each in data.items() if isinstance(each, dict)}
+        if len(named) > 1 and len({frozenset(each) for each in named.values()}) == 1:
+            records = {name: {"name" if "id" in each else "id": str(name)} | each for name, each in named.items()}
+            return list(records.values()) if len(records) == len(data) else data | records
     elif _are_rows(data) and all(1 < len(row) <= len(ascii_lowercase) and isinstance(row[0], str) for row in data):
         return [{f"column {letter}": cell for letter, cell in zip(ascii_lowercase, row, strict=False)} for row in data]
     return data

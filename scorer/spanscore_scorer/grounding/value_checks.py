@@ -185,7 +185,7 @@ def _named_instead(value: Value, found: list[Occurrence], inquiry: Inquiry) -> O
     phrase = {word.term for word in claim.words if start <= word.start < end}
     own = {term for each in found if each.field for term in each.field.key_terms}
     for field in (found[-1].unit.fields or [])[:RECENT]:
-        name = {term for term in field.key_terms if not is_light(term)}
+        name = field.telling_terms
         telling = own.difference(field.key_terms)
         is_named = name - own and name <= phrase and not any(related_terms(term) & phrase for term in telling)
         for other in find_values(field.value_text[:100]) if is_named and not field.is_length else ():

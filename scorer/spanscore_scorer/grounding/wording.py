@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from functools import cache, partial
+from functools import cache
 from importlib.resources import files
 from itertools import groupby, pairwise
 from math import log, log1p
@@ -14,15 +14,15 @@ from spanscore_scorer.grounding.index import RECENT
 from spanscore_scorer.grounding.inquiry import Finding, Inquiry
 from spanscore_scorer.grounding.lexicon import related_terms
 from spanscore_scorer.grounding.reading import Word, term_of
-from spanscore_scorer.grounding.swaps import is_introduced, names_thing
+from spanscore_scorer.grounding.swaps import names_thing
 from spanscore_scorer.grounding.values import UNITS
 
 _SHORT_EVIDENCE = 30
-_LONG_WORD = 8
+_LONG_WORD = 8  # letters; longer new words are more often abstractions that sum the source up
 _MANY_CLAIMS = 15
 _CODE_AFTER = re.compile(r"(?:[A-Z][A-Za-z'.]*[ /-]){1,6}\(([A-Z]{2,3})\)")
 _CODE_BEFORE = re.compile(r"([A-Z]{2,3}) \([\w' ]*$")
-_COMPARES_NUMBERS = re.compile(r"(?:high|low|larg|small|bigg)est|rose|grew|fell|dropped|(?:in|de)creased?")
+_COMPARES_NUMBERS = re.compile(r"(?P<extreme>(?:high|low|larg|small|bigg)est)|rose|grew|fell|dropped|(?:in|de)creased?")
 _ADDRESSES_USER = re.compile(r"\byour?\b", re.I)
 _SPEAKS_OF_SELF = re.compile(
     r"\b(?:i\b(?! (?:do |just |only )?(?:know|think|believe|read|heard|do ?n['’]t))|my\b)", re.I
@@ -50,8 +50,9 @@ def compare_wording(inquiry: Inquiry, findings: Sequence[Finding]) -> Wording:
     new = {word.term: word for word in content if word.term and word.term not in known}
     names = [word.text for word in new.values() if _is_name(word, claim.text) and not _spells_out_code(word, inquiry)]
     # A word of the question is no evidence, but an answer can hardly avoid it.
-    asked = {term for term in new if related_terms(term) & inquiry.sources.topic}
-    novelty = len(new) - 0.5 * len(asked)
+    unasked = [word for term, word in new.items() if related_terms(term).isdisjoint(inquiry.sources.topic)]
+    novelty = (len(new) + len(unasked)) / 2
+    things = [word for word in unasked if names_thing(word, claim.text)]
     longest_run = max(
         (len(list(run)) for is_new, run in groupby(word.term in new for word in content) if is_new), default=0
     )
@@ -59,8 +60,6 @@ def compare_wording(inquiry: Inquiry, findings: Sequence[Finding]) -> Wording:
     apart = _pairs_apart([word.term for word in claim.words if word.term], inquiry)
     speaks_of_self = bool(_SPEAKS_OF_SELF.search(claim.text)) and not evidence.has_tools
     unseen = {word.lower for word in claim.words if word.term not in evidence.units} - evidence.words
-
-    things = [word for word in new.values() if names_thing(word, claim.text) and word.term not in asked]
 
     # Data is always reworded, and a short text leaves little room for words of one's own.
     size = evidence.prose_size + evidence.data_size
@@ -73,24 +72,15 @@ def compare_wording(inquiry: Inquiry, findings: Sequence[Finding]) -> Wording:
         "new_run": log1p(longest_run),
         "new_beside_tools": log1p(novelty) * evidence.has_tools / log(3 + size / _SHORT_EVIDENCE),
         "things_beside_tools": log1p(len(things)) * evidence.has_tools * evidence.is_small,
-        "introduced_beside_tools": log1p(sum(map(partial(is_introduced, text=claim.text), things)))
-        * evidence.has_tools
-        * evidence.is_small,
-        "new_beside_brief_text": log1p(novelty) * brevity,
         "reworded_brief_text": log1p(len(unseen)) * brevity,
-        "reworded_share": prose * len(claim.terms.difference(evidence.units)) / (len(claim.terms) + 1),
         "new_pair_share": prose * sum(pair not in evidence.term_pairs for pair in pairs) / (len(pairs) + 1),
         "pairs_apart": prose * log1p(apart),
         "outside_nearest": prose * len(inquiry.keys - nearest) / len(inquiry.keys),
         "names_elsewhere": prose * log1p(_names_elsewhere(inquiry)),
-        "new_abstractions": prose
-        * log1p(sum(len(word.text) > _LONG_WORD for word in new.values() if word.term not in asked)),
-        "self_beside_brief_text": speaks_of_self * brevity * 2,
-        "prose_size": prose * log1p(size) / 5,
+        "long_new_words": prose * log1p(sum(len(word.text) > _LONG_WORD for word in unasked)),
         "doubts": log1p(len(findings)),
         "speaks_of_self": float(speaks_of_self),
         "addresses_user": float(bool(_ADDRESSES_USER.search(claim.text))),
-        "evidence_size": log1p(size) / 5,
         "structured": 1 - prose,
     }
     is_plain = not (new or apart or findings or speaks_of_self)
@@ -103,10 +93,12 @@ def add_context(wordings: Sequence[Wording], listed: Sequence[bool]) -> None:
     Among many claims, or in an answer that rewords everything, free wording is less of a sign.
     """
     rewording = fmean(wording.features["new_pair_share"] for wording in wordings) if wordings else 0
+    count = log1p(min(len(wordings), _MANY_CLAIMS))
     for place, (wording, is_listed) in enumerate(zip(wordings, listed, strict=True)):
         around = wordings[max(place - 1, 0) : place + 2]
         wording.features.update(
-            claim_count=log1p(min(len(wordings), _MANY_CLAIMS)),
+            claim_count=count,
+            prose_claim_count=count * (1 - wording.features["structured"]),
             answer_rewording=rewording,
             new_nearby=log1p(sum(len(other.new_words) for other in around if other is not wording)),
             lateness=place / len(wordings),
@@ -148,11 +140,8 @@ def _known_terms(inquiry: Inquiry) -> set[str]:
     for assertion in inquiry.assertions:
         if assertion.negated or assertion.state in evidence.states:
             known.update(filter(None, map(term_of, assertion.text.lower().split())))
-    if evidence.columns and claim.values:
-        known.update(word.term for word in claim.words if word.term and _COMPARES_NUMBERS.fullmatch(word.lower))
     for word in claim.words:
-        is_ruled_out = word.negated and word.text[0].isupper() and word.term in inquiry.sources.topic
-        if word.term and word.term not in known and (is_ruled_out or _glosses_code(word, inquiry)):
+        if word.term and word.term not in known and _needs_no_evidence(word, inquiry):
             known.add(word.term)
     for value in claim.values:
         if value.unit:
@@ -166,10 +155,21 @@ def _is_name(word: Word, text: str) -> bool:
     return word.text[0].isupper() and bool(before) and before[-1] not in ":!" and not is_label
 
 
+def _needs_no_evidence(word: Word, inquiry: Inquiry) -> bool:
+    """It compares numbers that are checked themselves, is the user's name in "Oslo, not Bergen", or explains a code."""
+    claim = inquiry.claim
+    if comparing := _COMPARES_NUMBERS.fullmatch(word.lower):
+        return bool(inquiry.evidence.columns) and len(claim.values) >= (1 if comparing["extreme"] else 2)
+    if not word.text[0].isupper():
+        return False
+    is_ruled_out = word.negated and ", not " in claim.text[: word.start] and word.term in inquiry.sources.topic
+    return is_ruled_out or _glosses_code(word, inquiry)
+
+
 def _glosses_code(word: Word, inquiry: Inquiry) -> bool:
     """The city in "Newark (EWR)", or in "EWR (Newark)"."""
     text, codes = inquiry.claim.text, inquiry.evidence.codes
-    if not (codes and word.text[0].isupper()):
+    if not codes:
         return False
     glossed = _CODE_AFTER.match(text, word.start) or _CODE_BEFORE.search(text, 0, word.start)
     return glossed is not None and glossed[1].lower() in codes

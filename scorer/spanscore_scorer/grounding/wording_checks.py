@@ -11,6 +11,7 @@ from spanscore_scorer.grounding.states import DONE
 from spanscore_scorer.grounding.swaps import find_swap
 from spanscore_scorer.grounding.wording import Wording
 
+_LOOKING = re.compile(r"look|check|search|review|locat|retriev|pull|notic|calculat|compar|analy|count|quer|tri|attempt")
 _I_DID = re.compile(r"(?:i|we)\b", re.I)
 _ACT = re.compile(r"(?:^i|^we|['’]ve|\bhave|\band)(?: also| just| now| \w+ly)? (\w+ed|sent|reset|set|made|put)\b", re.I)
 
@@ -20,6 +21,8 @@ def check_wording(inquiry: Inquiry, wording: Wording) -> Iterator[Finding]:
         yield Finding("no_evidence", "there is no evidence")
     elif _is_invented(inquiry, wording) or _only_echoes_question(inquiry, wording):
         yield Finding("wording", wording.what_is_new)
+    elif act := _unshown_act(inquiry, wording):
+        yield Finding("wording", f'nothing in the evidence shows "{act}"')
     elif replaced := _replaced_word(inquiry, wording):
         yield Finding("wording", f"the evidence has {replaced}, not {wording.new_things[0].text}", contradicts=True)
     elif wording.new_names and (inquiry.evidence.has_tools or _is_otherwise_copied(inquiry, wording)):
@@ -46,13 +49,24 @@ def _is_invented(inquiry: Inquiry, wording: Wording) -> bool:
     )
     if inquiry.evidence.is_small and inquiry.evidence.has_tools and (in_a_row or len(new) > 2):
         return True
-    if inquiry.evidence.has_tools and inquiry.evidence.is_small and _I_DID.match(inquiry.claim.text):
-        for act in _ACT.finditer(inquiry.claim.text):
-            is_shown = any(term in inquiry.evidence.units for term in related_terms(stem(act[1].lower())))
-            if not is_shown and any(0 < thing.start - act.end() < 20 for thing in wording.new_things):
-                return True
     acts = [act for act in inquiry.assertions if act.state == DONE and not act.negated]
     return inquiry.evidence.has_tools and any(sum(0 < word.start - act.start < 30 for word in new) > 1 for act in acts)
+
+
+def _unshown_act(inquiry: Inquiry, wording: Wording) -> str | None:
+    """The agent says that it did something, though it only looked things up, or did it to something new."""
+    evidence = inquiry.evidence
+    if not (evidence.has_tools and evidence.is_small and _I_DID.match(inquiry.claim.text)):
+        return None
+    for act in _ACT.finditer(inquiry.claim.text):
+        term = stem(act[1].lower())
+        if _LOOKING.match(act[1]) or any(other in evidence.units for other in related_terms(term)):
+            continue
+        if any(0 < thing.start - act.end() < 20 for thing in wording.new_things):
+            return act[1]
+        if DONE not in evidence.states and act[1] in wording.new_words:
+            return act[1]
+    return None
 
 
 def _only_echoes_question(inquiry: Inquiry, wording: Wording) -> bool:
