@@ -34,7 +34,7 @@ def export_parquet(store: Store, folder: Path, selection: Selection = EVERYTHING
         con.execute("SET preserve_insertion_order = false; SET partitioned_write_flush_threshold = 1")
         con.execute(f"CREATE TEMP TABLE chosen AS SELECT trace_id, session_id FROM traces WHERE {condition}", params)
         for table, columns in schema.table_columns(con).items():
-            rows = "true" if selection == EVERYTHING else schema.belongs_to("chosen", columns)
+            rows = "true" if selection == EVERYTHING else _chosen_rows(con, table, columns)
             name, source = _VIEWS.get(table, (table, table))
             if rows and table != "spanscore_migrations":
                 written[name] = _write_parquet(con, source, columns, rows, staged / name.replace("/", "_"))
@@ -85,6 +85,18 @@ def _new_folder(store: Store, folder: Path) -> Iterator[Path]:
                 path.replace(folder / path.name)
         else:
             put_in_place(staged, folder, mode=0o700)
+
+
+def _chosen_rows(con: DuckDBPyConnection, table: str, columns: list[str]) -> str:
+    """Where it can, the condition names a range of time, so that DuckDB skips the text of all other rows."""
+    rows = schema.belongs_to("chosen", columns)
+    if table not in extents.TIME_COLUMNS:
+        return rows
+    first, last = con.execute(
+        "SELECT coalesce(min(first_ns), 0) // 1000, coalesce(max(last_ns), 0) // 1000 "
+        "FROM trace_rows SEMI JOIN chosen USING (trace_id)"
+    ).fetchall()[0]
+    return f"{extents.TIME_COLUMNS[table]} BETWEEN make_timestamptz({first}) AND make_timestamptz({last}) AND ({rows})"
 
 
 def _write_parquet(con: DuckDBPyConnection, table: str, columns: Sequence[str], rows: str, folder: Path) -> int:

@@ -11,6 +11,11 @@ from duckdb import DuckDBPyConnection
 
 from spanscore_collector.store.tables import Row, timestamp
 
+TIME_COLUMNS = {"logs": "time"} | dict.fromkeys(
+    ["spans", "trace_rows", "llm_calls", "tool_calls", "retrievals"], "start_time"
+)
+"""The tables whose rows lie in their trace's range."""
+
 _KEY_MODULUS = 2**61 - 1
 
 
@@ -51,9 +56,8 @@ def delete(con: DuckDBPyConnection, table: str, traces: Collection[Extent]) -> N
 
 
 def _rows_of(table: str, traces: Collection[Extent]) -> tuple[str, list[object]]:
-    time = "time" if table == "logs" else "start_time"
     first, last = min(trace.first_ns for trace in traces), max(trace.last_ns for trace in traces)
     return (
-        f"{time} BETWEEN ? AND ? AND trace_id IN (SELECT unnest(?::VARCHAR[]))",
+        f"{TIME_COLUMNS[table]} BETWEEN ? AND ? AND trace_id IN (SELECT unnest(?::VARCHAR[]))",
         [timestamp(first), timestamp(last), [trace.trace_id for trace in traces]],
     )
