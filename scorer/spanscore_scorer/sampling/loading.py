@@ -10,12 +10,16 @@ from typing import Protocol
 
 from duckdb import DuckDBPyConnection
 
-from spanscore_collector.case import conversation
+from spanscore_collector.case import Case, conversation
 from spanscore_collector.store import Store, StoredCase
 from spanscore_collector.store.cases import PAGE_BYTES, decode_case
 from spanscore_collector.store.tables import Row, timestamp
+from spanscore_scorer.result import Score
 from spanscore_scorer.sampling.population import Drawn
 from spanscore_scorer.stored_scores import IN_JSON_LIST, json_list
+
+_LONGEST_TRACE_NS = 3600 * 10**9
+"""How far a late span is expected to move a trace's start. Beyond that, its case has changed and is scored again."""
 
 
 class Traffic(Protocol):
@@ -49,6 +53,17 @@ def turns_in(con: DuckDBPyConnection, table: str, key: str, drawn: Sequence[Draw
         [json_list([one.case_id for one in drawn]), timestamp(first * 1000), timestamp(last * 1000)],
     ).fetchall()
     return sorted((row for row in rows if row[1] is not None), key=itemgetter(3, 4))
+
+
+def still_stored(con: DuckDBPyConnection, cases: Sequence[Case], scores: list[Score]) -> list[Score]:
+    """A score quotes its case, so one whose trace was erased while it was being made must not be saved."""
+    turns = [(case.id, turn) for case in cases for turn in case.turns or (case,)]
+    earliest = min((turn.start_ns or 0 for _, turn in turns), default=0) - _LONGEST_TRACE_NS
+    query = f"SELECT trace_id FROM trace_rows WHERE start_time >= ? AND trace_id {IN_JSON_LIST}"
+    wanted = json_list([turn.trace_id or "" for _, turn in turns])
+    found = {trace_id for (trace_id,) in con.execute(query, [timestamp(max(0, earliest)), wanted]).fetchall()}
+    erased = {case_id for case_id, turn in turns if turn.trace_id not in found}
+    return [score for score in scores if score.case_id not in erased] if erased else scores
 
 
 def pages(drawn: Iterable[Row], size: int) -> Iterator[list[Drawn]]:
