@@ -123,6 +123,43 @@ def test_scoring_the_sampled_failures_again_leaves_their_weight(store, score):
     assert stored_rates(store)[0.25] == len(drawn)
 
 
+def test_a_condition_on_sampled_scores_and_other_cases_moves_no_rate(store, score):
+    send(store, [answer(number, bad=number % 4 == 0, error=number % 7 == 0) for number in range(1, 201)])
+    score(*GOOD, "--sample", 0.25)
+    before = rows(store, "FROM daily_rates")
+    assert score(*GOOD, "--where", "error OR trace_id IN (SELECT trace_id FROM scores WHERE NOT passed)")
+    assert rows(store, "FROM daily_rates") == before
+
+
+def test_a_conversation_has_a_known_chance_only_if_its_turns_were_kept_together(store, score):
+    states = {"all": "0", "whole": "c;rv:ffffffffffffff", "parts": "c"}
+    send(store, [answer(number, session=name, kept=states[name]) for number, name in enumerate([*states] * 2, 1)])
+    for selection in ((), ("--since", "2000-01-01", "--where", "NOT error")):
+        chances = {id: row["inclusion_probability"] for id, row in score(*LOOPS, "--conversations", *selection).items()}
+        assert chances == {"all": 1, "whole": 0.25, "parts": None}
+
+
+def test_a_budget_also_buys_a_sample_of_a_file(cli, judge):
+    cases = [{"id": f"c{n}", "input": f"Question {n}", "output": "Good."} for n in range(300)]
+    Path("cases.jsonl").write_text("\n".join(map(json.dumps, cases)))
+    result = cli("score", *judge.options, "--cases", "cases.jsonl", "--budget", 0.08, "--format", "jsonl")
+    found = json_rows(result)
+    assert 0.06 <= float(re.search(r"tokens, \$([\d.]+\d)", result.stderr)[1]) <= 0.08
+    assert 20 <= len(found) <= len(judge.requests) < 300
+    assert {row["status"] for row in found} == {"scored"}
+    assert sum(1 / row["inclusion_probability"] for row in found) == pytest.approx(300, rel=0.4)
+
+
+def test_score_trends_and_calibrate_give_one_corrected_rate(store, cli):
+    send(store, [answer(number, kept="c") for number in range(1, 201)])
+    cli("score", *GOOD, "--sample", 0.5)
+    cli("label", "--limit", 40, stdin="p\np\np\nf\n" * 10)
+    [figures] = re.findall(r"corrected pass rate +(75\.0% \(.*?\))", cli("calibrate").output)
+    line = f"Corrected rate of good (local): {figures} as people would judge it, from 40 random labels."
+    assert line in cli("score", *GOOD, "--sample", 0.5).output
+    assert line in cli("trends").output
+
+
 def test_a_sample_of_sessions_replaces_one_of_traces(store, score):
     send(store, [answer(number, session=f"talk-{number // 4}") for number in range(1, 201)])
     traces, sessions = score(*LOOPS, "--sample", 0.5), score(*LOOPS, "--sample", 0.2, "--by-session")

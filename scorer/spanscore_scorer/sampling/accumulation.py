@@ -4,21 +4,30 @@ from collections.abc import Sequence
 
 from duckdb import DuckDBPyConnection
 
+from spanscore_collector.store import Selection
+from spanscore_collector.store.tables import scalar
 from spanscore_scorer.sampling.tasks import Task
 from spanscore_scorer.stored_scores import IN_JSON_LIST, json_list
 
 _OF_SERIES = f"run_id IS NULL AND metric || ' ' || method {IN_JSON_LIST}"
 _OF_OTHER_UNIT = f"{_OF_SERIES} AND sample_rate < 1 AND by_session <> ?"
+_NAMES_SCORES = """
+    SELECT count(*) FROM json_tree(json_serialize_sql(?::VARCHAR))
+    WHERE key = 'table_name' AND regexp_matches(value::VARCHAR, 'score|label|_rates', 'i')
+"""
+_ANY_SAMPLED = "SELECT EXISTS (FROM score_rows WHERE sample_rate < 1)"
 
 
 def is_second_look(con: DuckDBPyConnection, task: Task) -> bool:
-    """Whether the condition picks only cases that an earlier sample took, as when its failures are scored again.
+    """Whether the condition depends on an earlier sample: it reads scores or labels, or picks only sampled cases.
 
-    They were not picked by chance, and making them certain would take their weight out of the rate.
+    Such cases were not picked by chance, and making them certain would take their weight out of the rate.
     """
     selection = task.population.selection
     if not task.counts or task.retry is not None or not (selection.where or selection.trace_ids):
         return False
+    if selection.where and _reads_sampled_scores(con, selection.where):
+        return True
     query, params = task.query()
     return bool(
         con.execute(
@@ -28,6 +37,11 @@ def is_second_look(con: DuckDBPyConnection, task: Task) -> bool:
             [*params, _series(task)],
         ).fetchall()
     )
+
+
+def _reads_sampled_scores(con: DuckDBPyConnection, where: str) -> bool:
+    condition, _ = Selection(where).sql()
+    return bool(scalar(con, _NAMES_SCORES, [f"SELECT {condition}"]) and scalar(con, _ANY_SAMPLED))
 
 
 def drawn_by_other_unit(con: DuckDBPyConnection, task: Task) -> list[str]:

@@ -24,12 +24,17 @@ _TRACES = """
     FROM traces
     WHERE is_case AND {condition}
 """
+# Turns that were kept together share an `rv`. Without it each was kept by its own id: some turns are missing, and the
+# conversation's chance depends on how many it had, which is unknown.
 _CONVERSATIONS = """
     SELECT *, case_id AS unit, {failed} AS failed, true AS by_session
     FROM (
         SELECT session_id AS case_id, arg_min({stratum}, (start_time, trace_id)) AS stratum,
             bool_or({turn_failed}) AS error,
-            CASE WHEN count(sample_probability) = count(*) THEN max(sample_probability) END AS upstream,
+            CASE WHEN count(sample_probability) = count(*) AND bool_or(
+                sample_probability = 1
+                OR trace_id IN (SELECT trace_id FROM spans WHERE start_time >= ? AND contains(trace_state, 'rv:'))
+            ) THEN max(sample_probability) END AS upstream,
             epoch_us(min(start_time)) AS first_us, epoch_us(max(start_time)) AS last_us, sum(case_bytes) AS case_bytes,
             md5(string_agg(case_digest, '' ORDER BY start_time, trace_id)) AS case_digest
         FROM traces
@@ -113,7 +118,7 @@ class Population:
         failed = _FAILED if sample.favours_failures else "false"
         if self.conversations:
             frame = _CONVERSATIONS.format(condition=condition, stratum=stratum, failed=failed, turn_failed=failed)
-            return frame, [*params, datetime.now(UTC) - self.idle if self.idle else datetime.max]
+            return frame, [self._since(), *params, datetime.now(UTC) - self.idle if self.idle else datetime.max]
         unit, by_session = "trace_id", "false"
         if sample.by_session:
             unit, by_session = "coalesce(session_id, trace_id)", "session_id IS NOT NULL"
@@ -122,7 +127,9 @@ class Population:
 
     def _earliest(self) -> datetime:
         """No selected case started before this. A conversation may have begun long before its selected turn."""
-        since = self.selection.since
-        if since is None or self.conversations:
+        return _LONG_AGO if self.conversations else self._since()
+
+    def _since(self) -> datetime:
+        if (since := self.selection.since) is None:
             return _LONG_AGO
         return parse_time(since) - timedelta(minutes=1) if isinstance(since, str) else since
