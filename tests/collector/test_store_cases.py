@@ -106,3 +106,10 @@ def test_times_are_ages_or_iso():
     for text in "", "7", "-1d", "yesterday", "99999999999d":
         with pytest.raises(SpanscoreError, match="not a time"):
             parse_time(text)
+
+
+def test_a_limit_counts_cases_or_whole_conversations(store):
+    assert inputs(store.cases(limit=2)) == ["q1", "q2"]
+    assert inputs(store.cases(limit=0)) == []
+    [[(first, _)]] = store.conversations(limit=1)
+    assert [turn.input for turn in first.turns] == ["q1", "q3"]

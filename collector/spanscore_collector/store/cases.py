@@ -25,13 +25,15 @@ PAGE_CASES = 20_000
 # Each gives the group (a trace or a session) that a trace belongs to, its id, its time and the size of its case.
 _CASES = """
     SELECT trace_id, trace_id, epoch_ns(start_time), case_bytes FROM traces
-    WHERE is_case AND {condition} ORDER BY start_time, trace_id
+    WHERE is_case AND {condition} ORDER BY start_time, trace_id LIMIT ?
 """
 _TURNS = """
-    SELECT session_id, trace_id, epoch_ns(start_time), case_bytes FROM traces
-    WHERE is_case AND session_id IN (SELECT session_id FROM traces WHERE {condition})
-    QUALIFY bool_and(settled) OVER (PARTITION BY session_id) OR NOT ?
-    ORDER BY min(start_time) OVER (PARTITION BY session_id), session_id, start_time, trace_id
+    SELECT session_id, trace_id, epoch_ns(start_time), case_bytes FROM traces JOIN (
+        SELECT session_id, min(start_time) AS began FROM traces
+        WHERE is_case AND session_id IN (SELECT session_id FROM traces WHERE {condition})
+        GROUP BY session_id HAVING bool_and(settled) OR NOT ? ORDER BY began, session_id LIMIT ?
+    ) USING (session_id)
+    WHERE is_case ORDER BY began, session_id, start_time, trace_id
 """
 
 decode_case = json.Decoder(Case).decode
@@ -43,16 +45,16 @@ class StoredCase(NamedTuple):
     """`traces.case_digest`, or for a conversation `sessions.case_digest`."""
 
 
-def cases(read: Reader, selection: Selection) -> Iterator[StoredCase]:
+def cases(read: Reader, selection: Selection, limit: int | None = None) -> Iterator[StoredCase]:
     condition, params = selection.sql()
-    for _, (turn,) in _groups(read, _CASES.format(condition=condition), params):
+    for _, (turn,) in _groups(read, _CASES.format(condition=condition), [*params, limit]):
         yield turn
 
 
-def conversations(read: Reader, selection: Selection) -> Iterator[StoredCase]:
+def conversations(read: Reader, selection: Selection, limit: int | None = None) -> Iterator[StoredCase]:
     condition, params = selection.sql()
     query = _TURNS.format(condition=condition)
-    for session_id, turns in _groups(read, query, [*params, selection.settled_only]):
+    for session_id, turns in _groups(read, query, [*params, selection.settled_only, limit]):
         digest = md5("".join(turn.digest for turn in turns).encode(), usedforsecurity=False).hexdigest()
         yield StoredCase(conversation(session_id, [turn.case for turn in turns]), digest)
 

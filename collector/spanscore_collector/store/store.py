@@ -136,13 +136,17 @@ class Store:
         """The log records of one trace, in order of time."""
         return sorted(raw.read_logs(self._rows_of(trace_id, "logs", raw.LOG_FIELDS)), key=raw.log_time_ns)
 
-    def cases(self, selection: Selection = EVERYTHING, batch_size: int = 1000) -> Iterator[list[StoredCase]]:
+    def cases(
+        self, selection: Selection = EVERYTHING, batch_size: int = 1000, *, limit: int | None = None
+    ) -> Iterator[list[StoredCase]]:
         """The selected traces' cases, oldest first. The file is not held while the caller has a batch."""
-        return cases.batched(cases.cases(self.read, selection), batch_size)
+        return cases.batched(cases.cases(self.read, selection, limit), batch_size)
 
-    def conversations(self, selection: Selection = EVERYTHING, batch_size: int = 100) -> Iterator[list[StoredCase]]:
+    def conversations(
+        self, selection: Selection = EVERYTHING, batch_size: int = 100, *, limit: int | None = None
+    ) -> Iterator[list[StoredCase]]:
         """Each session that has a selected trace, whole. With `settled_only`, all its turns must have settled."""
-        return cases.batched(cases.conversations(self.read, selection), batch_size)
+        return cases.batched(cases.conversations(self.read, selection, limit), batch_size)
 
     def _rows_of(self, trace_id: str, table: str, columns: str) -> list[Row]:
         trace_ids = [trace_id.lower()] if re.fullmatch("[0-9a-fA-F]{32}", trace_id) else []

@@ -1,7 +1,7 @@
 """`spanscore cases`."""
 
 from collections.abc import Callable
-from itertools import chain, islice
+from itertools import chain
 from operator import attrgetter
 from pathlib import Path
 
@@ -63,6 +63,6 @@ def command(
     if conversations:
         fields = {**fields, "turn_count": lambda case: len(case.turns)}
         fields |= {} if row_format == "table" else {"messages": _messages}
-    stored = chain.from_iterable(store.conversations(selection) if conversations else store.cases(selection))
-    rows = ([value(case) for value in fields.values()] for case, _ in islice(stored, limit))
+    stored = chain.from_iterable((store.conversations if conversations else store.cases)(selection, limit=limit))
+    rows = ([value(case) for value in fields.values()] for case, _ in stored)
     write_rows(list(fields), rows, row_format)
