@@ -14,9 +14,10 @@ from hypothesis import strategies as st
 import spanscore
 from spanscore_collector.store import Store
 from spanscore_console.commands import ui
-from spanscore_console.web import conversations, sql_console, trace
+from spanscore_console.web import conversations, sql_console, trace, traces
 from spanscore_console.web.charts import MOST_BUCKETS, buckets_over
 from spanscore_console.web.claims import highlighted
+from spanscore_console.web.filters import Filters
 from spanscore_scorer import ConversationalGolden, Faithfulness, evaluate, pull_dataset
 from spanscore_scorer.grounding.verdicts import ClaimVerdict
 from support.otlp import as_protobuf, chat_span, span, span_id, trace_id
@@ -106,6 +107,22 @@ def test_no_link_leads_nowhere(client):
 )
 def test_the_list_is_narrowed_by_its_address(client, query, expected):
     assert numbers(read(client, "/traces", source="production", **query)) == expected
+
+
+@pytest.mark.parametrize("latest", [3, 60])
+def test_looking_among_the_latest_traces_first_changes_no_list(client, monkeypatch, latest):
+    paths = ["/traces", "/traces?page=2", "/traces?outcome=passed", "/traces?outcome=failed", "/traces?q=RETURN"]
+    whole = [numbers(read(client, path)) for path in paths]
+    monkeypatch.setattr(traces, "LATEST_TRACES", latest)
+    assert all(whole)
+    assert [numbers(read(client, path)) for path in paths] == whole
+
+
+def test_a_search_ignores_case_in_any_script_and_takes_signs_literally(tmp_path):
+    store = Store(tmp_path / "search.duckdb", create=True)
+    send(store, [chat_span("Где ЗАКАЗ (a+b)?", trace=1), chat_span("Где заказ aab", trace=2)])
+    with store.read() as con:
+        assert [row.trace_id for row in traces.find_traces(con, Filters(q="заказ (A+B)"))] == [trace_id(1)]
 
 
 def test_pages_of_a_list_keep_its_filters_and_lose_no_trace(client):

@@ -16,7 +16,6 @@ from spanscore_console.web.records import records
 from spanscore_console.web.rendering import Page, Params, read_params
 from spanscore_console.web.traces import filter_choices, grouped, score_marks, search
 from spanscore_scorer.result import Score
-from spanscore_scorer.stored_scores import IN_JSON_LIST, json_list
 from spanscore_scorer.summary import by_case
 
 TURNS_A_PAGE = 200
@@ -59,7 +58,8 @@ def find_conversations(con: DuckDBPyConnection, filters: Filters) -> list[Simple
     session_ids = [session_id for (session_id,) in con.execute(query, scored.params + whole.params).fetchall()]
     if not session_ids:
         return []
-    these = Condition(f"session_id {IN_JSON_LIST}", [json_list(session_ids)])
+    # With a subquery in place of this list, DuckDB adds up every session before it filters.
+    these = Condition(f"session_id IN ({', '.join('?' * len(session_ids))})", session_ids)
     sessions = {row.session_id: row for row in records(con, f"FROM sessions WHERE {these.sql}", these.params)}
     since = min(row.start_time for row in sessions.values())
     these = all_of(these, Condition("start_time >= ?", [since]))

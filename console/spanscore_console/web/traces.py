@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from datetime import datetime
 from types import SimpleNamespace
 
 from duckdb import DuckDBPyConnection
@@ -22,6 +23,7 @@ ORDERS = {
     "costliest": "cost DESC NULLS LAST",
 }
 MOST_CHOICES = 200
+LATEST_TRACES = 5000
 
 
 def page(store: Store, params: Params) -> Page:
@@ -35,17 +37,9 @@ def page(store: Store, params: Params) -> Page:
 
 def find_traces(con: DuckDBPyConnection, filters: Filters) -> list[SimpleNamespace]:
     """One page of traces, each with its scores."""
-    where = all_of(
-        filters.during(),
-        filters.on_traces(),
-        given(("error = ?", filters.status and filters.status == "error")),
-        filters.on_scores("trace_id", filters.during()),
-        search(filters.q),
-    )
     order = f"{ORDERS[filters.sort]}, trace_id"
     # The page is chosen first, so that only its own questions and answers are decompressed.
-    query = f"SELECT trace_id, start_time FROM traces WHERE {where.sql} ORDER BY {order} {filters.window}"
-    chosen = con.execute(query, where.params).fetchall()
+    chosen = _choose_among_latest(con, filters, order) or _choose(con, filters, order, filters.during())
     if not chosen:
         return []
     trace_ids, times = zip(*chosen, strict=True)
@@ -66,13 +60,38 @@ def find_traces(con: DuckDBPyConnection, filters: Filters) -> list[SimpleNamespa
     return rows
 
 
+def _choose(con: DuckDBPyConnection, filters: Filters, order: str, during: Condition) -> list[tuple[str, datetime]]:
+    where = all_of(
+        during,
+        filters.on_traces(),
+        given(("error = ?", filters.status and filters.status == "error")),
+        filters.on_scores("trace_id", during),
+        search(filters.q),
+    )
+    query = f"SELECT trace_id, start_time FROM traces WHERE {where.sql} ORDER BY {order} {filters.window}"
+    return con.execute(query, where.params).fetchall()
+
+
+def _choose_among_latest(con: DuckDBPyConnection, filters: Filters, order: str) -> list[tuple[str, datetime]] | None:
+    """The page, if the latest traces fill it: then the text and scores of the others need not be read."""
+    if filters.sort != "newest" or filters.outcome == "stale":  # a stale score may have another time than its trace
+        return None
+    during = filters.during()
+    query = f"SELECT start_time FROM traces WHERE {during.sql} ORDER BY start_time DESC LIMIT 1 OFFSET {LATEST_TRACES}"
+    if not (bound := con.execute(query, during.params).fetchall()):
+        return None
+    chosen = _choose(con, filters, order, all_of(during, Condition("start_time >= ?", list(bound[0]))))
+    return chosen if len(chosen) > PAGE_ROWS else None
+
+
 def search(text: str | None) -> Condition:
     """Words in the question, the answer or the name, or else an id."""
     if not (text := (text or "").strip()):
         return all_of()
     if re.fullmatch("[0-9a-fA-F]{32}", text):
         return Condition("? IN (trace_id, lower(session_id), lower(user_id))", [text.lower()])
-    anywhere = " OR ".join(f"contains(lower({column}), lower(?))" for column in ("name", "input", "output"))
+    # Twice as fast as lowering each text.
+    anywhere = " OR ".join(f"regexp_matches({name}, regexp_escape(?), 'i')" for name in ("name", "input", "output"))
     return Condition(f"starts_with(trace_id, lower(?)) OR ? IN (session_id, user_id) OR {anywhere}", [text] * 5)
 
 
