@@ -18,7 +18,7 @@ from spanscore_scorer.golden_index import GoldenIndex
 from spanscore_scorer.result import Score
 from spanscore_scorer.sampling.accumulation import drawn_by_other_unit, is_second_look, release
 from spanscore_scorer.sampling.design import EVERY_CASE, Chance, Sample
-from spanscore_scorer.sampling.loading import StoredTraffic, Traffic, load, pages
+from spanscore_scorer.sampling.loading import StoredTraffic, Traffic, load, pages, still_stored
 from spanscore_scorer.sampling.population import Drawn, Population
 from spanscore_scorer.sampling.tasks import Task, due_tasks, tasks_for
 from spanscore_scorer.stored_scores import partial_rates, raise_rates, save_scores, scores_of
@@ -131,6 +131,8 @@ class StoreScoring:
         ]
         if (new or raised) and not self.engine.dry_run:
             with self.store.write() as con:
+                if self.traffic is None:
+                    new = still_stored(con, cases, new)
                 save_scores(con, cases, new, chances=counted)
                 if raised:
                     raise_rates(con, raised, counted)
