@@ -17,7 +17,7 @@ from spanscore_scorer.labelling.label_files import read_verdict
 from spanscore_scorer.labelling.labels import MAX_NOTE_CHARACTERS, Label, save_labels
 from spanscore_scorer.labelling.questions import question_for
 from spanscore_scorer.labelling.queue import Draw, Pool, next_cases
-from spanscore_scorer.stored_scores import load_scores
+from spanscore_scorer.stored_scores import scores_of
 from spanscore_scorer.summary import outcome
 
 DRAWN_AT_ONCE = 10
@@ -65,8 +65,7 @@ class LabelQueue:
         if not found:  # pruned or changed since it was drawn
             return
         with self.store.read(drain=False) as con:
-            condition = "case_id = ? AND metric = ? AND run_id IS NULL"
-            scores = load_scores(con, condition, [draw.case_id, draw.metric])
+            scores = [score for score in scores_of(con, found) if score.metric == draw.metric]
         click.secho(f"\n── {self.verdicts.total() + 1}. {one_line(draw.case_id, 80)} ──", bold=True)
         question = question_for(draw.metric, scores[0].settings if scores else {})
         passed, note = self._ask(found[0], one_line(f"{draw.metric}: {question}", 2000))

@@ -38,7 +38,9 @@ class Pool:
             "(trace_id IS NULL)": self.conversations,
             "metric_key": self.metric_key,
         }
-        given = {f"{column} = ?": value for column, value in asked.items() if value is not None}
+        given: dict[str, object] = {f"{column} = ?": value for column, value in asked.items() if value is not None}
+        if self.conversations is False and self.selection.since is not None:  # lets DuckDB skip older scores
+            [given["start_time >= ?"]] = Selection(since=self.selection.since).sql()[1]
         selected, params = scores_in(self.selection)
         return " AND ".join([*given, _RATED, selected]), [*given.values(), *params]
 
