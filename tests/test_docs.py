@@ -26,7 +26,7 @@ from spanscore_collector.rebuild import Rebuilder
 from spanscore_collector.store import Store
 from spanscore_console.cli import main
 from spanscore_scorer import evaluate
-from spanscore_scorer.judging.scripted import user_says
+from spanscore_scorer.judging.scripted import agreeable
 from spanscore_scorer.registry import choose_metrics, read_collections
 from spanscore_scorer.scripted import ScriptedModel
 from support import manual
@@ -78,14 +78,7 @@ each_page = pytest.mark.parametrize("page", manual.PAGES, ids=name_of)
 
 
 def reply(request):
-    """As a judge, the first verdict on offer."""
-    if "response_format" not in request:
-        return "Hello"
-    fields = request["response_format"]["json_schema"]["schema"]["properties"]
-    if "status" in fields:
-        return user_says("Thanks.", "outcome_reached")
-    first = re.search(r'"enum": \["(\w+)"', json.dumps(request["response_format"]))[1]
-    return json.dumps({number: {"verdict": first} for number in fields})
+    return agreeable(request) if "response_format" in request else "Hello"
 
 
 def run_command(*args):

@@ -15,8 +15,8 @@ from pathlib import Path
 from pages import SPANSCORE
 from spanscore_collector.otlp.encode import encode_spans
 from spanscore_collector.store import Store
-from spanscore_scorer.judging.scripted import user_says
-from spanscore_scorer.scripted import Request, ScriptedModel
+from spanscore_scorer.judging.scripted import agreeable
+from spanscore_scorer.scripted import ScriptedModel
 from timing.stores import LONG_PROMPT
 from timing.traffic import SPANS_A_REQUEST, TOOLS, Traffic
 
@@ -81,7 +81,7 @@ class Bench:
 def bench_for(database: Path, scale: int) -> Iterator[Bench]:
     with ExitStack() as stack:
         stack.enter_context(chdir(stack.enter_context(tempfile.TemporaryDirectory(dir=database.parent))))
-        model = stack.enter_context(ScriptedModel(_reply))
+        model = stack.enter_context(ScriptedModel(agreeable))
         bench = Bench(Store(shutil.copy(database, Path.cwd()), create=True), scale, model.base_url, stack)
         bench.write_files()
         yield bench
@@ -95,12 +95,3 @@ def serving(*args: str) -> Iterator[str]:
             yield next(found[0] for line in server.stderr if (found := re.search(r"http://[\d.:]+", line)))
         finally:
             server.terminate()
-
-
-def _reply(request: Request) -> str:
-    """A judge that gives the first verdict on offer, or a user who is content."""
-    fields = request["response_format"]["json_schema"]["schema"]["properties"]
-    if "notes" in fields:
-        return user_says("Danke.", "outcome_reached") if "status" in fields else '{"notes": "Nothing of note."}'
-    first = re.search(r'"enum": \["(\w+)"', json.dumps(request["response_format"]))[1]
-    return json.dumps({number: {"verdict": first} for number in fields})

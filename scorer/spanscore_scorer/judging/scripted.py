@@ -39,3 +39,13 @@ def verdicts_by(rule: Rule) -> Callable[[Request], str]:
 def user_says(message: str, status: str = "continue") -> str:
     """A simulated user's reply. The status is "continue", "outcome_reached" or "gave_up"."""
     return json.dumps({"notes": "", "status": status, "message": message})
+
+
+def agreeable(request: Request) -> str:
+    """A reply function for any prompt: a judge gives the first verdict on offer, and a simulated user is content."""
+    schema = request["response_format"]["json_schema"]["schema"]
+    fields = schema["properties"]
+    if "notes" in fields:
+        return user_says("Thanks.", "outcome_reached") if "status" in fields else json.dumps({"notes": "None."})
+    first = schema["$defs"]["verdict"]["properties"]["verdict"]["enum"][0]
+    return json.dumps({number: {"verdict": first} for number in fields})
