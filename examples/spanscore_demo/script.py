@@ -8,6 +8,8 @@ from typing import NamedTuple
 from spanscore_scorer import Golden
 from spanscore_scorer.scripted import Reply, Request, tool_call
 
+SERVICE = "spanscore-demo"
+
 
 class Exchange(NamedTuple):
     question: str

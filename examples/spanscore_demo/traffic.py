@@ -6,10 +6,8 @@ from openai import DefaultHttpxClient, OpenAI
 
 import spanscore
 from spanscore_demo.agent import SupportAgent
-from spanscore_demo.script import EXCHANGES, reply
+from spanscore_demo.script import EXCHANGES, SERVICE, reply
 from spanscore_scorer.scripted import ScriptedModel
-
-SERVICE = "spanscore-demo"
 
 
 def serve_customers(db: Path) -> None:

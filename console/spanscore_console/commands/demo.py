@@ -20,8 +20,7 @@ from spanscore_console.rows import write_rows
 from spanscore_console.terminal.summary import print_summary, stage_name
 from spanscore_console.terminal.tree import print_trace
 from spanscore_console.trace_view import load_trace
-from spanscore_demo.script import GOLDENS
-from spanscore_demo.traffic import SERVICE, serve_customers
+from spanscore_demo.script import GOLDENS, SERVICE
 from spanscore_scorer import ErrorRecovery, Faithfulness, LoopDetection, ToolCorrectness
 from spanscore_scorer.engine import start_engine
 from spanscore_scorer.golden_index import GoldenIndex
@@ -43,6 +42,8 @@ SLOWEST_TOOLS = "select name, count(*) as calls, max(duration_ms) as slowest_ms 
 )
 def command(db: Path) -> None:
     """Trace a small support agent, score it and show what went wrong. Needs no key and no network."""
+    from spanscore_demo.traffic import serve_customers  # it loads openai, which --help need not wait for
+
     store = _emptied(database_path(db))
     for name in [name for name in os.environ if name.startswith(("OTEL_", "SPANSCORE_"))]:
         del os.environ[name]  # settings meant for the user's application must not sample or export the demo
