@@ -215,6 +215,21 @@ def test_a_case_that_always_hangs_or_crashes_a_metric_is_an_error_and_the_rest_a
     assert [row["status"] for row in scores(Store(db), "check")] == ["scored", "error", "scored", "error", "scored"]
 
 
+def test_a_metric_that_hangs_fails_its_submitted_run_and_frees_the_api(tmp_path):
+    db = write_config(tmp_path, '[collections.stuck."stuck:check"]\n')
+    (tmp_path / "stuck.py").write_text(
+        "import time\n"
+        "from spanscore_scorer.service import watch\n"
+        "def check(case):\n"
+        "    watch.LONGEST_SECONDS = 1\n"
+        "    time.sleep(600)\n"
+    )
+    with serve(db, "--no-grpc") as collector:
+        run = collector.client.post("/api/v1/runs", json={"collection": "stuck", "cases": [{"output": "Hi."}]}).json()
+        wait_until(lambda: collector.client.get(f"/api/v1/runs/{run['id']}?wait=5").json().get("status") == "failed")
+        assert "stuck.py" in collector.stderr.read_text()
+
+
 @pytest.mark.parametrize(
     ("options", "cap"), [("test-judge", 10), ("test-judge --daily-budget inf", None), ("unpriced", None)]
 )

@@ -31,6 +31,7 @@ from spanscore_scorer.runs.run import Attempt, Run
 from spanscore_scorer.runs.scoring import new_run_id, score_attempts
 from spanscore_scorer.runs.stored_runs import load_run, save_run
 from spanscore_scorer.service.replies import RunState, RunStatus
+from spanscore_scorer.service.watch import Watch
 
 log = logging.getLogger("spanscore.serve")
 
@@ -66,11 +67,12 @@ class _Job:
 
 
 class Jobs:
-    def __init__(self, store: Store, config: Path, judge: Judge | None, redactor: Redactor) -> None:
+    def __init__(self, store: Store, config: Path, judge: Judge | None, redactor: Redactor, watch: Watch) -> None:
         self._store, self._config, self._judge, self._redactor = store, config, judge, redactor
         self._patient_store = Store(store.path, timeout=math.inf)
         self._unfinished: dict[str, _Job] = {}
         self._admitting = threading.Lock()
+        self._watch = watch
         self._threads = ThreadPoolExecutor(RUNS_AT_ONCE, thread_name_prefix="run")
 
     def create(self, request: NewRun, metrics: list[Metric], size: int) -> RunState:
@@ -150,7 +152,7 @@ class Jobs:
 
     async def _score(self, job: _Job, attempts: list[Attempt]) -> None:
         async with start_engine(job.metrics, self._judge) as engine:
-            engine.on_progress = job.count
+            engine.plans, engine.on_progress = self._watch.over(engine.plans), job.count
             repeats = max(attempt.repeat for attempt in attempts)
             run = await score_attempts(engine, attempts, id=job.id, repeats=repeats, **job.about)
         # A run whose judge stopped does not get here. The verdicts that were paid for are in the cache.

@@ -23,6 +23,7 @@ from spanscore_scorer.runs.run import Run
 from spanscore_scorer.runs.stored_runs import load_run
 from spanscore_scorer.service import replies
 from spanscore_scorer.service.settings import ServiceSettings
+from spanscore_scorer.service.watch import Watch
 from spanscore_scorer.simulation.simulated_user import UserTurn, next_user_turn
 
 _NOT_TEXT = ("id", "collection", "spans", "trace_ids")
@@ -32,12 +33,12 @@ _NEWEST_OTHER = "SELECT arg_max(run_id, started_at) FROM runs WHERE run_id != $2
 
 
 class Service:
-    def __init__(self, settings: ServiceSettings) -> None:
+    def __init__(self, settings: ServiceSettings, watch: Watch) -> None:
         self._store = Store(settings.db, create=True, timeout=limits.DATABASE_SECONDS)
         self._config = Path(settings.config)
         self._judge = settings.judge()
         self._redactor = read_redactor(self._store.config, rules=settings.redact)
-        self._jobs = Jobs(self._store, self._config, self._judge, self._redactor)
+        self._jobs = Jobs(self._store, self._config, self._judge, self._redactor, watch)
 
     def redacted(self, fields: dict[str, Any]) -> dict[str, Any]:
         """A run or a part of one, before anything else looks at it."""

@@ -8,12 +8,15 @@ from spanscore_console.api.limits import MAX_REQUESTS_AT_ONCE
 from spanscore_console.api.routing import answer
 from spanscore_console.api.service import Service
 from spanscore_scorer.service.children import join_parent
+from spanscore_scorer.service.watch import Watch
 
 
 def main() -> None:
     requests: SimpleQueue[Any] = SimpleQueue()
     settings, parent = join_parent(requests.put)
-    service = Service(settings)
+    watch = Watch()
+    watch.start()
+    service = Service(settings, watch)
     threads = ThreadPoolExecutor(MAX_REQUESTS_AT_ONCE, thread_name_prefix="api")
 
     def reply(number: int, request: Any) -> None:

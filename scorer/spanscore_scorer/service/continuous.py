@@ -3,7 +3,6 @@
 It remembers nothing: what is due follows from the store, so it can be killed at any moment.
 """
 
-import faulthandler
 import os
 import sys
 import threading
@@ -49,7 +48,8 @@ def main() -> None:
     if lanes:
         lock = FileLock(store.inbox / f"scoring-{digest(repr(settings.collection).encode())}.lock", mode=0o600)
         _wait_for_turn(lock, parent, closing)
-        _work(lanes, judge, watch, parent, closing)
+        watch.start()
+        _work(lanes, judge, parent, closing)
     _exit(0)
 
 
@@ -81,19 +81,14 @@ def _wait_for_turn(lock: FileLock, parent: Channel, closing: threading.Event) ->
             _exit(0)
 
 
-def _work(
-    lanes: list[Lane], judge: BudgetedJudge | None, watch: Watch, parent: Channel, closing: threading.Event
-) -> None:
+def _work(lanes: list[Lane], judge: BudgetedJudge | None, parent: Channel, closing: threading.Event) -> None:
     if sys.platform != "win32":
         os.nice(NICENESS)
-    faulthandler.enable()
     threads = {lane: threading.Thread(target=_run, args=[lane, closing], daemon=True) for lane in lanes}
-    watch.check()
     for thread in threads.values():
         thread.start()
     told: dict[Lane, str | None] = dict.fromkeys(lanes)
     while not closing.wait(REPORT_SECONDS):
-        watch.check()
         health: dict[str, object] = {"state": "running", **{lane.name: to_builtins(lane.status) for lane in lanes}}
         if judge:
             with suppress(SpanscoreError):  # the judged lane reports a ledger that cannot be used

@@ -18,7 +18,7 @@ from spanscore_scorer.sampling.design import Sample
 from spanscore_scorer.sampling.due import Due
 from spanscore_scorer.service.budget import BudgetSpent
 from spanscore_scorer.service.settings import ServiceSettings
-from spanscore_scorer.service.watch import Watch, WatchedEngine
+from spanscore_scorer.service.watch import Watch
 from spanscore_scorer.store_scoring import LOCAL_BATCH
 
 POLL_SECONDS = 0.5
@@ -91,11 +91,11 @@ class FreeLane(Lane):
 
     def __init__(self, store: Store, settings: ServiceSettings, plans: Sequence[Plan], watch: Watch) -> None:
         super().__init__(store, heartbeat=min(settings.idle_seconds, LATE_SPAN_SECONDS))
-        self._settings, self._plans, self._watch = settings, plans, watch
+        self._settings, self._plans, self._watch = settings, watch.over(plans), watch
 
     def step(self) -> bool:
         due = find_due(self._store, self._settings, self._plans)
-        engine = WatchedEngine(self._plans, self._watch)
+        engine = Engine(self._plans, None)
         has_scored = due is not None and asyncio.run(_score_due(engine, due, LOCAL_BATCH, self.status))
         self._watch.announce = None  # the oldest cases come first, so those that the last process had are done
         return has_scored

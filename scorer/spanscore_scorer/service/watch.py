@@ -1,70 +1,71 @@
-"""Keeps a case on which a metric hangs, or takes its process down, from holding up all the others.
+"""Keeps a case on which a free metric hangs, or takes its process down, from holding up all the others.
 
-A hang is turned into the end of the process. The next process tells the supervisor of each measurement before it
-starts, so a second death has a culprit, and the third process records that one as an error without running it.
+A hang is turned into the end of the process. In continuous scoring, the next process tells the supervisor of each
+measurement before it starts. So a second death has a culprit, which the third process records as an error.
 """
 
 import faulthandler
-from collections.abc import Callable, Collection, Sequence
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
 
-from msgspec import structs
-
-from spanscore_collector.case import Case, case_digest
-from spanscore_scorer.engine import Earlier, Engine, Plan
-from spanscore_scorer.result import Score
+from spanscore_collector.case import Case
+from spanscore_scorer.engine import Plan
+from spanscore_scorer.metric import LocalMetric
+from spanscore_scorer.result import Result, errored
 
 LONGEST_SECONDS = 60.0
+_CHECK_SECONDS = 0.5
 
 
 class Watch:
-    def __init__(self, fatal: Collection[str], announce: Callable[[str | None], None] | None) -> None:
-        self.fatal = frozenset(fatal)
+    def __init__(self, fatal: Collection[str] = (), announce: Callable[[str | None], None] | None = None) -> None:
         self.announce = announce
-        self._current: str | None = None
-        self._last_seen: str | None = None
+        self._fatal = frozenset(fatal)
+        self._started: dict[int, float] = {}
+        """By thread, when its measurement began."""
 
-    def measuring(self, name: str | None) -> None:
-        self._current = name
+    def start(self) -> None:
+        """From now on the process can be ended, with each thread's stack in the log."""
+        faulthandler.enable()
+        threading.Thread(target=self._keep_time, name="watch", daemon=True).start()
+
+    def over(self, plans: Iterable[Plan]) -> list[Plan]:
+        return [plan if plan.judged else replace(plan, metric=self._watched(plan)) for plan in plans]
+
+    def _watched(self, plan: Plan) -> LocalMetric:
+        metric, measure = plan.metric, self._measure
+        assert isinstance(metric, LocalMetric)
+
+        class Watched(LocalMetric):
+            conversational = metric.conversational
+            reusable = metric.reusable
+
+            def measure(self, case: Case) -> Result:
+                return measure(metric, case)
+
+        return Watched(name=metric.name)
+
+    def _measure(self, metric: LocalMetric, case: Case) -> Result:
+        if (name := f"{metric.name} on case {case.id!r}") in self._fatal:
+            return errored(
+                f"the metric crashed its process, or ran for over {LONGEST_SECONDS:g} s; see the server's log"
+            )
         if self.announce:
             self.announce(name)
-
-    def check(self) -> None:
-        """Call it often. The timer needs no interpreter lock, which a runaway regular expression never lets go."""
-        if (current := self._current) is None or current != self._last_seen:
-            faulthandler.dump_traceback_later(LONGEST_SECONDS, exit=True)
-        self._last_seen = current
-
-
-class WatchedEngine(Engine):
-    """For free metrics."""
-
-    def __init__(self, plans: Sequence[Plan], watch: Watch) -> None:
-        super().__init__(plans, None)
-        self._watch = watch
-
-    async def score(
-        self,
-        cases: Sequence[Case],
-        *,
-        plans: Sequence[Plan] | None = None,
-        digests: Sequence[str] | None = None,
-        earlier: Earlier | None = None,
-    ) -> list[Score]:
-        scores = []
+        self._started[threading.get_ident()] = time.monotonic()
         try:
-            for case, content in zip(cases, digests or map(case_digest, cases), strict=True):
-                for plan in self.plans if plans is None else plans:
-                    self._watch.measuring(name := f"{plan.metric.name} on case {case.id!r}")
-                    if name in self._watch.fatal:
-                        scores.append(_given_up(plan, case, content))
-                    else:
-                        scores += await super().score([case], plans=[plan], digests=[content], earlier=earlier)
+            return metric.measure(case)
         finally:
-            self._watch.measuring(None)
-        return scores
+            del self._started[threading.get_ident()]
+            if self.announce:
+                self.announce(None)
 
-
-def _given_up(plan: Plan, case: Case, content: str) -> Score:
-    reason = f"the metric crashed its process, or ran for over {LONGEST_SECONDS:g} s; the server's log has more"
-    [score] = Engine([plan], None).refuse(case, reason)
-    return structs.replace(score, case_digest=content)
+    def _keep_time(self) -> None:
+        """This timer needs no interpreter lock, which a runaway regular expression never lets go."""
+        while True:
+            now = time.monotonic()
+            left = min(self._started.copy().values(), default=now) + LONGEST_SECONDS - now
+            faulthandler.dump_traceback_later(max(left, 0.001), exit=True)
+            time.sleep(_CHECK_SECONDS)
