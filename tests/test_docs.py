@@ -176,6 +176,7 @@ def reader(template, tmp_path, monkeypatch, capsys):
 
     shutil.copytree(template, tmp_path, dirs_exist_ok=True)
     monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr("spanscore_scorer.gating.assertion.gatherers", [])  # no part of this session's run
     monkeypatch.setattr(socket, "getaddrinfo", resolve_loopback)
     with ScriptedModel(reply) as model, ExitStack() as stack:
         monkeypatch.setenv("OPENAI_BASE_URL", model.base_url)

@@ -1,4 +1,3 @@
-import re
 import runpy
 import shlex
 import shutil
@@ -96,13 +95,3 @@ def test_one_setting_sends_an_example_to_a_real_endpoint(example, cli, monkeypat
             runpy.run_path("check_refunds.py", run_name="__main__")
     assert {request["model"] for request in endpoint.requests} == {"real-model"}
     cli("gate", "--min-pass-rate", "1")
-
-
-@pytest.mark.parametrize("page", ["deepeval", "goldens", "scoring", "metrics", "judge", "simulation"])
-def test_the_examples_of_a_manual_page_run(page, monkeypatch):
-    monkeypatch.setattr("spanscore_scorer.gating.assertion.gatherers", [])  # not a part of this session's run
-    manual = (EXAMPLES.parent / f"docs/{page}.md").read_text("utf-8")
-    scripts = re.findall(r"```python\n(.*?)```", manual, re.S)
-    assert scripts
-    for script in scripts:
-        exec(script, {"__name__": "manual"})

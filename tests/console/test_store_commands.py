@@ -1,8 +1,6 @@
 """prune, export and backup."""
 
 import random
-import re
-import shlex
 import shutil
 import time
 from datetime import UTC, datetime
@@ -166,13 +164,3 @@ def test_a_backup_has_what_waited_and_what_a_crash_left_in_the_log(store, cli):
     assert rows(Store("backups/first.duckdb"), "SELECT count(*) FROM notes WHERE note = 'logged'") == [(1,)]
     assert contents(Store("backups/second.duckdb")) == contents(store)
     assert "already exists" in cli("backup", store.path, code=2).stderr
-
-
-def test_the_examples_in_the_manual_run(store, cli, capsys):
-    page = (Path(__file__).resolve().parents[2] / "docs" / "storage.md").read_text("utf-8")
-    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], {})
-    assert "Where is my order? It ships today. 4" in capsys.readouterr().out
-    commands = re.findall(r"^spanscore ([^|\n]+)", page, re.MULTILINE)
-    assert len(commands) > 5
-    for command in commands:
-        cli(*shlex.split(command))

@@ -1,7 +1,5 @@
 import asyncio
-import re
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from opentelemetry import trace
 
@@ -66,11 +64,3 @@ def test_an_app_may_call_init_while_it_is_recorded(tracing):
         look_up(1)
     look_up(2)
     assert (len(read_spans(recording.request())), len(tracing.spans())) == (2, 1)
-
-
-def test_the_manuals_examples_run(tracing):
-    manual = (Path(__file__).parents[2] / "docs" / "instrumenting.md").read_text("utf-8")
-    names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), names)
-    assert len(tracing.spans()) == 5
-    assert len(read_spans(names["request"])) == 2
