@@ -19,12 +19,12 @@ INPUT_GROWTH = 10
 
 
 def jobs_for(bench: Bench) -> list[Job]:
-    """The commands come last, since some of them erase."""
+    """Those with inputs come last: they add to the latest traffic, and more on the large store than on the small."""
     jobs = [*functions.jobs(bench), *routes.jobs(bench), *commands.jobs(bench)]
     public = {*functions.names(), *routes.names(bench.store), *commands.names()}
     if missing := public.difference(*(job.covers for job in jobs)):
         sys.exit(f"Nothing in benchmarks/timing/ times {', '.join(sorted(missing))}.")
-    return jobs
+    return sorted(jobs, key=lambda job: job.grows == Grows.WITH_INPUT)
 
 
 def time_jobs(database: Path, scale: int, options: argparse.Namespace) -> dict[str, tuple[Job, Timing | None]]:
