@@ -44,6 +44,8 @@ class Intake:
         self._backlog = backlog
         self._redactor = redactor
         self._lock = threading.Lock()
+        # Once glibc has freed a block this large it keeps smaller ones, instead of paging in each request afresh.
+        bytes(8 * LARGE_BYTES)
         self._large = ThreadPoolExecutor(1, thread_name_prefix="otlp-large")
         self._counts: Counter[str] = Counter()
 

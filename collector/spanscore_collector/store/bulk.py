@@ -13,8 +13,6 @@ from duckdb import DuckDBPyConnection
 
 from spanscore_collector.store.tables import Row
 
-_ROWS_AT_ONCE = 5000  # fewer would take longer, and more would take more memory
-
 _TEXT = arrow.large_string()
 _JSON = arrow.extension_type(_TEXT, "arrow.json")  # which DuckDB does not parse again
 _TIME = arrow.timestamp("us", "UTC")
@@ -52,9 +50,9 @@ class Rows(dict[str, list[Row]]):
 
     def move_into(self, con: DuckDBPyConnection) -> None:
         for table, rows in self.items():
-            while rows:
-                con.register("new_rows", _as_arrow(rows[:_ROWS_AT_ONCE], self._columns[table]))
-                del rows[:_ROWS_AT_ONCE]
+            if rows:
+                con.register("new_rows", _as_arrow(rows, self._columns[table]))
+                rows.clear()
                 con.execute(f"INSERT INTO {table} BY NAME FROM new_rows")
                 con.unregister("new_rows")
 

@@ -48,12 +48,13 @@ class Access(Enum):
 
     A commit starts a new row group, and closing the file merges those that are not full by compressing them again.
     Small writes need that, and keep it cheap with the smallest groups there are. A large batch is worth a group of
-    its own, so it merges nothing, and goes straight to the file instead of through the log.
+    its own, so it merges nothing, and goes straight to the file instead of through the log. It takes one
+    thread, since another is preparing the next batch, and each keeps memory of its own.
     """
 
     READ = ("READ_ONLY", "")
     WRITE = ("ROW_GROUP_SIZE 2048", "SET max_vacuum_tasks = 4; RESET checkpoint_threshold")
-    BULK = ("ROW_GROUP_SIZE 16384", "SET max_vacuum_tasks = 0; SET checkpoint_threshold = '1MB'")
+    BULK = ("ROW_GROUP_SIZE 16384", "SET max_vacuum_tasks = 0; SET checkpoint_threshold = '1MB'; SET threads = 1")
     CREATE = (f"ROW_GROUP_SIZE 8192, BLOCK_SIZE {BLOCK_BYTES}", "")
 
 
