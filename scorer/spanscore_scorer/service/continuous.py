@@ -22,6 +22,7 @@ from spanscore_scorer.registry import choose_metrics
 from spanscore_scorer.sampling.design import Sample
 from spanscore_scorer.service.budget import BudgetedJudge
 from spanscore_scorer.service.children import Channel, join_parent
+from spanscore_scorer.service.giving_way import DrainedByServer
 from spanscore_scorer.service.lanes import AlertLane, FreeLane, JudgedLane, Lane
 from spanscore_scorer.service.settings import ServiceSettings
 from spanscore_scorer.service.supervisor import Report
@@ -36,7 +37,7 @@ def main() -> None:
     settings, parent = join_parent(lambda message: closing.set())
     watch = Watch(settings.fatal, parent.send if settings.after_crash else None)
     try:
-        store = Store(settings.db, create=True)
+        store = DrainedByServer(settings.db, create=True)
         judge = settings.judge(closing)
         lanes = _lanes(store, settings, judge, watch)
         if judge:

@@ -17,6 +17,7 @@ from spanscore_scorer.judging.client import Judge, JudgeFailed
 from spanscore_scorer.sampling.design import Sample
 from spanscore_scorer.sampling.due import Due
 from spanscore_scorer.service.budget import BudgetSpent
+from spanscore_scorer.service.giving_way import wait_for_ingest
 from spanscore_scorer.service.settings import ServiceSettings
 from spanscore_scorer.service.watch import Watch
 from spanscore_scorer.store_scoring import LOCAL_BATCH
@@ -59,6 +60,7 @@ class Lane(ABC):
     def run(self, closing: threading.Event) -> None:
         back_off = POLL_SECONDS
         while not closing.is_set():
+            wait_for_ingest(self._store, closing)
             started, changed_at = time.process_time(), self._changed_at()
             try:
                 has_more = self.step()

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
+from typing import cast
 
 from spanscore_collector.case import Case
 from spanscore_scorer.engine import Plan
@@ -35,8 +36,7 @@ class Watch:
         return [plan if plan.judged else replace(plan, metric=self._watched(plan)) for plan in plans]
 
     def _watched(self, plan: Plan) -> LocalMetric:
-        metric, measure = plan.metric, self._measure
-        assert isinstance(metric, LocalMetric)
+        metric, measure = cast(LocalMetric, plan.metric), self._measure
 
         class Watched(LocalMetric):
             conversational = metric.conversational

@@ -1,0 +1,40 @@
+"""`prune --user` reaches the copies of a person's text that scoring, labelling and runs have made."""
+
+import asyncio
+from pathlib import Path
+
+from spanscore_collector.store import Store
+from spanscore_collector.store.prune import prune
+from spanscore_scorer import custom_metric
+from spanscore_scorer.engine import start_engine
+from spanscore_scorer.result import errored
+from spanscore_scorer.sampling.due import Due
+from support.otlp import chat_span
+from support.stores import rows, send
+
+
+def quoting(word):
+    return [path.name for path in Path().rglob("*") if path.is_file() and word.encode() in path.read_bytes()]
+
+
+def add_traffic(store):
+    owner = {"user.id": "leaver", "gen_ai.conversation.id": "talk"}
+    send(store, [chat_span("CANARY?", "CANARY.", trace=1, attributes=owner), chat_span("Other?", trace=2)])
+
+
+def test_a_score_that_was_being_made_during_the_erasure_is_not_saved():
+    store = Store(create=True)
+    add_traffic(store)
+
+    @custom_metric
+    def slow(case):
+        prune(store, users=["leaver"])
+        return errored(f"It said {case.output}")
+
+    async def work():
+        async with start_engine([slow]) as engine:
+            return [scores async for scores in Due(store).score(engine)]
+
+    asyncio.run(work())
+    assert rows(store, "SELECT count(*) FROM scores") == [(1,)]
+    assert quoting("CANARY") == []
