@@ -25,6 +25,24 @@ _CHOOSE = """
     FROM trace_rows
     WHERE start_time < $before OR on_request
 """
+# A run quotes people too: in a case that was submitted with their id, or in a golden made from their traffic.
+_CHOOSE_ATTEMPTS = """
+    CREATE TEMP TABLE erased_attempts AS
+    WITH asked AS (SELECT session_id FROM erased WHERE on_request UNION SELECT unnest($sessions::VARCHAR[]))
+    SELECT run_id, case_id, trace_ids FROM attempts
+    WHERE list_has_any($users, case_json->>['$.metadata.user_id', '$.metadata.source_user_id'])
+        OR (case_json->>'$.metadata.session_id') IN (FROM asked)
+        OR (case_json->>'$.metadata.source_session_id') IN (FROM asked)
+        OR golden_id IN (
+            SELECT golden_id FROM goldens
+            WHERE list_contains($users, source_user_id) OR source_session_id IN (FROM asked)
+        )
+"""
+_ADD_THEIR_TRACES = """
+    INSERT INTO erased
+    SELECT trace_id, session_id, span_count, false FROM trace_rows ANTI JOIN erased USING (trace_id)
+    WHERE trace_id IN (SELECT unnest(trace_ids) FROM erased_attempts)
+"""
 _LOOSE_LOGS = """
     trace_id IS NULL AND (
         time < $before
@@ -63,6 +81,9 @@ def prune(
     with store.exclusive() as con:
         size = store.path.stat().st_size
         con.execute(_CHOOSE, choice)
+        if users or sessions:
+            con.execute(_CHOOSE_ATTEMPTS, {"users": list(users), "sessions": list(sessions)})
+            con.execute(_ADD_THEIR_TRACES)
         traces, spans = con.execute("SELECT count(*), coalesce(sum(span_count), 0) FROM erased").fetchall()[0]
         if dry_run:
             return Pruned(traces, spans, size, size)
@@ -82,6 +103,9 @@ def prune(
 def _delete_everywhere(con: DuckDBPyConnection, users: Sequence[str], sessions: Sequence[str]) -> int:
     con.execute("INSERT INTO erased (session_id, on_request) SELECT unnest(?::VARCHAR[]), true", [list(sessions)])
     rows = 0
+    for table in ("attempts", "score_rows") if users or sessions else ():
+        same = "t.run_id = e.run_id AND t.case_id = e.case_id"
+        rows += scalar(con, f"DELETE FROM {table} t USING erased_attempts e WHERE {same}")
     for table, columns in schema.table_columns(con).items():
         delete = f"DELETE FROM {identifier(table)} WHERE "
         # A row about a whole conversation may quote any turn, so it goes with the first of them.
