@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 from msgspec import structs
-from spanscore_collector.rebuild.transcript import read_transcript
 
 from spanscore_collector.case import Case, Expected, ExpectedTool
+from spanscore_collector.rebuild.transcript import read_transcript
 from spanscore_scorer.metrics.error_recovery import ErrorRecovery
 from spanscore_scorer.metrics.loop_detection import LoopDetection
 from spanscore_scorer.metrics.tool_correctness import ToolCorrectness

@@ -188,7 +188,7 @@ def reader(template, tmp_path, monkeypatch, capsys):
             del sys.modules[name]
 
 
-@pytest.mark.parametrize("page", filter(manual.examples, manual.PAGES), ids=name_of)
+@pytest.mark.parametrize("page", [page for page in manual.PAGES if manual.examples(page)], ids=name_of)
 def test_the_examples_run(page, reader):
     if page.name == "scaling.md":
         run_command("export", "lake/collector-2")  # what another collector has written

@@ -92,7 +92,7 @@ def _identities(golden: AnyGolden) -> set[str]:
     if isinstance(golden, Golden):
         given = golden.input or str(golden.trace_id)
     else:
-        given = str(golden.user_turns or [golden.scenario, golden.user_description, golden.turns])
+        given = str(golden.user_turns or (golden.scenario, golden.user_description, golden.turns))
     return {"input " + " ".join(given.casefold().split()), *([f"id {golden.id}"] if golden.id else [])}
 
 

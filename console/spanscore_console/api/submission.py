@@ -1,7 +1,6 @@
 """A run's attempts as they were submitted, and how they become cases."""
 
 import base64
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,7 +18,7 @@ from spanscore_console.api.bodies import BadField
 from spanscore_console.api.requests import NewRun, RunPart, SubmittedCase, SubmittedTrace
 from spanscore_scorer.golden_index import Masker
 from spanscore_scorer.goldens import AnyGolden, ConversationalGolden, Golden, golden_ids
-from spanscore_scorer.runs.rebuilding import POLL_SECONDS, QUIET_SECONDS, attempts_of, wait_for_spans
+from spanscore_scorer.runs.rebuilding import attempts_of, wait_for_spans, wait_for_traces
 from spanscore_scorer.runs.run import Attempt
 from spanscore_scorer.runs.trials import Trial
 from spanscore_scorer.stored_scores import IN_JSON_LIST, json_list
@@ -71,7 +70,7 @@ class Submission:
         if self._await_service:
             missing = wait_for_spans(store, trials, self._wait)
         else:
-            missing = _wait_until_settled(store, set(trace_ids) - brought, self._wait)
+            missing = wait_for_traces(store, set(trace_ids) - brought, self._wait, arrived=_SETTLED)
         attempts = attempts_of(store, trials, Masker(config), missing)
         return [_reworded(attempt, trial, missing) for attempt, trial in zip(attempts, trials, strict=True)]
 
@@ -140,22 +139,6 @@ def _admitted(part: RunPart, redactor: Redactor) -> list[list[Span]]:
     if others := {span.trace_id for spans in pieces for span in spans} - named:
         raise BadField("spans", f"trace {min(others)} is not among this request's `traces`; send traffic by OTLP")
     return pieces
-
-
-def _wait_until_settled(store: Store, trace_ids: set[str], seconds: float) -> set[str]:
-    """Returns those that did not settle in time. Spans can follow their root, so it also waits for a quiet moment."""
-    deadline = time.monotonic() + seconds
-    seen, changed_at = None, 0.0
-    while trace_ids:
-        with store.read() as con:
-            counts = dict(con.execute(_SETTLED, [json_list(list(trace_ids))]).fetchall())
-        now, missing = time.monotonic(), trace_ids - counts.keys()
-        if counts != seen:
-            seen, changed_at = counts, now
-        if now >= deadline or (not missing and now - changed_at >= QUIET_SECONDS):
-            return missing
-        time.sleep(POLL_SECONDS)
-    return set()
 
 
 def _reworded(attempt: Attempt, trial: Trial, missing: set[str]) -> Attempt:

@@ -29,7 +29,8 @@ def percent(share: float) -> str:
 
 def unknown_upstream_remark(cases: int) -> str:
     return (
-        f"The upstream sampling rate is unknown for {cases:,} cases: their traces do not state it. "
+        f"The upstream sampling rate is unknown for {cases:,} cases: their traces do not state it, or they are "
+        "conversations sampled turn by turn. "
         "The rates describe what was stored, which may not be all traffic."
     )
 

@@ -19,7 +19,7 @@ POLL_SECONDS = 0.25
 QUIET_SECONDS = 1.0
 """How long no span of a remote application must have come before its traces count as whole."""
 
-_SPAN_COUNTS = f"SELECT trace_id, span_count FROM traces WHERE trace_id {IN_JSON_LIST}"
+_PROGRESS = f"SELECT trace_id, span_count, settled FROM traces WHERE trace_id {IN_JSON_LIST}"
 _TRACED = f"SELECT 1 FROM traces WHERE (span_count > 1 OR name != ?) AND trace_id {IN_JSON_LIST} LIMIT 1"
 # A service's outermost span ends, and so is exported, last.
 _ANSWERED = f"""
@@ -41,18 +41,23 @@ def store_spans(store: Store, trials: Sequence[Trial]) -> None:
 def wait_for_spans(store: Store, trials: Sequence[Trial], seconds: float) -> set[str]:
     """Returns the traces for which the remote application's spans did not come in time."""
     answered = [trace_id for trial in trials for trace_id in trial.trace_ids[: -1 if _crashed(trial) else None]]
-    deadline = time.monotonic() + seconds
-    seen, changed_at = None, time.monotonic()
-    while True:
+    return wait_for_traces(store, set(answered), seconds, arrived=_ANSWERED)
+
+
+def wait_for_traces(store: Store, trace_ids: set[str], seconds: float, *, arrived: str) -> set[str]:
+    """Returns those that the query `arrived` did not give in time. Spans can follow, so it also waits for quiet."""
+    deadline, wanted = time.monotonic() + seconds, [json_list(list(trace_ids))]
+    seen, changed_at = None, 0.0
+    while trace_ids:
         with store.read() as con:
-            counts = dict(con.execute(_SPAN_COUNTS, [json_list(answered)]).fetchall())
-            if counts != seen:
-                missing = set(answered) - {row[0] for row in con.execute(_ANSWERED, [json_list(answered)]).fetchall()}
-                seen, changed_at = counts, time.monotonic()
+            if (state := set(con.execute(_PROGRESS, wanted).fetchall())) != seen:
+                missing = trace_ids - {row[0] for row in con.execute(arrived, wanted).fetchall()}
+                seen, changed_at = state, time.monotonic()
         now = time.monotonic()
         if now >= deadline or (not missing and now - changed_at >= QUIET_SECONDS):
             return missing
         time.sleep(POLL_SECONDS)
+    return set()
 
 
 def attempts_of(store: Store, trials: Sequence[Trial], masker: Masker, missing: set[str]) -> list[Attempt]:
