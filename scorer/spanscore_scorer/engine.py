@@ -22,6 +22,11 @@ Earlier = Mapping[tuple[str, str], Score]
 """Scores made before, by case id and metric key."""
 
 _NO_EXPECTATIONS = Expected()
+# The turns that are left would pass far more often than the whole.
+_TURNS_MISSING = not_applicable(
+    'The application sampled this conversation turn by turn, so turns are missing. Set sample_by="session".',
+    evidence_missing=True,
+)
 _encode = json.Encoder(enc_hook=str).encode
 
 
@@ -101,6 +106,8 @@ class Engine:
                 old = earlier.get((case.id, plan.key)) if earlier and plan.metric.reusable else None
                 if old and old.status != "error" and (old.case_digest, old.expected_digest) == fresh:
                     scores.append(old)
+                elif "turns" in case.cut:
+                    scores.append(_record(_TURNS_MISSING, plan, about))
                 elif plan.judged:
                     questions.append((len(scores), plan, case, about))
                     scores.append(None)

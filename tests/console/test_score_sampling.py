@@ -131,12 +131,17 @@ def test_a_condition_on_sampled_scores_and_other_cases_moves_no_rate(store, scor
     assert rows(store, "FROM daily_rates") == before
 
 
-def test_a_conversation_has_a_known_chance_only_if_its_turns_were_kept_together(store, score):
+def test_a_conversation_is_scored_and_has_a_known_chance_only_if_its_turns_were_kept_together(store, score):
     states = {"all": "0", "whole": "c;rv:ffffffffffffff", "parts": "c"}
     send(store, [answer(number, session=name, kept=states[name]) for number, name in enumerate([*states] * 2, 1)])
     for selection in ((), ("--since", "2000-01-01", "--where", "NOT error")):
-        chances = {id: row["inclusion_probability"] for id, row in score(*LOOPS, "--conversations", *selection).items()}
-        assert chances == {"all": 1, "whole": 0.25, "parts": None}
+        found = score(*LOOPS, "--conversations", *selection)
+        assert {id: (row["inclusion_probability"], row["passed"]) for id, row in found.items()} == {
+            "all": (1, True),
+            "whole": (0.25, True),
+            "parts": (None, None),
+        }
+        assert found["parts"]["evidence_missing"]
 
 
 def test_a_budget_also_buys_a_sample_of_a_file(cli, judge):

@@ -9,6 +9,7 @@ from operator import itemgetter
 from typing import Protocol
 
 from duckdb import DuckDBPyConnection
+from msgspec import structs
 
 from spanscore_collector.case import Case, conversation
 from spanscore_collector.store import Store, StoredCase
@@ -87,10 +88,12 @@ def load(traffic: Traffic, drawn: Sequence[Drawn], *, conversations: bool) -> li
     sessions: dict[str, list[Row]] = {}
     for row in traffic.turns("session_id", drawn):
         sessions.setdefault(row[0], []).append(row)
-    return [
-        StoredCase(
-            conversation(session_id, [decode_case(row[1]) for row in rows]),
-            md5("".join(row[2] for row in rows).encode(), usedforsecurity=False).hexdigest(),
-        )
-        for session_id, rows in sessions.items()
-    ]
+    partial = {one.case_id for one in drawn if one.lacks_turns}
+    return [_conversation(session_id, rows, session_id in partial) for session_id, rows in sessions.items()]
+
+
+def _conversation(session_id: str, rows: Sequence[Row], lacks_turns: bool) -> StoredCase:
+    case = conversation(session_id, [decode_case(row[1]) for row in rows])
+    if lacks_turns:
+        case = structs.replace(case, cut=(*case.cut, "turns"))
+    return StoredCase(case, md5("".join(row[2] for row in rows).encode(), usedforsecurity=False).hexdigest())

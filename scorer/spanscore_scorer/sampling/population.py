@@ -20,7 +20,7 @@ Query = tuple[str, list[object]]
 _TRACES = """
     SELECT trace_id AS case_id, {unit} AS unit, {stratum} AS stratum, {failed} AS failed,
         sample_probability AS upstream, {by_session} AS by_session, epoch_us(start_time) AS first_us,
-        first_us AS last_us, case_bytes, case_digest
+        first_us AS last_us, case_bytes, case_digest, false AS lacks_turns
     FROM traces
     WHERE is_case AND {condition}
 """
@@ -35,6 +35,7 @@ _CONVERSATIONS = """
                 sample_probability = 1
                 OR trace_id IN (SELECT trace_id FROM spans WHERE start_time >= ? AND contains(trace_state, 'rv:'))
             ) THEN max(sample_probability) END AS upstream,
+            upstream IS NULL AND coalesce(max(sample_probability) < 1, false) AS lacks_turns,
             epoch_us(min(start_time)) AS first_us, epoch_us(max(start_time)) AS last_us, sum(case_bytes) AS case_bytes,
             md5(string_agg(case_digest, '' ORDER BY start_time, trace_id)) AS case_digest
         FROM traces
@@ -73,6 +74,8 @@ class Drawn(Struct, frozen=True, gc=False):
     rate: float
     upstream: float | None
     by_session: bool
+    lacks_turns: bool
+    """A conversation whose turns the application sampled one by one."""
 
 
 @dataclass(frozen=True)
