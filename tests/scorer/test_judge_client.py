@@ -96,7 +96,7 @@ def test_a_cut_off_reply_and_a_null_one_are_asked_for_again():
         ('{"1": {"verdict": "unsupported"}, ' + VALID[1:], "a key twice"),
         ('{"2": {"verdict": "unsupported"}, ' + VALID[1:], "not asked about"),
         ('{"1": {"verdict": true}}', "Expected `str`"),
-        ("{" + '"a":{' * 5000 + "}" * 5001, "not one valid JSON object"),
+        ("{" + '"a":{' * 50_000 + "}" * 50_001, "not one valid JSON object"),
     ],
     ids=range(11),
 )

@@ -17,6 +17,8 @@ from spanscore_scorer.files.rows import Cell, Row, field_name
 _TABLE_RULE = re.compile(r"\| ?:?--+:? ?\||--:? ?\| ?:?--|\|[ \r]*\n *\|")
 """Shows that the bars in a text draw a Markdown table."""
 
+_PROBLEMS = {"model_type": "should be an object of fields", "recursion_depth_exceeded": "is nested too deeply"}
+
 
 def _text(value: Any) -> Any:
     """Whole numbers and structures have one spelling as text. 4.50 and `true` do not, so they must be quoted."""
@@ -120,7 +122,7 @@ class Record(BaseModel):
         except ValidationError as error:
             first = error.errors()[0]
             field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"][:4])
-            problem = "should be an object of fields" if first["type"] == "model_type" else first["msg"]
+            problem = _PROBLEMS.get(first["type"], first["msg"])
             parts = [row.place, field and f"field {field[1:]}", problem.removeprefix("Value error, ")]
             raise SpanscoreError(": ".join(filter(None, parts))) from error
 
