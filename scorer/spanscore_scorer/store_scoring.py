@@ -9,7 +9,7 @@ from datetime import timedelta
 from itertools import compress, takewhile
 from typing import NamedTuple
 
-from spanscore_collector.store import Selection, Store, StoredCase
+from spanscore_collector.store import Store, StoredCase
 from spanscore_collector.store.spool import Spool
 from spanscore_collector.store.tables import scalar, stream
 from spanscore_scorer.distributed.scoring import ClusterScorer
@@ -174,11 +174,3 @@ def _should_replace(old: Score | None, new: Score) -> bool:
         return True
     lacks_golden = new.status == "not_applicable" and old.expected_digest and not new.expected_digest
     return old is not new and not lacks_golden
-
-
-async def score_store(
-    engine: Engine, store: Store, selection: Selection, *, goldens: GoldenIndex | None = None
-) -> AsyncIterator[list[Score]]:
-    """Every metric on every selected case, a batch at a time."""
-    async for batch in StoreScoring(engine, store, Population(selection), goldens).batches():
-        yield batch.scores

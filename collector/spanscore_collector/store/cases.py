@@ -1,6 +1,6 @@
 """Streams stored cases. The traces are chosen once, then loaded a page at a time with the database closed between."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from hashlib import md5
 from itertools import groupby, islice
@@ -55,8 +55,13 @@ def conversations(read: Reader, selection: Selection, limit: int | None = None) 
     condition, params = selection.sql()
     query = _TURNS.format(condition=condition)
     for session_id, turns in _groups(read, query, [*params, selection.settled_only, limit]):
-        digest = md5("".join(turn.digest for turn in turns).encode(), usedforsecurity=False).hexdigest()
-        yield StoredCase(conversation(session_id, [turn.case for turn in turns]), digest)
+        yield stored_conversation(session_id, turns)
+
+
+def stored_conversation(session_id: str, turns: Sequence[StoredCase]) -> StoredCase:
+    """Its digest is made as SQL makes `sessions.case_digest`."""
+    digest = md5("".join(turn.digest for turn in turns).encode(), usedforsecurity=False).hexdigest()
+    return StoredCase(conversation(session_id, [turn.case for turn in turns]), digest)
 
 
 def batched(items: Iterator[T], size: int) -> Iterator[list[T]]:

@@ -11,7 +11,7 @@ import click
 from spanscore.errors import SpanscoreError
 from spanscore.inbox import waiting
 from spanscore.paths import database_path, inbox_path
-from spanscore_collector.store import Selection, Store
+from spanscore_collector.store import Store
 from spanscore_collector.store.database import is_absent
 from spanscore_collector.store.prune import prune
 from spanscore_collector.store.tables import scalar
@@ -25,7 +25,8 @@ from spanscore_scorer import ErrorRecovery, Faithfulness, LoopDetection, ToolCor
 from spanscore_scorer.engine import start_engine
 from spanscore_scorer.golden_index import GoldenIndex
 from spanscore_scorer.result import Score
-from spanscore_scorer.store_scoring import score_store
+from spanscore_scorer.sampling.population import Population
+from spanscore_scorer.store_scoring import StoreScoring
 from spanscore_scorer.summary import Summary, by_case, first_fault
 
 DEMO_DATABASE = "spanscore-demo.duckdb"
@@ -87,5 +88,5 @@ def _emptied(path: Path) -> Store:
 async def _score(store: Store) -> list[Score]:
     metrics = [Faithfulness(), ToolCorrectness(ignore=("lookup_*",)), LoopDetection(), ErrorRecovery()]
     async with start_engine(metrics) as engine:
-        batches = score_store(engine, store, Selection(), goldens=GoldenIndex(GOLDENS))
-        return [score async for batch in batches for score in batch]
+        batches = StoreScoring(engine, store, Population(), GoldenIndex(GOLDENS)).batches()
+        return [score async for batch in batches for score in batch.scores]

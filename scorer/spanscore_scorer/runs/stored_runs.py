@@ -1,12 +1,11 @@
 """Keeps runs in the store, and reads them back."""
 
-import os
-
 from msgspec import json
 
 from spanscore.errors import SpanscoreError
 from spanscore_collector.store import Store, tables
 from spanscore_collector.store.cases import decode_case
+from spanscore_scorer.datasets import Database, open_store
 from spanscore_scorer.runs.run import Attempt, MetricRecord, Run
 from spanscore_scorer.stored_scores import load_scores, save_scores
 from spanscore_scorer.summary import by_case
@@ -43,9 +42,9 @@ def save_run(store: Store, run: Run) -> None:
         save_scores(con, cases, run.scores, run_id=run.id)
 
 
-def load_run(reference: str = "latest", *, db: Store | str | os.PathLike[str] | None = None) -> Run:
+def load_run(reference: str = "latest", *, db: Database = None) -> Run:
     """By id, by name (the newest of that name) or "latest"."""
-    store = db if isinstance(db, Store) else Store(db)
+    store = open_store(db)
     with store.read() as con:
         found = con.execute(
             f"SELECT run_id, metrics, attempts, {', '.join(_RUN)} FROM runs "

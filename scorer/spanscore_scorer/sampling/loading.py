@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from hashlib import md5
 from itertools import starmap
 from operator import itemgetter
 from typing import Protocol
@@ -11,9 +10,9 @@ from typing import Protocol
 from duckdb import DuckDBPyConnection
 from msgspec import structs
 
-from spanscore_collector.case import Case, conversation
+from spanscore_collector.case import Case
 from spanscore_collector.store import Store, StoredCase
-from spanscore_collector.store.cases import PAGE_BYTES, decode_case
+from spanscore_collector.store.cases import PAGE_BYTES, decode_case, stored_conversation
 from spanscore_collector.store.tables import Row, timestamp
 from spanscore_scorer.result import Score
 from spanscore_scorer.sampling.population import Drawn
@@ -83,17 +82,17 @@ def pages(drawn: Iterable[Row], size: int) -> Iterator[list[Drawn]]:
 
 def load(traffic: Traffic, drawn: Sequence[Drawn], *, conversations: bool) -> list[StoredCase]:
     """A trace that was pruned since the draw, or whose start a late span has moved, may be missing."""
+    rows = traffic.turns("session_id" if conversations else "trace_id", drawn)
+    turns = [StoredCase(decode_case(row[1]), row[2]) for row in rows]
     if not conversations:
-        return [StoredCase(decode_case(row[1]), row[2]) for row in traffic.turns("trace_id", drawn)]
-    sessions: dict[str, list[Row]] = {}
-    for row in traffic.turns("session_id", drawn):
-        sessions.setdefault(row[0], []).append(row)
+        return turns
+    sessions: dict[str, list[StoredCase]] = {}
+    for row, turn in zip(rows, turns, strict=True):
+        sessions.setdefault(row[0], []).append(turn)
     partial = {one.case_id for one in drawn if one.lacks_turns}
-    return [_conversation(session_id, rows, session_id in partial) for session_id, rows in sessions.items()]
+    joined = starmap(stored_conversation, sessions.items())
+    return [_lacking_turns(stored) if stored.case.id in partial else stored for stored in joined]
 
 
-def _conversation(session_id: str, rows: Sequence[Row], lacks_turns: bool) -> StoredCase:
-    case = conversation(session_id, [decode_case(row[1]) for row in rows])
-    if lacks_turns:
-        case = structs.replace(case, cut=(*case.cut, "turns"))
-    return StoredCase(case, md5("".join(row[2] for row in rows).encode(), usedforsecurity=False).hexdigest())
+def _lacking_turns(stored: StoredCase) -> StoredCase:
+    return stored._replace(case=structs.replace(stored.case, cut=(*stored.case.cut, "turns")))
