@@ -13,7 +13,8 @@ from typing import NamedTuple
 import click
 from duckdb import DuckDBPyConnection
 
-from spanscore_collector.store import Store, extents, tables
+from spanscore_collector.store import Store, tables
+from spanscore_collector.store.access import extents
 from spanscore_scorer.labelling.corrected import corrected_rates
 from spanscore_scorer.labelling.labels import Label, save_labels
 from spanscore_scorer.labelling.queue import Pool, next_cases

@@ -26,7 +26,7 @@ from spanscore_scorer.engine import score_cases
 from spanscore_scorer.grounding.verdicts import summarise
 from spanscore_scorer.judging.client import Judge
 from spanscore_scorer.labelling.calibration import Pair, strict_agreement
-from spanscore_scorer.metrics.faithfulness import Faithfulness
+from spanscore_scorer.metrics.answers.faithfulness import Faithfulness
 
 TARGETS = {"ragtruth-qa": 0.80, "ragtruth-summary": 0.70, "ragtruth-data2txt": 0.70, "begin": 0.85, "wice": 0.70}
 TARGET_MS = 10

@@ -19,7 +19,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from spanscore_collector.case import Case
-from spanscore_scorer.case_files import read_cases
+from spanscore_scorer.datasets.case_files import read_cases
 from spanscore_scorer.grounding.examined import Examined
 from spanscore_scorer.grounding.examiner import examine
 

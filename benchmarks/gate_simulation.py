@@ -11,7 +11,8 @@ from numpy.random import Generator, default_rng
 from spanscore_collector.case import Case
 from spanscore_scorer.gating.decision import gate
 from spanscore_scorer.result import Score
-from spanscore_scorer.runs.run import Attempt, MetricRecord, Run
+from spanscore_scorer.results.run_record import Attempt, MetricRecord
+from spanscore_scorer.runs.run import Run
 from statistics_simulation import APPS, Chances
 
 _run_ids = count()

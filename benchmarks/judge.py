@@ -20,8 +20,8 @@ from spanscore_scorer.engine import score_cases
 from spanscore_scorer.judging.client import Judge
 from spanscore_scorer.judging.prompts import Block
 from spanscore_scorer.judging.scripted import verdicts_by
-from spanscore_scorer.metrics.answer_relevancy import AnswerRelevancy
-from spanscore_scorer.metrics.faithfulness import Faithfulness
+from spanscore_scorer.metrics.answers.answer_relevancy import AnswerRelevancy
+from spanscore_scorer.metrics.answers.faithfulness import Faithfulness
 
 sys.path.append(str(HARNESS))
 

@@ -20,18 +20,18 @@ from msgspec import json
 from opentelemetry.context import Context
 
 from peers import report
-from spanscore.sampling import ConsistentSampler
+from spanscore.tracing.sampling import ConsistentSampler
 from spanscore_collector.case import Case, digest
 from spanscore_collector.store import Store, tables
 from spanscore_scorer.engine import plan_metrics, start_engine
+from spanscore_scorer.metrics.agents.loop_detection import LoopDetection
 from spanscore_scorer.metrics.custom import custom_metric
-from spanscore_scorer.metrics.loop_detection import LoopDetection
+from spanscore_scorer.results.summary import Summary
 from spanscore_scorer.sampling.design import Sample
-from spanscore_scorer.sampling.due import Due
 from spanscore_scorer.sampling.population import Population
+from spanscore_scorer.scoring.due import Due
 from spanscore_scorer.scoring.of_store import StoreScoring
 from spanscore_scorer.statistics.intervals import Estimate
-from spanscore_scorer.summary import Summary
 from spanscore_scorer.trends.rates import read_trends
 
 HEAD_RATE = 0.25

@@ -22,7 +22,7 @@ from spanscore.inbox import write_request
 from spanscore_collector.otlp.encode import encode_spans
 from spanscore_collector.records import Resource, Scope, Span
 from spanscore_collector.store import Selection, Store
-from spanscore_collector.store.recipes import recipes
+from spanscore_collector.store.read.recipes import recipes
 
 REQUESTS_PER_DRAIN = 16
 

@@ -8,9 +8,9 @@ from msgspec import structs
 
 from spanscore_collector.case import Case, Expected, ExpectedTool
 from spanscore_collector.rebuild.transcript import read_transcript
-from spanscore_scorer.metrics.error_recovery import ErrorRecovery
-from spanscore_scorer.metrics.loop_detection import LoopDetection
-from spanscore_scorer.metrics.tool_correctness import ToolCorrectness
+from spanscore_scorer.metrics.agents.error_recovery import ErrorRecovery
+from spanscore_scorer.metrics.agents.loop_detection import LoopDetection
+from spanscore_scorer.metrics.tools.tool_correctness import ToolCorrectness
 from spanscore_scorer.statistics.agreement import agreement
 
 DATASETS = Path(__file__).resolve().parents[2] / "shared" / "datasets"

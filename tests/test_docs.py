@@ -21,7 +21,7 @@ import yaml
 from click.testing import CliRunner
 
 import spanscore
-from spanscore.redaction_config import read_redactor
+from spanscore.redaction.config import read_redactor
 from spanscore_collector.rebuild import Rebuilder
 from spanscore_collector.store import Store
 from spanscore_console.cli import main
@@ -176,7 +176,7 @@ def reader(template, tmp_path, monkeypatch, capsys):
 
     shutil.copytree(template, tmp_path, dirs_exist_ok=True)
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr("spanscore_scorer.gating.assertion.gatherers", [])  # no part of this session's run
+    monkeypatch.setattr("spanscore_scorer.testing.assertion.gatherers", [])  # no part of this session's run
     monkeypatch.setattr(socket, "getaddrinfo", resolve_loopback)
     with ScriptedModel(reply) as model, ExitStack() as stack:
         monkeypatch.setenv("OPENAI_BASE_URL", model.base_url)

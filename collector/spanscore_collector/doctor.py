@@ -13,8 +13,8 @@ from spanscore_collector.dialects import DIALECTS
 from spanscore_collector.dialects.step import Step
 from spanscore_collector.doctor_checks import CAPTURE, CHECKS, unpriced
 from spanscore_collector.store import Selection, Store
-from spanscore_collector.store.database import REJECTED
-from spanscore_collector.store.derived import Deriver
+from spanscore_collector.store.access.database import REJECTED
+from spanscore_collector.store.ingest.derived import Deriver
 
 _SETTINGS = {dialect.dialect: dialect.capture_setting for dialect in DIALECTS}
 

@@ -8,11 +8,11 @@ import click
 from spanscore_console.escaping import for_terminal
 from spanscore_console.terminal.progress import progress_bar
 from spanscore_scorer.result import Score
+from spanscore_scorer.results.summary import Summary
 from spanscore_scorer.sampling.affordable import affordable
 from spanscore_scorer.sampling.design import Sample
 from spanscore_scorer.scoring.of_file import FileScoring
 from spanscore_scorer.scoring.of_store import Batch, StoreScoring
-from spanscore_scorer.summary import Summary
 
 Source = FileScoring | StoreScoring
 

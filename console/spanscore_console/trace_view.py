@@ -10,13 +10,14 @@ from duckdb import DuckDBPyConnection
 
 from spanscore.errors import SpanscoreError
 from spanscore_collector.case import Case
-from spanscore_collector.store import Store, extents
-from spanscore_collector.store.cases import decode_case
+from spanscore_collector.store import Store
+from spanscore_collector.store.access import extents
+from spanscore_collector.store.read.cases import decode_case
 from spanscore_collector.store.tables import timestamp
 from spanscore_console.rows import cell_text
-from spanscore_scorer.metrics.reasons import counted
 from spanscore_scorer.result import Score
-from spanscore_scorer.scoring.score_table import load_scores
+from spanscore_scorer.results.score_table import load_scores
+from spanscore_scorer.wording import counted
 
 
 class NotFound(SpanscoreError):

@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from spanscore.annotations import annotate, feedback, session, trace_id, trace_reference
-    from spanscore.blocks import span
-    from spanscore.decorators import agent, llm, retriever, step, tool
     from spanscore.lifecycle import flush, init, shutdown, stats
+    from spanscore.tracing.annotations import annotate, feedback, session, trace_id, trace_reference
+    from spanscore.tracing.blocks import span
+    from spanscore.tracing.decorators import agent, llm, retriever, step, tool
 
 __all__ = [
     "agent",
@@ -32,7 +32,7 @@ if not TYPE_CHECKING:  # hidden from type checkers, which would otherwise accept
     def __getattr__(name):
         """Loads the SDK on first use, so that the command line can import `spanscore.errors` without it."""
         if name in __all__:
-            for module in ("decorators", "annotations", "blocks", "lifecycle"):
+            for module in ("tracing.decorators", "tracing.annotations", "tracing.blocks", "lifecycle"):
                 if value := getattr(import_module(f"spanscore.{module}"), name, None):
                     globals()[name] = value
                     return value

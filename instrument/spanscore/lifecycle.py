@@ -9,12 +9,13 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from spanscore import conventions, generators, guard, providers, runtime, settings, termination
+from spanscore import conventions, guard, settings, termination
 from spanscore.errors import SpanscoreError
 from spanscore.export.outbox import Destination, Outbox, Stats
 from spanscore.paths import CONFIG_NAME, config_path, database_path
-from spanscore.redaction import RedactionRule, Redactor, listed_rules
-from spanscore.sampling import ConsistentSampler
+from spanscore.redaction.redactor import RedactionRule, Redactor, listed_rules
+from spanscore.tracing import generators, providers, runtime
+from spanscore.tracing.sampling import ConsistentSampler
 
 _lock = threading.RLock()
 _undo = ExitStack()
@@ -161,13 +162,14 @@ def _redactor(rules: list[RedactionRule], target: object) -> Redactor:
     configs = [Path(CONFIG_NAME), *([config_path(target)] if isinstance(target, Path) else [])]
     if not any(map(os.path.exists, configs)):
         return Redactor(rules)
-    from spanscore.redaction_config import read_redactor  # most applications have no such file to parse
+    from spanscore.redaction.config import read_redactor  # most applications have no such file to parse
 
     return read_redactor(*configs, rules=rules)
 
 
 def _activate(started: runtime.Runtime) -> None:
-    from spanscore import integrations, propagation  # they load asyncio and pools, which only a running tracer needs
+    from spanscore import integrations  # they load asyncio and pools, which only a running tracer needs
+    from spanscore.tracing import propagation  # they load asyncio and pools, which only a running tracer needs
 
     runtime.active = started
     providers.join(_undo)

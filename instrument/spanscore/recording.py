@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from opentelemetry.context import set_value
 from opentelemetry.trace import INVALID_SPAN, set_span_in_context
 
-from spanscore import ambient, lifecycle, runtime
+from spanscore import ambient, lifecycle
 from spanscore.export.encoding import Encoded
 from spanscore.export.scrubbing import masked_request
-from spanscore.redaction import Redactor
+from spanscore.redaction.redactor import Redactor
+from spanscore.tracing import runtime
 
 
 class Recording:

@@ -8,8 +8,9 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from spanscore import guard, runtime
-from spanscore.hooks import wrap
+from spanscore import guard
+from spanscore.tracing import runtime
+from spanscore.tracing.hooks import wrap
 
 SIGNAL_WAIT_SECONDS = 3
 """Well inside the ten seconds that Docker allows between SIGTERM and SIGKILL."""

@@ -11,7 +11,7 @@ from msgspec import json, structs
 
 from spanscore.errors import SpanscoreError
 from spanscore_collector.case import Case, Expected, case_digest, digest
-from spanscore_scorer.blocking import run_blocking
+from spanscore_scorer.calling.blocking import run_blocking
 from spanscore_scorer.judging.client import Judge, JudgeClient
 from spanscore_scorer.judging.families import same_family
 from spanscore_scorer.judging.faults import DryRun, JudgeFailed, JudgeStopped
@@ -234,7 +234,7 @@ def score_cases(
     """One score for each case (or dict of a row's fields) and metric (or name), in that order. Nothing is stored."""
     given: list[Any] = list(cases)
     if not all(isinstance(case, Case) for case in given):
-        from spanscore_scorer.case_files import as_cases
+        from spanscore_scorer.datasets.case_files import as_cases
 
         given = as_cases(given)
     made = [make_metric(metric) if isinstance(metric, str) else metric for metric in metrics]

@@ -11,7 +11,7 @@ from typing import Any
 
 import pytest
 
-from spanscore_scorer.gating.gathering import gatherers
+from spanscore_scorer.testing.gathering import gatherers
 
 _MARKER = "goldens(source=None, *, dataset=None, db=None): run the test once for each golden, given to it as `golden`"
 _LOOPS = (ast.For, ast.AsyncFor, ast.While, ast.ListComp, ast.GeneratorExp)
@@ -44,7 +44,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 def _goldens(test: pytest.Item, source: Any = None, *, dataset: str | None = None, db: Any = None) -> list[Any]:
     from spanscore.errors import SpanscoreError
-    from spanscore_scorer.datasets import pull_dataset
+    from spanscore_scorer.datasets.stored import pull_dataset
     from spanscore_scorer.goldens import as_goldens, read_goldens
 
     if (source is None) == (dataset is None):
@@ -128,7 +128,7 @@ class _Gatherer:
         scored = any(self._parts.values())
         if not (scored or self._owes_a_run or (missing and self._has_our_tests)):
             return
-        from spanscore_scorer.gating.merging import store_empty_run, store_parts
+        from spanscore_scorer.testing.merging import store_empty_run, store_parts
 
         if not scored:
             store_empty_run(name=self._name, missing=missing)

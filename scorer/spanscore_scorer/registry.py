@@ -10,9 +10,9 @@ from pydantic import ValidationError
 import spanscore_scorer
 from spanscore.config import read_section
 from spanscore.errors import SpanscoreError
+from spanscore_scorer.calling.references import load_object
 from spanscore_scorer.metric import Metric
 from spanscore_scorer.metrics.custom import custom_metric
-from spanscore_scorer.user_code import load_object
 
 # Each one's class is its name in camel case, exported by __init__.pyi.
 BUILT_IN = (

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from spanscore.redaction import Redactor
-from spanscore.redaction_config import read_redactor
+from spanscore.redaction.config import read_redactor
+from spanscore.redaction.redactor import Redactor
 from spanscore_collector.otlp.admission import Admission
 from spanscore_collector.otlp.decode import LATEST_NS, BadRequest, decode_logs, decode_spans
 from spanscore_collector.otlp.json_text import load_json

@@ -2,7 +2,7 @@
 
 import pytest
 
-from spanscore.redaction import WITHHELD
+from spanscore.redaction.redactor import WITHHELD
 from spanscore_collector.case import conversation
 from spanscore_collector.records import Event
 from support import traces

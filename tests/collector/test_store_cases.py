@@ -4,9 +4,9 @@ import pytest
 
 from spanscore.errors import SpanscoreError
 from spanscore_collector import Selection, Store
-from spanscore_collector.store import cases
-from spanscore_collector.store.prune import prune
-from spanscore_collector.store.selection import parse_time
+from spanscore_collector.store.maintenance.prune import prune
+from spanscore_collector.store.read import cases
+from spanscore_collector.store.read.selection import parse_time
 from support.otlp import START_NS, chat_span, trace_id
 from support.stores import agent_trace, rows, send
 

@@ -14,9 +14,11 @@ from spanscore.inbox import waiting, write_request
 from spanscore_collector import Store, rebuild
 from spanscore_collector.case import case_digest
 from spanscore_collector.records import Event, Link, Resource, Scope
-from spanscore_collector.store import Drained, bulk, drain, extents, merge, pages
+from spanscore_collector.store import DrainCounts
 from spanscore_collector.store import store as store_module
-from spanscore_collector.store.prune import prune
+from spanscore_collector.store.access import extents, paging
+from spanscore_collector.store.ingest import bulk, drain, merge
+from spanscore_collector.store.maintenance.prune import prune
 from support.otlp import START_NS, chat_span, log, span, trace_id
 from support.stores import agent_trace, contents, rows, send
 
@@ -261,12 +263,12 @@ def test_late_records_for_many_traces_are_committed_in_pages_that_survive_a_fail
     send(store, roots)
     send(store, logs)
     monkeypatch.setattr(merge, "_REOPENED_UNMEASURED", 1)
-    monkeypatch.setattr(pages, "PAGE_BYTES", 1)
+    monkeypatch.setattr(paging, "PAGE_BYTES", 1)
     inserts, insert = count(), bulk.Packed.move_into
     monkeypatch.setattr(bulk.Packed, "move_into", lambda *given: 1 / (next(inserts) - 2) and insert(*given))
     with pytest.raises(ZeroDivisionError):
         store.drain()
-    assert store.drain() == Drained(spans=3, logs=3, duplicates=3)
+    assert store.drain() == DrainCounts(spans=3, logs=3, duplicates=3)
     assert contents(store) == contents(whole)
 
 

@@ -15,7 +15,9 @@ from filelock import FileLock
 from spanscore.inbox import waiting
 from spanscore_collector import Store, StoreBusy, StoreError
 from spanscore_collector.store import __main__ as background
-from spanscore_collector.store import database, drain, drain_sign, schema, tables, turns
+from spanscore_collector.store import schema, tables
+from spanscore_collector.store.access import database, lock_queue
+from spanscore_collector.store.ingest import drain, drain_sign
 from support.otlp import span
 from support.stores import agent_trace, outside_client, rows, send
 
@@ -167,7 +169,7 @@ def test_a_thread_that_is_turned_away_does_not_release_the_lock(store):
 
 
 def test_waiters_are_served_in_order_even_if_the_holder_asks_again_at_once(store, monkeypatch):
-    monkeypatch.setattr(turns, "STALE_SECONDS", 600)
+    monkeypatch.setattr(lock_queue, "STALE_SECONDS", 600)
     monkeypatch.setattr(database, "QUIET_WAIT_SECONDS", 600)
     served = []
 

@@ -5,16 +5,17 @@ import random
 import pytest
 
 from spanscore_collector import Store, StoreError
-from spanscore_collector.store import compaction, extents, pages, tails
-from spanscore_collector.store.prune import prune
-from spanscore_collector.store.walk import trace_pages
+from spanscore_collector.store.access import extents, row_groups
+from spanscore_collector.store.maintenance import compaction
+from spanscore_collector.store.maintenance.prune import prune
+from spanscore_collector.store.maintenance.walk import trace_pages
 from support.otlp import span
 from support.stores import rows, send
 
 
 @pytest.fixture
 def store(monkeypatch):
-    monkeypatch.setattr(tails, "WRITES_A_MERGE", 2)
+    monkeypatch.setattr(row_groups, "WRITES_A_MERGE", 2)
     return Store(create=True)
 
 
@@ -44,7 +45,7 @@ def test_large_rows_are_merged_only_up_to_a_size(store):
     write(store, "CREATE TABLE notes (text VARCHAR USING COMPRESSION zstd)", *[insert] * 11)
     groups = group_rows(store, "notes")
     assert sum(groups) == 33
-    assert 3 < max(groups) <= tails.GROUP_BYTES / 10**6
+    assert 3 < max(groups) <= row_groups.GROUP_BYTES / 10**6
 
 
 def test_a_group_of_mostly_deleted_rows_gives_its_space_back(store):
@@ -69,7 +70,7 @@ def test_tables_whose_rows_cannot_be_moved_are_left_alone(store):
 
 
 def test_notes_that_are_lost_broken_or_out_of_date_harm_no_row(store):
-    rng, notes, kept = random.Random(0), store.inbox / tails.NOTES, set()
+    rng, notes, kept = random.Random(0), store.inbox / row_groups.NOTES, set()
     write(store, "CREATE TABLE notes (n INTEGER)")
     earlier = [b"", b"[1]", b'{"writes": 1}']
     for n in range(20):
@@ -101,7 +102,7 @@ def test_a_walk_finds_a_trace_that_a_late_span_has_moved(store):
 
 
 def test_large_spans_are_copied_and_walked_a_few_at_a_time(store, monkeypatch):
-    for module in compaction, pages:
+    for module in compaction, paging:
         monkeypatch.setattr(module, "PAGE_BYTES", 500_000)
     send(store, [span(trace=number, attributes={"text": "x" * 10_000}) for number in range(1, 201)])
     prune(store, users=["nobody"])

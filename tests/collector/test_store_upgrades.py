@@ -6,7 +6,7 @@ import duckdb
 import pytest
 
 from spanscore_collector import Selection, Store
-from spanscore_collector.store import Drained, schema
+from spanscore_collector.store import DrainCounts, schema
 from spanscore_collector.store.tables import identifier
 from support.otlp import trace_id
 from support.stores import rows
@@ -97,7 +97,7 @@ def test_an_inbox_of_the_first_release_joins_what_its_database_holds(old_store):
     store = Store(create=True)
     for name, body in REQUESTS.items():
         (store.inbox / name).write_bytes(bytes.fromhex(body))
-    assert store.drain() == Drained(spans=1, logs=1)
+    assert store.drain() == DrainCounts(spans=1, logs=1)
     assert [span.name for span in store.spans(trace_id(1))] == ["root", "chat"]
     assert [record.body for record in store.logs(trace_id(1))] == ["hi"]
     assert rows(store, "SELECT span_count, llm_calls, finished FROM traces WHERE name = 'root'") == [(2, 1, True)]

@@ -23,9 +23,9 @@ from spanscore.errors import SpanscoreError
 from spanscore_collector.store import Store
 from spanscore_console.api import limits
 from spanscore_scorer import ConversationalGolden, Golden, evaluate, load_run, save_dataset
+from spanscore_scorer.results.stored_runs import save_empty_run
 from spanscore_scorer.runs import parts
 from spanscore_scorer.runs.evaluation import Evaluation
-from spanscore_scorer.runs.stored_runs import save_empty_run
 from spanscore_scorer.scripted import Failure, ScriptedModel
 from support.otlp import as_protobuf, chat_span, span, trace_id
 from support.service import POLICY, judge_and_user, judge_options, write_config

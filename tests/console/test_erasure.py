@@ -4,11 +4,11 @@ import asyncio
 from pathlib import Path
 
 from spanscore_collector.store import Store
-from spanscore_collector.store.prune import prune
+from spanscore_collector.store.maintenance.prune import prune
 from spanscore_scorer import custom_metric
 from spanscore_scorer.engine import start_engine
 from spanscore_scorer.result import errored
-from spanscore_scorer.sampling.due import Due
+from spanscore_scorer.scoring.due import Due
 from support.otlp import chat_span
 from support.service import write_config
 from support.serving import serve

@@ -10,7 +10,7 @@ import spanscore
 from spanscore_collector.store import Store
 from spanscore_console.terminal.run import print_run
 from spanscore_scorer import evaluate
-from spanscore_scorer.runs.stored_runs import save_run
+from spanscore_scorer.results.stored_runs import save_run
 from support.runs import run_of
 
 

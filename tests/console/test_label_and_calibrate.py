@@ -8,7 +8,7 @@ import pytest
 from spanscore_collector.case import Case, Chunk, Retrieval, ToolCall, conversation
 from spanscore_collector.store import Store
 from spanscore_console.terminal.labelling import case_text
-from spanscore_scorer.case_files import read_cases
+from spanscore_scorer.datasets.case_files import read_cases
 from spanscore_scorer.judging.scripted import verdicts_by
 from spanscore_scorer.scripted import ScriptedModel
 from support.labelling import add_traffic, drawn, is_good, score, trace_id

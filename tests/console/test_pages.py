@@ -20,7 +20,7 @@ from spanscore_console.web.claims import highlighted
 from spanscore_console.web.filters import Filters
 from spanscore_scorer import ConversationalGolden, Faithfulness, evaluate, pull_dataset
 from spanscore_scorer.grounding.verdicts import ClaimVerdict
-from spanscore_scorer.runs.stored_runs import save_empty_run
+from spanscore_scorer.results.stored_runs import save_empty_run
 from support.otlp import as_protobuf, chat_span, span, span_id, trace_id
 from support.pages import HONEST, INVENTED, POLICY, Html, add_run, exchange, read, reader_of, score, shop
 from support.serving import SPANSCORE, serve

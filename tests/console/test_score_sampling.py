@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 from opentelemetry.trace import SpanContext
 
-from spanscore.sampling import ConsistentSampler
-from spanscore_collector.store import Store, cases
+from spanscore.tracing.sampling import ConsistentSampler
+from spanscore_collector.store import Store
+from spanscore_collector.store.read import cases
 from spanscore_collector.store.tables import timestamp
 from spanscore_scorer import Golden, LoopDetection, evaluate
 from spanscore_scorer.judging.scripted import verdicts_by

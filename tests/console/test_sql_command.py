@@ -7,7 +7,7 @@ import pytest
 
 from spanscore_collector import Store
 from spanscore_collector.store import reference, tables
-from spanscore_collector.store.recipes import recipes
+from spanscore_collector.store.read.recipes import recipes
 from support.otlp import span_id, trace_id
 from support.stores import agent_trace, rows, send
 

@@ -14,9 +14,10 @@ import pytest
 from spanscore.inbox import write_request
 from spanscore.paths import verdict_cache_path
 from spanscore_collector import Store
-from spanscore_collector.store import database, export
-from spanscore_collector.store import prune as pruning
-from spanscore_collector.store.cases import decode_case
+from spanscore_collector.store.access import database
+from spanscore_collector.store.maintenance import export
+from spanscore_collector.store.maintenance import prune as pruning
+from spanscore_collector.store.read.cases import decode_case
 from support.otlp import START_NS, as_protobuf, log, span, trace_id
 from support.stores import agent_trace, contents, outside_client, rows, send
 

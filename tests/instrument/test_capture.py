@@ -17,8 +17,8 @@ from hypothesis import strategies as st
 from opentelemetry import trace
 
 import spanscore
-from spanscore.capture import MAX_CHARS, to_json
-from spanscore.documents import read_documents
+from spanscore.capture.documents import read_documents
+from spanscore.capture.values import MAX_CHARS, to_json
 
 ARGUMENTS = "gen_ai.tool.call.arguments"
 

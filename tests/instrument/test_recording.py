@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 from opentelemetry import trace
 
 import spanscore
-from spanscore import runtime
 from spanscore.recording import record
+from spanscore.tracing import runtime
 from support.tracing import read_spans
 
 

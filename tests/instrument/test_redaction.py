@@ -11,10 +11,11 @@ from hypothesis import strategies as st
 from opentelemetry import trace
 
 import spanscore
-from spanscore import guard, user_patterns
-from spanscore.capture import MAX_CHARS
+from spanscore import guard
+from spanscore.capture.values import MAX_CHARS
 from spanscore.errors import SpanscoreError
-from spanscore.redaction import Redactor
+from spanscore.redaction import user_patterns
+from spanscore.redaction.redactor import Redactor
 from spanscore_collector.store import Store
 
 # Put together here, so that secret scanners do not take this file for a leak.
@@ -128,7 +129,7 @@ def test_numbers_that_are_not_personal_stay():
 
 
 def test_a_placeholder_is_the_same_in_every_process_and_differs_between_values():
-    script = f"from spanscore.redaction import Redactor; print(Redactor().text({KEY!r}))"
+    script = f"from spanscore.redaction.redactor import Redactor; print(Redactor().text({KEY!r}))"
     placeholder = subprocess.check_output([sys.executable, "-c", script], text=True).strip()
     assert DEFAULT.value({"api_key": KEY, "note": KEY}) == {"api_key": placeholder, "note": placeholder}
     assert DEFAULT.text(KEY + "x") != placeholder

@@ -5,9 +5,10 @@ import pytest
 from opentelemetry.propagate import extract
 
 import spanscore
-from spanscore import deferral, guard
+from spanscore import guard
 from spanscore.ambient import entered
 from spanscore.errors import SpanscoreError
+from spanscore.tracing import deferral
 
 
 @spanscore.tool

@@ -5,7 +5,7 @@ import pytest
 from spanscore.errors import SpanscoreError
 from spanscore_collector.case import Chunk, ToolCall
 from spanscore_scorer import read_cases, score_cases
-from spanscore_scorer.case_files import as_cases
+from spanscore_scorer.datasets.case_files import as_cases
 
 
 def test_a_row_becomes_a_case():

@@ -10,7 +10,7 @@ from spanscore_scorer import AnswerRelevancy, Judge, LoopDetection, TurnRelevanc
 from spanscore_scorer.engine import plan_metrics, start_engine
 from spanscore_scorer.judging.scripted import verdicts_by
 from spanscore_scorer.sampling.design import Sample
-from spanscore_scorer.sampling.due import Due
+from spanscore_scorer.scoring.due import Due
 from spanscore_scorer.scripted import Failure, ScriptedModel
 from support.stores import rows, send
 from support.traffic import answer

@@ -18,13 +18,13 @@ from spanscore_scorer import (
     custom_metric,
     score_cases,
     scored,
-    summary,
 )
 from spanscore_scorer.engine import start_engine
 from spanscore_scorer.metric import Metric
 from spanscore_scorer.registry import BUILT_IN, choose_metrics, metric_class
+from spanscore_scorer.results import summary
+from spanscore_scorer.results.summary import Summary, case_outcome, first_fault
 from spanscore_scorer.sampling.design import Chance
-from spanscore_scorer.summary import Summary, case_outcome, first_fault
 
 CASE = Case(id="a", input="Hi", output="Hello", output_span_id="0" * 15 + "1")
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spanscore_collector.case import Case, ToolCall, conversation
-from spanscore_scorer.metrics.error_recovery import ErrorRecovery
+from spanscore_scorer.metrics.agents.error_recovery import ErrorRecovery
 
 FAILED = ToolCall("cancel_order", {"id": "A-1"}, error=True, span_id="tool")
 

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from spanscore_collector.case import Case, Chunk, Passage, Retrieval, ToolCall, conversation
 from spanscore_collector.otlp.decode import decode_spans
 from spanscore_collector.rebuild import Rebuilder
-from spanscore_scorer.case_files import read_cases
+from spanscore_scorer.datasets.case_files import read_cases
 from spanscore_scorer.grounding.index import formats
-from spanscore_scorer.metrics.faithfulness import Faithfulness
+from spanscore_scorer.metrics.answers.faithfulness import Faithfulness
 from support.support_answers import read_answers, support_answers
 
 POLICY = "Unworn items can be returned within 45 days of delivery. Return labels cost €4."

@@ -8,10 +8,9 @@ from msgspec import structs
 from spanscore.errors import SpanscoreError
 from spanscore_collector.store import Store
 from spanscore_scorer import AnswerRelevancy, ErrorRecovery, LoopDetection, RegexMatch, ToolCorrectness, evaluate
-from spanscore_scorer.gating.decision import gate
-from spanscore_scorer.gating.verdict import GateResult
+from spanscore_scorer.gating.decision import GateResult, gate
 from spanscore_scorer.judging.scripted import read_blocks, verdicts_by
-from spanscore_scorer.runs.stored_runs import save_run
+from spanscore_scorer.results.stored_runs import save_run
 from spanscore_scorer.scripted import Failure, ScriptedModel
 from support.judge import judge_of
 from support.runs import AsTold, run_of

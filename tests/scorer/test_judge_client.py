@@ -21,7 +21,7 @@ from spanscore_scorer.judging.client import Judge
 from spanscore_scorer.judging.families import same_family
 from spanscore_scorer.judging.faults import JudgeStopped
 from spanscore_scorer.judging.scripted import verdicts_by
-from spanscore_scorer.metrics.faithfulness import Faithfulness
+from spanscore_scorer.metrics.answers.faithfulness import Faithfulness
 from spanscore_scorer.scripted import Failure, ScriptedModel
 from support.judge import judge_of, prompt_chars, rag, word_for_word
 

@@ -5,11 +5,10 @@ from hypothesis import strategies as st
 from spanscore_collector.case import Case, Chunk, Retrieval, ToolCall
 from spanscore_scorer.engine import score_cases
 from spanscore_scorer.judging.prompts import Block, compose
-from spanscore_scorer.judging.questions import Finding
+from spanscore_scorer.judging.questions import Finding, halves
 from spanscore_scorer.judging.quotes import Quotable
 from spanscore_scorer.judging.scripted import read_blocks, verdicts_by
-from spanscore_scorer.judging.splitting import halves
-from spanscore_scorer.metrics.faithfulness import Faithfulness
+from spanscore_scorer.metrics.answers.faithfulness import Faithfulness
 from spanscore_scorer.scripted import Failure, ScriptedModel
 from support.judge import chat, judge_of, judged, prompt_chars, rag, word_for_word
 

@@ -7,7 +7,7 @@ import pytest
 
 from spanscore.errors import SpanscoreError
 from spanscore_collector.store import Selection, Store
-from spanscore_collector.store.prune import prune
+from spanscore_collector.store.maintenance.prune import prune
 from spanscore_scorer.labelling.calibration import Pair, calibrate
 from spanscore_scorer.labelling.checks import check_store, count_unused
 from spanscore_scorer.labelling.corrected import corrected_rates

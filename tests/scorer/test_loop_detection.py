@@ -4,9 +4,9 @@ from hypothesis import strategies as st
 from msgspec import structs
 
 from spanscore_collector.case import Case, Chunk, Expected, ExpectedTool, Retrieval, ToolCall, conversation
-from spanscore_scorer.metrics.loop_detection import LoopDetection
-from spanscore_scorer.metrics.step_efficiency import StepEfficiency
-from spanscore_scorer.metrics.tool_correctness import ToolCorrectness
+from spanscore_scorer.metrics.agents.loop_detection import LoopDetection
+from spanscore_scorer.metrics.agents.step_efficiency import StepEfficiency
+from spanscore_scorer.metrics.tools.tool_correctness import ToolCorrectness
 
 PAGE = "Returns are accepted within 45 days of delivery, provided that the item is unworn."
 

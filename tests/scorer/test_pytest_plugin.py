@@ -5,14 +5,14 @@ import pytest
 import spanscore
 from spanscore.errors import SpanscoreError
 from spanscore_scorer import Faithfulness, Golden, evaluate, load_run, save_dataset
-from spanscore_scorer.gating import assertion
-from spanscore_scorer.gating.assertion import assert_test
 from spanscore_scorer.gating.decision import gate
+from spanscore_scorer.testing import assertion
+from spanscore_scorer.testing.assertion import assert_test
 
 SUITE = """
 import pytest, spanscore
 from spanscore_scorer import ToolCorrectness
-from spanscore_scorer.gating.assertion import assert_test
+from spanscore_scorer.testing.assertion import assert_test
 
 @spanscore.tool
 def cancel(): return "done"

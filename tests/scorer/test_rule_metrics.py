@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from spanscore_collector.case import Case, Chunk, Expected, ModelCall, Retrieval, ToolCall, ToolDefinition, conversation
+from spanscore_scorer.metrics.answers.output_match import ExactMatch, JsonMatch, RegexMatch
 from spanscore_scorer.metrics.budgets import CostBudget, LatencyBudget, TokenBudget
-from spanscore_scorer.metrics.document_matching import documents_in
-from spanscore_scorer.metrics.output_match import ExactMatch, JsonMatch, RegexMatch
-from spanscore_scorer.metrics.retrieval import RetrievalNdcg, RetrievalPrecision, RetrievalRecall
-from spanscore_scorer.metrics.tool_arguments import ToolArguments
+from spanscore_scorer.metrics.retrieval.document_matching import documents_in
+from spanscore_scorer.metrics.retrieval.expected_documents import RetrievalNdcg, RetrievalPrecision, RetrievalRecall
+from spanscore_scorer.metrics.tools.tool_arguments import ToolArguments
 
 SCHEMA = {"type": "object", "properties": {"id": {"type": "integer"}}, "required": ["id"]}
 JSON = st.recursive(

@@ -13,8 +13,7 @@ from spanscore_scorer.judging.scripted import read_blocks, user_says
 from spanscore_scorer.scripted import Failure, ScriptedModel
 from spanscore_scorer.simulation.callback import adapt_callback
 from spanscore_scorer.simulation.conversation import converse, replay_golden
-from spanscore_scorer.simulation.personas import PERSONAS
-from spanscore_scorer.simulation.simulated_user import UserTurn, next_user_turn
+from spanscore_scorer.simulation.simulated_user import PERSONAS, UserTurn, next_user_turn
 from support.judge import chat, judge_of
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from msgspec import structs
 
 from spanscore_collector.case import Case, Expected, ExpectedTool, ToolCall, conversation
-from spanscore_scorer.metrics.tool_correctness import ToolCorrectness
+from spanscore_scorer.metrics.tools.tool_correctness import ToolCorrectness
 
 MODES = ["strict", "recall", "ordered", "exact"]
 

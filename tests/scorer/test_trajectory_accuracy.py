@@ -7,9 +7,9 @@ import pytest
 
 from spanscore_collector.otlp.decode import decode_logs, decode_spans
 from spanscore_collector.rebuild import Rebuilder
-from spanscore_scorer.metrics.error_recovery import ErrorRecovery
-from spanscore_scorer.metrics.loop_detection import LoopDetection
-from spanscore_scorer.metrics.tool_correctness import ToolCorrectness
+from spanscore_scorer.metrics.agents.error_recovery import ErrorRecovery
+from spanscore_scorer.metrics.agents.loop_detection import LoopDetection
+from spanscore_scorer.metrics.tools.tool_correctness import ToolCorrectness
 from spanscore_scorer.statistics.agreement import agreement
 
 

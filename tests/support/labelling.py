@@ -9,7 +9,7 @@ from spanscore_scorer.engine import score_cases
 from spanscore_scorer.labelling.labels import Label, save_labels
 from spanscore_scorer.labelling.queue import Pool, next_cases
 from spanscore_scorer.metrics.custom import custom_metric
-from spanscore_scorer.scoring.score_table import save_scores
+from spanscore_scorer.results.score_table import save_scores
 from support.otlp import chat_span
 from support.stores import send
 

@@ -7,7 +7,7 @@ from spanscore_collector.case import Case, Expected
 from spanscore_scorer.engine import start_engine
 from spanscore_scorer.metric import LocalMetric
 from spanscore_scorer.result import Stage, not_applicable, scored
-from spanscore_scorer.runs.run import Attempt
+from spanscore_scorer.results.run_record import Attempt
 from spanscore_scorer.runs.scoring import new_run_id, score_attempts
 
 

@@ -18,7 +18,7 @@ from pathlib import Path
 import httpx
 import psutil
 
-from spanscore.redaction import Redactor
+from spanscore.redaction.redactor import Redactor
 from spanscore_collector.receivers.access import Access
 from spanscore_collector.receivers.backlog import DEFAULT_MAX_BYTES, Backlog
 from spanscore_collector.receivers.grpc_receiver import start_grpc

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import DecodeError, json
 
-from spanscore.redaction import WITHHELD
+from spanscore.redaction.redactor import WITHHELD
 
 MAX_DEPTH = 64
 OWN_CUT_MARK = "…[cut]"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from spanscore.inbox import write_request
 from spanscore.paths import config_path, database_path, find_config, inbox_path
-from spanscore.redaction_config import read_redactor
+from spanscore.redaction.config import read_redactor
 from spanscore_collector.importing.files import NotOtlp, has_otlp_suffix, read_file
 from spanscore_collector.otlp.admission import Admission, Piece
 from spanscore_collector.otlp.decode import BadRequest

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from google.protobuf.message import Message
 
-from spanscore.redaction import Redactor
+from spanscore.redaction.redactor import Redactor
 from spanscore_collector.otlp import sizing
 from spanscore_collector.otlp.decode import LATEST_NS
 from spanscore_collector.otlp.from_json import read_json

@@ -12,7 +12,7 @@ from typing import Any
 
 from google.protobuf.descriptor import Descriptor, FieldDescriptor
 
-from spanscore.capture import well_formed
+from spanscore.capture.values import well_formed
 from spanscore_collector.otlp.decode import BadRequest, M
 from spanscore_collector.otlp.json_text import load_record
 from spanscore_collector.otlp.limits import MAX_MESSAGE_DEPTH, TOO_DEEP

@@ -7,7 +7,7 @@ from google.protobuf.message import Message
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
 from spanscore.export.encoding import fill_value, read_value
-from spanscore.redaction import Redactor
+from spanscore.redaction.redactor import Redactor
 from spanscore_collector.otlp.signals import RECORD_FIELDS
 
 

@@ -6,7 +6,8 @@ from typing import Any
 from google.protobuf.message import Message
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 
-from spanscore import capture, conventions
+from spanscore import conventions
+from spanscore.capture import values as capture
 from spanscore.export.encoding import fill_attributes
 from spanscore_collector.otlp.decode import BadRequest, read_attributes, read_value
 from spanscore_collector.otlp.limits import MAX_VALUE_BYTES, MIB

@@ -8,7 +8,7 @@ from spanscore import conventions
 from spanscore_collector.case import Case, Retrieval, ToolDefinition
 from spanscore_collector.dialects.step import Kind, Step
 from spanscore_collector.prices import Prices
-from spanscore_collector.rebuild.afterthoughts import answering_call
+from spanscore_collector.rebuild.answering_call import answering_call
 from spanscore_collector.rebuild.exchange import Text, find_answer, find_question
 from spanscore_collector.rebuild.model_calls import Call, find_calls
 from spanscore_collector.rebuild.passages import agents_instructions, find_passages
@@ -156,7 +156,7 @@ def _definitions(calls: list[Call], agents: list[Step]) -> dict[str, ToolDefinit
     found: dict[str, ToolDefinition] = {}
     steps: list[Step] = []
     for call in calls:
-        steps += (call.step, *call.twins)
+        steps += (call.step, *call.duplicates)
     for step in steps + agents:
         for tool in step.definitions():
             if tool.name not in found or found[tool.name].parameters is None:

@@ -32,9 +32,9 @@ class Text(Struct, gc=False):
 
 def _wrappers(step: Step, call: Call | None) -> list[Step]:
     """The spans around a piece of work that may hold the application's own input and output, outermost first."""
-    if call and step.parent is None and not call.twins and conventions.KIND not in step.attributes:
+    if call and step.parent is None and not call.duplicates and conventions.KIND not in step.attributes:
         return []
-    model_spans = (call.step, *call.twins) if call else ()
+    model_spans = (call.step, *call.duplicates) if call else ()
     if len(model_spans) > 1:
         step = max(model_spans, key=_content_above)
     wrappers = []

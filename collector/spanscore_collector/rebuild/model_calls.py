@@ -12,8 +12,8 @@ from spanscore_collector.dialects.parts import Request
 from spanscore_collector.dialects.step import Step
 from spanscore_collector.dialects.usage import Usage
 from spanscore_collector.prices import Prices
+from spanscore_collector.rebuild.duplicate_spans import without_duplicates
 from spanscore_collector.rebuild.tree import chronological
-from spanscore_collector.rebuild.twins import without_twins
 
 _FRAMEWORKS = ("langchain", "langgraph", "strands-agents", "gcp.vertex.agent", "microsoft.agent_framework")
 _MAX_COMPARED = 64
@@ -22,11 +22,11 @@ _MAX_COMPARED = 64
 class Call:
     """What the spans of one model call say between them."""
 
-    __slots__ = ("answer", "end", "model", "prompt", "provider", "reply", "requests", "step", "twins", "usage")
+    __slots__ = ("answer", "duplicates", "end", "model", "prompt", "provider", "reply", "requests", "step", "usage")
 
     def __init__(self, step: Step) -> None:
         self.step = step
-        self.twins: tuple[Step, ...] = ()
+        self.duplicates: tuple[Step, ...] = ()
         self.end = step.end
         self.model = step.label("model")
         self.provider = _provider(step.label("provider"))
@@ -70,7 +70,7 @@ class Call:
         if other.step.completes_a_sibling():
             self.end = max(self.end, other.end)
         rest.step.kind = "step"
-        self.twins += (*other.twins, rest.step)[: _MAX_COMPARED - len(self.twins)]
+        self.duplicates += (*other.duplicates, rest.step)[: _MAX_COMPARED - len(self.duplicates)]
         self.step = best.step
         dated = rest.model and rest.model.startswith(best.model or "")
         self.model = rest.model if dated else best.model
@@ -87,8 +87,8 @@ class Call:
             self.model, provider, usage.input, usage.output, usage.cache_read, usage.cache_write, step.start
         )
         first_chunk_ms = step.first_chunk_ms()
-        for twin in self.twins:
-            first_chunk_ms = first_chunk_ms or twin.first_chunk_ms()
+        for duplicate in self.duplicates:
+            first_chunk_ms = first_chunk_ms or duplicate.first_chunk_ms()
         return ModelCall(
             step.span.span_id, self.model, provider, usage.input, usage.output, usage.cache_read, usage.cache_write,
             cost, step.start, self.end, first_chunk_ms, step.failed() and not is_excused,
@@ -190,13 +190,13 @@ def _joined(calls: list[Call]) -> list[Call]:
     if len({(call.step.span.name, call.step.span.scope.name) for call in calls}) > 1:
         calls = _join_streams(calls)
         if any(earlier.step.end >= later.step.start for earlier, later in pairwise(calls)):
-            calls = without_twins(calls, _signs)
-            calls = without_twins(calls, _response_ids, lambda step: step.span.name)
+            calls = without_duplicates(calls, _signs)
+            calls = without_duplicates(calls, _response_ids, lambda step: step.span.name)
     return calls
 
 
 def _signs(call: Call) -> Iterator[Hashable]:
-    """What a twin may share, surest first. One that recorded nothing shares only its time."""
+    """What a duplicate may share, surest first. One that recorded nothing shares only its time."""
     yield from _response_ids(call)
     yield call.usage.input, call.usage.output
     yield "content", _gist(call), last_text(call.prompt, "user")
@@ -220,7 +220,7 @@ def _join_streams(calls: list[Call]) -> list[Call]:
                 start.absorb(call)
                 continue
         # A request's span has usage only from a client's own span inside it.
-        elif not call.reply and (call.twins or not call.metered) and not call.step.failed():
+        elif not call.reply and (call.duplicates or not call.metered) and not call.step.failed():
             begun.append(call)
         kept.append(call)
     return kept

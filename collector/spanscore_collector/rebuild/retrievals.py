@@ -5,9 +5,9 @@ from collections.abc import Hashable, Sequence
 from spanscore_collector.case import Retrieval
 from spanscore_collector.dialects.step import Step
 from spanscore_collector.dialects.values import as_text
+from spanscore_collector.rebuild.duplicate_spans import without_duplicates
 from spanscore_collector.rebuild.plain_text import question_in
 from spanscore_collector.rebuild.tree import chronological
-from spanscore_collector.rebuild.twins import without_twins
 
 _MAX_RERANKED = 16
 
@@ -66,7 +66,7 @@ def find_retrievals(steps: list[Step], plain_steps: Sequence[Step]) -> list[Retr
         searches[step] = outer_of[step] = search
     ordered = sorted(searches.values(), key=lambda search: chronological(search.step))
     if len(ordered) > 1:
-        ordered = without_twins(ordered, Search.signs)
+        ordered = without_duplicates(ordered, Search.signs)
     rerankers = [Search(step) for step in plain_steps if step.reranks() and step.holder not in outer_of]
     if rerankers or any(search.step.reranks() for search in ordered[1:]):
         ordered = _reranked(ordered, rerankers)

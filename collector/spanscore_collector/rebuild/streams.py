@@ -4,7 +4,7 @@ import re
 from itertools import islice
 from typing import Any
 
-from spanscore.pieces import is_cumulative
+from spanscore.capture.streamed_text import is_cumulative
 from spanscore_collector.dialects.values import as_dict, as_list, first_of, parse
 
 _SSE_START = re.compile(r"(?:(?:event|id|retry)?:.*\r?\n+)*+data:.*\r?\n")

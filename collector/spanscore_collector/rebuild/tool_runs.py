@@ -9,10 +9,10 @@ from spanscore_collector.case import ToolCall, ToolDefinition
 from spanscore_collector.dialects.step import Step
 from spanscore_collector.dialects.tools import failure_message, read_result, split_arguments
 from spanscore_collector.dialects.values import as_dict, has_cut_mark, parse, shallow
+from spanscore_collector.rebuild.duplicate_spans import without_duplicates
 from spanscore_collector.rebuild.model_calls import Call
 from spanscore_collector.rebuild.requests import Asked
 from spanscore_collector.rebuild.tree import chronological
-from spanscore_collector.rebuild.twins import without_twins
 
 
 class Run:
@@ -114,7 +114,7 @@ def find_runs(steps: list[Step], calls: list[Call]) -> list[Run]:
     if len(runs) < 2:
         return runs
     runs.sort(key=lambda run: chronological(run.step))
-    return without_twins(runs, lambda run: [(run.name, fingerprint(run.named)), run.name])
+    return without_duplicates(runs, lambda run: [(run.name, fingerprint(run.named)), run.name])
 
 
 def _is_same_run(outer: Run, inner: Run, *, alone: bool) -> bool:

@@ -66,7 +66,7 @@ def _gather(store: Store, finishing: threading.Event) -> None:
 
 def _prune(store: Store, retention_seconds: float, say: Callable[[str], None]) -> float:
     """Returns when to do it again. Others wait while the file is rewritten, so a large one is pruned less often."""
-    from spanscore_collector.store.prune import prune
+    from spanscore_collector.store.maintenance.prune import prune
 
     started = time.monotonic()
     try:

@@ -19,7 +19,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
 
-from spanscore.redaction import Redactor
+from spanscore.redaction.redactor import Redactor
 from spanscore_collector.otlp.admission import Admission
 from spanscore_collector.otlp.counting import check_json_parts, check_protobuf_parts
 from spanscore_collector.otlp.decode import BadRequest, parse

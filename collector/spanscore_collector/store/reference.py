@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection
 
-from spanscore_collector.store.recipes import recipes
+from spanscore_collector.store.read.recipes import recipes
 from spanscore_collector.store.store import Store
 
 _COLUMNS = """

@@ -11,21 +11,23 @@ from duckdb import DuckDBPyConnection
 from spanscore.inbox import waiting
 from spanscore.paths import config_path, database_path, inbox_path
 from spanscore_collector.records import Log, Span
-from spanscore_collector.store import cases, database, extents, leftovers, raw
-from spanscore_collector.store.cases import StoredCase
-from spanscore_collector.store.database import Access
-from spanscore_collector.store.drain_sign import DrainSign
-from spanscore_collector.store.drained import Drained
+from spanscore_collector.store.access import database, extents, raw
+from spanscore_collector.store.access.database import Access
+from spanscore_collector.store.access.lock_queue import Ticket
 from spanscore_collector.store.errors import StoreBusy, StoreError
-from spanscore_collector.store.queries import typed_sql
-from spanscore_collector.store.selection import Selection
+from spanscore_collector.store.ingest import leftovers
+from spanscore_collector.store.ingest.counts import DrainCounts
+from spanscore_collector.store.ingest.drain_sign import DrainSign
+from spanscore_collector.store.read import cases
+from spanscore_collector.store.read.cases import StoredCase
+from spanscore_collector.store.read.queries import typed_sql
+from spanscore_collector.store.read.selection import Selection
 from spanscore_collector.store.tables import Row, transaction
-from spanscore_collector.store.turns import Ticket
 
 if TYPE_CHECKING:
     import pyarrow
 
-    from spanscore_collector.store.drain import Batch
+    from spanscore_collector.store.ingest.drain import Batch
 
 EVERYTHING = Selection()
 BULK_BYTES = 4 * 2**20
@@ -95,15 +97,15 @@ class Store:
         with ExitStack() as stack:
             yield stack.enter_context(self._open(self._catch_up(stack, drain), Access.WRITE))
 
-    def drain(self, *, follow_seconds: float = 0) -> Drained:
+    def drain(self, *, follow_seconds: float = 0) -> DrainCounts:
         """Stores all that waits now, in batches, between which others get their turn.
 
         For up to `follow_seconds` it also takes what comes meanwhile.
         """
-        drained = Drained()
+        drained = DrainCounts()
         leftovers.remove_abandoned(self.inbox, leftovers.HALF_WRITTEN, after_seconds=HALF_WRITTEN_SECONDS)
         if waiting(self.inbox):
-            from spanscore_collector.store.drain import arriving  # protobuf and the dialects are slow to import
+            from spanscore_collector.store.ingest.drain import arriving  # protobuf and the dialects are slow to import
 
             with (
                 self._sign as sign,
@@ -155,11 +157,11 @@ class Store:
         return database.opened(self.path, ticket, access, timeout=self.timeout)
 
     def _batches(self, files: Iterable[Path]) -> "Generator[Batch, None, None]":
-        from spanscore_collector.store.drain import batches
+        from spanscore_collector.store.ingest.drain import batches
 
         yield from batches(self.config, files)
 
-    def _store(self, ticket: Ticket, batch: "Batch", engine: DuckDBPyConnection | None = None) -> Drained:
+    def _store(self, ticket: Ticket, batch: "Batch", engine: DuckDBPyConnection | None = None) -> DrainCounts:
         access = Access.BULK if batch.size > BULK_BYTES else Access.WRITE
         with database.opened(self.path, ticket, access, timeout=self.timeout, reusing=engine) as con:
             return batch.store(con)

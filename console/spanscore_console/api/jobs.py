@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from spanscore.errors import SpanscoreError
-from spanscore.redaction import Redactor
+from spanscore.redaction.redactor import Redactor
 from spanscore_collector.receivers.refusal import Refusal
 from spanscore_collector.store import Store, tables
 from spanscore_console.api import limits
@@ -23,13 +23,14 @@ from spanscore_console.api.bodies import BadField
 from spanscore_console.api.requests import NewRun, RunPart
 from spanscore_console.api.submission import Submission
 from spanscore_scorer.engine import start_engine
-from spanscore_scorer.gating.findings import golden_results, rates_of
 from spanscore_scorer.judging.client import Judge
 from spanscore_scorer.metric import Metric
-from spanscore_scorer.runs.run import Attempt, Run
+from spanscore_scorer.results.findings import golden_results, rates_of
+from spanscore_scorer.results.run_record import Attempt
+from spanscore_scorer.results.stored_runs import save_run
+from spanscore_scorer.runs.api_replies import RunState, RunStatus
+from spanscore_scorer.runs.run import Run, load_run
 from spanscore_scorer.runs.scoring import new_run_id, score_attempts
-from spanscore_scorer.runs.stored_runs import load_run, save_run
-from spanscore_scorer.service.replies import RunState, RunStatus
 from spanscore_scorer.service.watch import Watch
 
 log = logging.getLogger("spanscore.serve")

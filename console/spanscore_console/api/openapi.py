@@ -13,7 +13,7 @@ from spanscore_console.api import limits
 from spanscore_console.api.gateway import PREFIX
 from spanscore_console.api.operations import OPERATIONS, Operation
 from spanscore_scorer.files.fields import Record
-from spanscore_scorer.service.replies import Problem
+from spanscore_scorer.runs.api_replies import Problem
 
 _DESCRIPTION = (
     "Score cases, conversations and traces with the server's collections of metrics, and gate the run. "

@@ -10,9 +10,9 @@ from pydantic import BaseModel, ConfigDict, Discriminator, Field, StringConstrai
 
 from spanscore_console.api import limits
 from spanscore_console.api.bodies import UNION_TAGS
-from spanscore_scorer.case_files import CaseRow
+from spanscore_scorer.datasets.case_files import CaseRow
 from spanscore_scorer.goldens import ConversationalGolden, Golden, Turn
-from spanscore_scorer.service.settings import MAX_SPAN_WAIT_SECONDS
+from spanscore_scorer.runs.rebuilding import MAX_SPAN_WAIT_SECONDS
 from spanscore_scorer.simulation.conversation import StopReason
 from spanscore_scorer.statistics.comparison import DEFAULT_TOLERANCE
 

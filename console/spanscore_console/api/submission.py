@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import structs
 
 from spanscore.inbox import write_request
-from spanscore.redaction import Redactor
+from spanscore.redaction.redactor import Redactor
 from spanscore_collector.otlp.admission import Admission
 from spanscore_collector.otlp.decode import BadRequest, decode_spans
 from spanscore_collector.otlp.encode import encode_spans
@@ -20,8 +20,8 @@ from spanscore_console.api.bodies import BadField
 from spanscore_console.api.limits import MAX_ATTEMPTS_A_REQUEST
 from spanscore_console.api.requests import NewRun, RunPart, SubmittedCase, SubmittedTrace
 from spanscore_scorer.goldens import AnyGolden, ConversationalGolden, Golden, golden_ids
+from spanscore_scorer.results.run_record import Attempt
 from spanscore_scorer.runs.rebuilding import attempts_of, wait_for_spans, wait_for_traces
-from spanscore_scorer.runs.run import Attempt
 from spanscore_scorer.runs.trials import Trial
 from spanscore_scorer.scoring.golden_index import Masker
 

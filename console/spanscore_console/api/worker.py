@@ -18,7 +18,7 @@ from spanscore_console.api.openapi import document
 from spanscore_console.api.operations import OPERATIONS, Api, Operation
 from spanscore_console.api.requests import RunPart
 from spanscore_console.api.submission import redacted
-from spanscore_scorer.service.replies import Problem
+from spanscore_scorer.runs.api_replies import Problem
 from spanscore_scorer.service.settings import ServiceSettings
 from spanscore_scorer.service.watch import Watch
 

@@ -8,11 +8,11 @@ import click
 from spanscore.errors import SpanscoreError
 from spanscore.paths import database_path
 from spanscore_collector.store import Selection, Store
-from spanscore_console.calibration_rows import COLUMNS, row_of
-from spanscore_console.options import EXISTING_FILE, db_option, format_option, since_option, where_option
+from spanscore_console.options.common import EXISTING_FILE, db_option, format_option, since_option, where_option
+from spanscore_console.options.scoring import ScoringOptions, judge_report, scoring_options
 from spanscore_console.rows import write_rows
-from spanscore_console.scoring_options import ScoringOptions, judge_report, scoring_options
 from spanscore_console.terminal.calibration import check_text
+from spanscore_console.terminal.calibration_rows import COLUMNS, row_of
 from spanscore_console.terminal.progress import progress_bar
 from spanscore_scorer.engine import start_engine
 from spanscore_scorer.labelling.checks import Check, Unused, check_scores, check_store, count_unused

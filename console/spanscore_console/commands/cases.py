@@ -11,7 +11,7 @@ from spanscore_collector.case import Case, ToolCall
 from spanscore_collector.store import Selection, Store
 from spanscore_collector.store.tables import timestamp
 from spanscore_console.escaping import one_line
-from spanscore_console.options import db_option, format_option, since_option, where_option
+from spanscore_console.options.common import db_option, format_option, since_option, where_option
 from spanscore_console.rows import write_rows
 
 Fields = dict[str, Callable[[Case], object]]

@@ -8,12 +8,12 @@ from msgspec import json
 
 from spanscore_collector.store import Selection, Store
 from spanscore_console.escaping import for_json_line
-from spanscore_console.options import EXISTING_FILE, db_option, format_option, since_option, where_option
+from spanscore_console.options.common import EXISTING_FILE, db_option, format_option, since_option, where_option
 from spanscore_console.rows import write_rows
-from spanscore_scorer.datasets import Dataset, add_to_dataset, pull_dataset, save_dataset
+from spanscore_scorer.datasets.harvest import goldens_from_traffic
+from spanscore_scorer.datasets.stored import Dataset, add_to_dataset, pull_dataset, save_dataset
 from spanscore_scorer.goldens import golden_fields, read_goldens
-from spanscore_scorer.harvest import goldens_from_traffic
-from spanscore_scorer.metrics.reasons import counted
+from spanscore_scorer.wording import counted
 
 
 @click.group("dataset")

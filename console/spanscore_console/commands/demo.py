@@ -12,8 +12,8 @@ from spanscore.errors import SpanscoreError
 from spanscore.inbox import waiting
 from spanscore.paths import database_path, inbox_path
 from spanscore_collector.store import Store
-from spanscore_collector.store.database import is_absent
-from spanscore_collector.store.prune import prune
+from spanscore_collector.store.access.database import is_absent
+from spanscore_collector.store.maintenance.prune import prune
 from spanscore_collector.store.tables import scalar
 from spanscore_console.escaping import for_terminal, one_line
 from spanscore_console.formats import stage_name
@@ -25,10 +25,10 @@ from spanscore_demo.script import GOLDENS, SERVICE
 from spanscore_scorer import ErrorRecovery, Faithfulness, LoopDetection, ToolCorrectness
 from spanscore_scorer.engine import start_engine
 from spanscore_scorer.result import Score
+from spanscore_scorer.results.summary import Summary, by_case, first_fault
 from spanscore_scorer.sampling.population import Population
 from spanscore_scorer.scoring.golden_index import GoldenIndex
 from spanscore_scorer.scoring.of_store import StoreScoring
-from spanscore_scorer.summary import Summary, by_case, first_fault
 
 DEMO_DATABASE = "spanscore-demo.duckdb"
 SLOWEST_TOOLS = "select name, count(*) as calls, max(duration_ms) as slowest_ms from tool_calls group by 1"

@@ -7,7 +7,7 @@ import click
 from spanscore_collector.doctor import Service, examine, store_notes
 from spanscore_collector.store import Selection, Store
 from spanscore_console.escaping import for_terminal
-from spanscore_console.options import db_option, format_option, since_option, where_option
+from spanscore_console.options.common import db_option, format_option, since_option, where_option
 from spanscore_console.rows import write_rows
 
 COLUMNS = ("service", "dialects", "traces", "cases", "field", "problem", "lacking", "rules_out", "fix", "example")

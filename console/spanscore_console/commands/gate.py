@@ -6,13 +6,13 @@ import click
 from msgspec import structs
 
 from spanscore_console.escaping import for_terminal
-from spanscore_console.options import db_option, format_option
+from spanscore_console.options.common import db_option, format_option
 from spanscore_console.rows import write_rows
 from spanscore_console.terminal.run import print_rates
-from spanscore_scorer.gating.decision import gate
-from spanscore_scorer.gating.verdict import Check, GateResult
-from spanscore_scorer.runs.run import UNSCORED, Run
-from spanscore_scorer.runs.stored_runs import load_run
+from spanscore_scorer.gating.decision import GateResult, gate
+from spanscore_scorer.gating.verdict import Check
+from spanscore_scorer.results.run_record import UNSCORED
+from spanscore_scorer.runs.run import Run, load_run
 from spanscore_scorer.statistics.comparison import DEFAULT_TOLERANCE
 
 EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}

@@ -5,10 +5,10 @@ from pathlib import Path
 import click
 
 from spanscore.errors import SpanscoreError
-from spanscore.sensitive import PERSONAL
+from spanscore.redaction.sensitive import PERSONAL
 from spanscore_collector.importing.importer import import_paths
 from spanscore_console.escaping import for_terminal
-from spanscore_console.options import db_option
+from spanscore_console.options.common import db_option
 
 redact_option = click.option(
     "--redact",

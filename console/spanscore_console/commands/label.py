@@ -10,7 +10,7 @@ import click
 from spanscore.errors import SpanscoreError
 from spanscore_collector.store import Selection, Store
 from spanscore_console.escaping import for_terminal
-from spanscore_console.options import EXISTING_FILE, db_option, since_option, where_option
+from spanscore_console.options.common import EXISTING_FILE, db_option, since_option, where_option
 from spanscore_console.terminal.label_queue import LabelQueue
 from spanscore_scorer.labelling.label_files import PlacedLabel, read_labels
 from spanscore_scorer.labelling.labels import UnknownCase, check_name, default_labeller, save_labels

@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 
 from spanscore_collector.store import Store
-from spanscore_collector.store.prune import prune
-from spanscore_collector.store.selection import parse_time
-from spanscore_console.options import db_option
+from spanscore_collector.store.maintenance.prune import prune
+from spanscore_collector.store.read.selection import parse_time
+from spanscore_console.options.common import db_option
 
 
 @click.command()

@@ -6,8 +6,8 @@ import click
 from rich.console import Console
 
 from spanscore_collector.store import Store
-from spanscore_collector.store.rederive import rederive
-from spanscore_console.options import db_option
+from spanscore_collector.store.maintenance.rederive import rederive
+from spanscore_console.options.common import db_option
 
 
 @click.command()

@@ -9,14 +9,14 @@ import click
 
 from spanscore_collector.store import Store
 from spanscore_console.escaping import for_terminal
-from spanscore_console.options import db_option, since_option
+from spanscore_console.options.common import db_option, since_option
 from spanscore_console.web.filters import Filters
 from spanscore_console.web.overview import window_report
 from spanscore_console.web.rendering import render_report
 from spanscore_console.web.runs import comparison_page, run_page
 from spanscore_scorer.gating.baseline import find_baseline
 from spanscore_scorer.gating.decision import check_share
-from spanscore_scorer.runs.stored_runs import load_run
+from spanscore_scorer.runs.run import load_run
 from spanscore_scorer.statistics.comparison import DEFAULT_TOLERANCE
 
 

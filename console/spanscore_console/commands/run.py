@@ -11,14 +11,14 @@ import click
 
 from spanscore.paths import database_path
 from spanscore_console.escaping import for_terminal
-from spanscore_console.options import EXISTING_FILE, db_option, format_option
+from spanscore_console.options.common import EXISTING_FILE, db_option, format_option
+from spanscore_console.options.scoring import ScoringOptions, judge_report, scoring_options
 from spanscore_console.rows import write_rows
-from spanscore_console.score_rows import COLUMNS, score_values
-from spanscore_console.scoring_options import ScoringOptions, judge_report, scoring_options
 from spanscore_console.terminal.progress import progress_bar
 from spanscore_console.terminal.run import print_run
+from spanscore_console.terminal.score_rows import COLUMNS, score_values
+from spanscore_scorer.calling.references import load_object
 from spanscore_scorer.runs.evaluation import Evaluation
-from spanscore_scorer.user_code import load_object
 
 _COUNT = click.IntRange(1)
 

@@ -13,22 +13,22 @@ import click
 from spanscore.paths import database_path
 from spanscore_collector.case import Case
 from spanscore_collector.store import Selection, Store
-from spanscore_console.options import EXISTING_FILE, db_option, format_option, since_option, where_option
-from spanscore_console.sampling_options import exports_option, sampling_options
-from spanscore_console.score_rows import ScorePrinter
+from spanscore_console.options.common import EXISTING_FILE, db_option, format_option, since_option, where_option
+from spanscore_console.options.sampling import exports_option, sampling_options
+from spanscore_console.options.scoring import ScoringOptions, judge_report, scoring_options
 from spanscore_console.score_steps import Source, score_sample
-from spanscore_console.scoring_options import ScoringOptions, judge_report, scoring_options
 from spanscore_console.terminal.corrections import correction_remarks
+from spanscore_console.terminal.score_rows import ScorePrinter
 from spanscore_console.terminal.summary import print_summary
 from spanscore_scorer.distributed.scoring import ClusterScorer
 from spanscore_scorer.engine import start_engine
 from spanscore_scorer.goldens import read_goldens
+from spanscore_scorer.results.summary import Summary
 from spanscore_scorer.sampling.design import Sample
 from spanscore_scorer.sampling.population import Population
 from spanscore_scorer.scoring.golden_index import GoldenIndex
 from spanscore_scorer.scoring.of_file import FileScoring
 from spanscore_scorer.scoring.of_store import Batch, StoreScoring
-from spanscore_scorer.summary import Summary
 
 
 @click.command("score")
@@ -121,7 +121,7 @@ def _collecting_seldom() -> Iterator[None]:
 
 
 def _read_cases(path: Path, goldens: GoldenIndex | None) -> list[Case]:
-    from spanscore_scorer.case_files import read_cases
+    from spanscore_scorer.datasets.case_files import read_cases
 
     return [goldens.apply(case) if goldens else case for case in read_cases(path)]
 

@@ -15,10 +15,10 @@ from spanscore.paths import CONFIG_NAME, database_path, find_config
 from spanscore_collector.otlp.limits import MIB
 from spanscore_collector.receivers.access import Access, is_loopback
 from spanscore_collector.receivers.backlog import DEFAULT_MAX_BYTES
-from spanscore_collector.store.selection import parse_time
+from spanscore_collector.store.read.selection import parse_time
 from spanscore_console.commands.import_ import redact_option
 from spanscore_console.escaping import for_terminal
-from spanscore_console.options import EXISTING_FILE, db_option
+from spanscore_console.options.common import EXISTING_FILE, db_option
 from spanscore_console.server.collector import Settings, run_collector
 from spanscore_console.server.listening import read_tls
 from spanscore_scorer.service.settings import DEFAULT_DAILY_BUDGET, ServiceSettings

@@ -11,10 +11,10 @@ import msgspec
 
 from spanscore.errors import SpanscoreError
 from spanscore_collector.store import Store, tables
-from spanscore_collector.store.queries import typed_sql
-from spanscore_collector.store.recipes import recipes
-from spanscore_collector.store.spool import Spool
-from spanscore_console.options import db_option, format_option
+from spanscore_collector.store.access.spool import Spool
+from spanscore_collector.store.read.queries import typed_sql
+from spanscore_collector.store.read.recipes import recipes
+from spanscore_console.options.common import db_option, format_option
 from spanscore_console.rows import write_rows
 
 

@@ -11,8 +11,8 @@ import click
 
 from spanscore import bootstrap, settings
 from spanscore.errors import SpanscoreError
-from spanscore.redaction import Redactor
-from spanscore_console.options import db_option
+from spanscore.redaction.redactor import Redactor
+from spanscore_console.options.common import db_option
 
 
 @click.command(context_settings={"allow_interspersed_args": False})

@@ -15,9 +15,9 @@ from spanscore_collector.store import Selection, Store
 from spanscore_collector.store.tables import scalar
 from spanscore_console.escaping import for_terminal
 from spanscore_console.formats import percent
-from spanscore_console.options import db_option, format_option, since_option, where_option
+from spanscore_console.options.common import db_option, format_option, since_option, where_option
+from spanscore_console.options.sampling import exports_option
 from spanscore_console.rows import write_rows
-from spanscore_console.sampling_options import exports_option
 from spanscore_console.terminal.corrections import remarks_on
 from spanscore_console.terminal.summary import unknown_upstream_remark
 from spanscore_scorer.labelling.corrected import corrected_rates

@@ -10,7 +10,7 @@ from spanscore.errors import SpanscoreError
 from spanscore_collector.receivers.access import Access, is_loopback
 from spanscore_collector.store import Store
 from spanscore_console.escaping import for_terminal
-from spanscore_console.options import EXISTING_FILE, db_option
+from spanscore_console.options.common import EXISTING_FILE, db_option
 from spanscore_console.server.app import create_app
 from spanscore_console.server.listening import WebServer, listen, on_stop_signal, read_tls
 from spanscore_console.server.pages import Pages

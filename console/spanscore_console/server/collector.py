@@ -9,7 +9,7 @@ from typing import Any
 from spanscore.errors import SpanscoreError
 from spanscore.inbox import waiting
 from spanscore.paths import config_path, inbox_path
-from spanscore.redaction_config import read_redactor
+from spanscore.redaction.config import read_redactor
 from spanscore_collector.receivers.access import Access, is_loopback
 from spanscore_collector.receivers.backlog import Backlog
 from spanscore_collector.receivers.drainer import Drainer

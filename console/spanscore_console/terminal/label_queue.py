@@ -17,8 +17,8 @@ from spanscore_scorer.labelling.label_files import read_verdict
 from spanscore_scorer.labelling.labels import MAX_NOTE_CHARACTERS, Label, save_labels
 from spanscore_scorer.labelling.questions import question_for
 from spanscore_scorer.labelling.queue import Draw, Pool, next_cases
-from spanscore_scorer.scoring.score_table import scores_of
-from spanscore_scorer.summary import outcome
+from spanscore_scorer.results.score_table import scores_of
+from spanscore_scorer.results.summary import outcome
 
 DRAWN_AT_ONCE = 10
 SHORT_FORMS = {"p": "pass", "s": "skip"}

@@ -8,10 +8,10 @@ from typing import TextIO
 import click
 
 from spanscore_console.rows import write_rows
-from spanscore_scorer.gating.findings import GoldenResult, Rate, failing, first_stages, golden_results, rates_of
 from spanscore_scorer.gating.text import golden_lines, metric_name, printable, rate_cells, section, stages_text
-from spanscore_scorer.metrics.reasons import counted
+from spanscore_scorer.results.findings import GoldenResult, Rate, failing, first_stages, golden_results, rates_of
 from spanscore_scorer.runs.run import Run
+from spanscore_scorer.wording import counted
 
 COLUMNS = ["metric", "pass rate", "95% interval", "passed", "failed", "errors", "no evidence", "not applicable"]
 LARGEST_K = 5

@@ -7,7 +7,7 @@ import click
 
 from spanscore_console.formats import percent, stage_name
 from spanscore_console.rows import write_rows
-from spanscore_scorer.summary import Outcome, Summary, Tally
+from spanscore_scorer.results.summary import Outcome, Summary, Tally
 
 OUTCOME_STYLES: dict[Outcome, tuple[str, str | None]] = {
     "passed": ("pass", "green"),

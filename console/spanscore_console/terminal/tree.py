@@ -13,7 +13,7 @@ from spanscore_console.formats import duration, stage_name
 from spanscore_console.terminal.summary import OUTCOME_STYLES
 from spanscore_console.trace_view import Node, TraceView, span_summaries
 from spanscore_scorer.result import Score
-from spanscore_scorer.summary import first_fault, outcome
+from spanscore_scorer.results.summary import first_fault, outcome
 
 DEEPEST_INDENT = 20
 MAX_TEXT_CHARS = 1000

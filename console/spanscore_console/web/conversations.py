@@ -7,7 +7,7 @@ from duckdb import DuckDBPyConnection
 from msgspec import Struct
 
 from spanscore_collector.store import Store
-from spanscore_collector.store.cases import decode_case
+from spanscore_collector.store.read.cases import decode_case
 from spanscore_console.trace_view import NotFound, conversation_scores, scores_where
 from spanscore_console.web.datasets import dataset_names
 from spanscore_console.web.filters import PAGE_ROWS, Condition, Filters, PageNumber, all_of, given
@@ -16,7 +16,7 @@ from spanscore_console.web.records import records
 from spanscore_console.web.rendering import Page, Params, read_params
 from spanscore_console.web.traces import filter_choices, grouped, score_marks, search
 from spanscore_scorer.result import Score
-from spanscore_scorer.summary import by_case
+from spanscore_scorer.results.summary import by_case
 
 TURNS_A_PAGE = 200
 ORDERS = {

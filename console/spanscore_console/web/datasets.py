@@ -12,8 +12,8 @@ from spanscore_console.trace_view import NotFound
 from spanscore_console.web.filters import PAGE_ROWS, Filters
 from spanscore_console.web.records import records
 from spanscore_console.web.rendering import Page, Params, read_params, url
-from spanscore_scorer.datasets import add_to_dataset
-from spanscore_scorer.harvest import goldens_from_traffic
+from spanscore_scorer.datasets.harvest import goldens_from_traffic
+from spanscore_scorer.datasets.stored import add_to_dataset
 
 
 class Addition(Struct):

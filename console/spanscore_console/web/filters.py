@@ -6,7 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 from msgspec import Meta, Struct, structs, to_builtins
 
 from spanscore.errors import SpanscoreError
-from spanscore_collector.store.selection import parse_time
+from spanscore_collector.store.read.selection import parse_time
 from spanscore_console.web.rendering import url
 from spanscore_scorer.result import STAGES, Stage
 

@@ -9,9 +9,9 @@ from msgspec import json
 
 from spanscore_console import formats
 from spanscore_console.rows import cell_text
-from spanscore_scorer.gating.findings import Rate
-from spanscore_scorer.metrics.reasons import counted
+from spanscore_scorer.results.findings import Rate
 from spanscore_scorer.statistics.intervals import Estimate
+from spanscore_scorer.wording import counted
 
 LONGEST_TEXT = 20_000
 UNKNOWN = "–"

@@ -16,7 +16,7 @@ from spanscore_console.web.stored_case import read_case
 from spanscore_scorer.labelling.labels import Label, default_labeller, labels_of, save_labels
 from spanscore_scorer.labelling.questions import question_for
 from spanscore_scorer.labelling.queue import Pool, next_cases, pools
-from spanscore_scorer.scoring.score_table import load_scores
+from spanscore_scorer.results.score_table import load_scores
 
 LABELLER_COOKIE = "spanscore_labeller"
 _A_YEAR = 365 * 24 * 3600

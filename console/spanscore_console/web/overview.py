@@ -22,9 +22,9 @@ from spanscore_console.web.rendering import Page, Params, read_params
 from spanscore_console.web.stored_case import read_case
 from spanscore_console.web.traces import find_traces
 from spanscore_console.web.window import Window, find_window
-from spanscore_scorer.metrics.reasons import counted
 from spanscore_scorer.result import Score
 from spanscore_scorer.trends.rates import Point, Series, read_trends
+from spanscore_scorer.wording import counted
 
 FAILURES_IN_A_REPORT = 25
 MOST_VERSIONS = 8

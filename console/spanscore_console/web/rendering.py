@@ -17,8 +17,8 @@ from spanscore.errors import SpanscoreError
 from spanscore_console.escaping import for_terminal, one_line
 from spanscore_console.rows import cell_text
 from spanscore_console.web import claims, formats
+from spanscore_scorer.results.summary import first_fault, outcome
 from spanscore_scorer.runs.run import Run
-from spanscore_scorer.summary import first_fault, outcome
 
 T = TypeVar("T")
 Params = Mapping[str, str]

@@ -13,12 +13,12 @@ from spanscore_console.terminal.run import LARGEST_K
 from spanscore_console.web.filters import PAGE_ROWS, Filters, PageNumber
 from spanscore_console.web.records import records
 from spanscore_console.web.rendering import Page, Params, read_params
-from spanscore_scorer.gating.decision import gate
-from spanscore_scorer.gating.findings import first_stages, golden_results, rates_of
+from spanscore_scorer.gating.decision import GateResult, gate
 from spanscore_scorer.gating.text import HEADLINES, advice, check_line
-from spanscore_scorer.gating.verdict import GateResult
-from spanscore_scorer.runs.run import Attempt, Run
-from spanscore_scorer.runs.stored_runs import HAS_RESULTS, load_run
+from spanscore_scorer.results.findings import first_stages, golden_results, rates_of
+from spanscore_scorer.results.run_record import Attempt
+from spanscore_scorer.results.stored_runs import HAS_RESULTS
+from spanscore_scorer.runs.run import Run, load_run
 from spanscore_scorer.statistics import repeats
 from spanscore_scorer.statistics.comparison import DEFAULT_TOLERANCE
 

@@ -17,7 +17,7 @@ from spanscore_collector.store.errors import StoreBusy
 from spanscore_console.trace_view import NotFound
 from spanscore_console.web import conversations, datasets, labelling, overview, runs, span, sql_console, trace, traces
 from spanscore_console.web.rendering import STATIC, Page, Params, render
-from spanscore_scorer.runs.stored_runs import NoSuchRun
+from spanscore_scorer.results.stored_runs import NoSuchRun
 
 Handler = Callable[[Store, Params], Page | Response]
 

@@ -13,8 +13,9 @@ from spanscore_collector.dialects.mapping import Mapping
 from spanscore_collector.dialects.parts import Message
 from spanscore_collector.dialects.step import Step
 from spanscore_collector.records import Log, Span
-from spanscore_collector.store import Store, raw
-from spanscore_collector.store.extents import Extent
+from spanscore_collector.store import Store
+from spanscore_collector.store.access import raw
+from spanscore_collector.store.access.extents import Extent
 from spanscore_collector.store.tables import timestamp
 from spanscore_console.escaping import for_json_line
 from spanscore_console.trace_view import NotFound, locate, trace_case, trace_scores

@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from spanscore_collector.store import Store
 from spanscore_collector.store.errors import StoreError
-from spanscore_collector.store.recipes import recipes
+from spanscore_collector.store.read.recipes import recipes
 from spanscore_collector.store.reference import describe
 from spanscore_collector.store.sandbox import Limits, run_query
 from spanscore_console.rows import write_rows

@@ -3,8 +3,8 @@
 from duckdb import DuckDBPyConnection
 
 from spanscore_collector.case import Case, conversation
-from spanscore_collector.store import extents
-from spanscore_collector.store.cases import decode_case
+from spanscore_collector.store.access import extents
+from spanscore_collector.store.read.cases import decode_case
 from spanscore_console.trace_view import NotFound, locate
 
 

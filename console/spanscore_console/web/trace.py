@@ -21,7 +21,7 @@ from spanscore_console.web.records import records
 from spanscore_console.web.rendering import Page, Params, read_params
 from spanscore_console.web.span import read_span
 from spanscore_scorer.result import Score
-from spanscore_scorer.summary import first_fault
+from spanscore_scorer.results.summary import first_fault
 
 WATERFALL_ROWS = 5000
 EVIDENCE = ("plain", "evidence")

@@ -17,7 +17,7 @@ from opentelemetry.context import Context, attach
 from spanscore import ambient, guard, settings
 from spanscore.export.encoding import Encoded
 from spanscore.export.scrubbing import masked_request
-from spanscore.redaction import Redactor
+from spanscore.redaction.redactor import Redactor
 
 MAX_QUEUED_BYTES = 64 << 20
 BATCH_BYTES = 1 << 20

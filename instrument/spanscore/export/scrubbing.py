@@ -7,9 +7,10 @@ from typing import Any
 from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, Span
 
-from spanscore import capture, conventions
+from spanscore import conventions
+from spanscore.capture import values as capture
 from spanscore.export.encoding import Encoded, build_request, fill_attributes, fill_value, read_value
-from spanscore.redaction import Redactor
+from spanscore.redaction.redactor import Redactor
 
 MAX_SPAN_BYTES = 3 << 20
 """Under the 4 MiB that gRPC servers accept by default."""

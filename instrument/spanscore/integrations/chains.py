@@ -16,7 +16,7 @@ from opentelemetry.trace import get_current_span
 from spanscore.guard import Guard
 from spanscore.integrations.langgraph import begin_run, finish_run, run_wrappers
 from spanscore.integrations.operations import Running
-from spanscore.spans import Span, type_name
+from spanscore.tracing.spans import Span, type_name
 
 
 def _is_outermost() -> bool:

@@ -4,7 +4,7 @@ from itertools import zip_longest
 from typing import Any
 
 from spanscore.integrations.operations import Operation, Running, record_documents, start_retrieval
-from spanscore.spans import Span
+from spanscore.tracing.spans import Span
 
 
 def _begin_query(

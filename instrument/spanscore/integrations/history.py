@@ -2,7 +2,7 @@
 
 import msgspec
 
-from spanscore.capture import MAX_CHARS
+from spanscore.capture.values import MAX_CHARS
 from spanscore.integrations.apis import Json
 
 _MAX_MESSAGES = 500

@@ -6,7 +6,7 @@ from typing import Any
 from spanscore import conventions
 from spanscore.integrations.apis import parts
 from spanscore.integrations.operations import Operation, Running, record_documents, running, start_retrieval, start_tool
-from spanscore.spans import Span
+from spanscore.tracing.spans import Span
 
 
 def _begin_retrieval(retriever: Any, input: object = None, *_: object, **kwargs: object) -> Span | None:

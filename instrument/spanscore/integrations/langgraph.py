@@ -6,12 +6,13 @@ from typing import Any
 
 from opentelemetry.context import create_key, get_current, get_value, set_value
 
-from spanscore import ambient, conventions, kinds
-from spanscore.annotations import session_attributes
-from spanscore.generators import Progress, follow, follow_async
+from spanscore import ambient, conventions
 from spanscore.guard import Guard
 from spanscore.integrations.operations import Operation, Running, running
-from spanscore.spans import Span, start_span
+from spanscore.tracing import kinds
+from spanscore.tracing.annotations import session_attributes
+from spanscore.tracing.generators import Progress, follow, follow_async
+from spanscore.tracing.spans import Span, start_span
 
 _AGENT = kinds.LAYOUTS["agent"]
 _RUN = create_key("spanscore-run")

@@ -5,7 +5,7 @@ from typing import Any
 from spanscore import conventions
 from spanscore.integrations.apis import Json, parts
 from spanscore.integrations.operations import Operation, Running, running, start_tool
-from spanscore.spans import Span
+from spanscore.tracing.spans import Span
 
 
 def _begin(caller: Any, name: str, arguments: Json | None = None, *_: object, **__: object) -> Span | None:

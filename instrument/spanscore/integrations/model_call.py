@@ -13,7 +13,7 @@ from spanscore import ambient, conventions, guard
 from spanscore.integrations.apis import Api, Assembler, Json, parts, request_settings
 from spanscore.integrations.events import take_aws_events, take_events
 from spanscore.integrations.history import latest_messages
-from spanscore.spans import Span
+from spanscore.tracing.spans import Span
 
 _BATCH_BYTES = 32_768
 """Events are read in batches, which costs half as much as reading each between two steps of the SDK's own work."""

@@ -22,7 +22,7 @@ from spanscore.integrations.apis.openai_chat import CHAT, TEXT_COMPLETION
 from spanscore.integrations.apis.openai_embeddings import EMBEDDINGS
 from spanscore.integrations.apis.openai_responses import RESPONSES
 from spanscore.integrations.model_call import ModelCall
-from spanscore.spans import start_span
+from spanscore.tracing.spans import start_span
 
 _APIS = {
     "/chat/completions": CHAT,

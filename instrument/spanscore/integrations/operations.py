@@ -6,9 +6,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from spanscore import conventions, kinds
+from spanscore import conventions
 from spanscore.guard import Guard
-from spanscore.spans import Span, start_span
+from spanscore.tracing import kinds
+from spanscore.tracing.spans import Span, start_span
 
 
 @dataclass

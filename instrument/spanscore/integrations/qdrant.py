@@ -3,7 +3,7 @@
 from typing import Any
 
 from spanscore.integrations.operations import Operation, Running, record_documents, start_retrieval
-from spanscore.spans import Span
+from spanscore.tracing.spans import Span
 
 
 def _begin(client: Any, collection_name: str, *args: object, **kwargs: object) -> Span | None:

@@ -15,10 +15,11 @@ from opentelemetry.context import Context, attach, get_current, set_value
 from opentelemetry.propagate import extract
 from opentelemetry.trace import INVALID_SPAN, SpanKind, get_current_span, set_span_in_context
 
-from spanscore import ambient, runtime
-from spanscore.generators import follow_result
+from spanscore import ambient
 from spanscore.guard import guarded
-from spanscore.spans import Span, start_span
+from spanscore.tracing import runtime
+from spanscore.tracing.generators import follow_result
+from spanscore.tracing.spans import Span, start_span
 
 Describe = Callable[..., tuple[str, Mapping[str, str]] | None]
 """Gives a request's name and headers from the arguments of a framework's handler."""

@@ -13,8 +13,9 @@ from duckdb import DuckDBPyConnection
 from spanscore.errors import SpanscoreError
 from spanscore.inbox import write_request
 from spanscore_collector.otlp.encode import encode_logs, encode_spans
-from spanscore_collector.store import Store, database, raw
-from spanscore_collector.store.cases import find_turns
+from spanscore_collector.store import Store
+from spanscore_collector.store.access import database, raw
+from spanscore_collector.store.read.cases import find_turns
 from spanscore_collector.store.tables import Row, literal
 from spanscore_scorer.distributed.cluster import Cluster
 from spanscore_scorer.sampling.population import Drawn

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from spanscore.errors import SpanscoreError
 from spanscore_collector.case import Case
-from spanscore_scorer.blocking import run_blocking
+from spanscore_scorer.calling.blocking import run_blocking
 from spanscore_scorer.engine import Earlier, Engine, Plan
 from spanscore_scorer.result import Score
 

@@ -11,9 +11,9 @@ from msgspec import Meta, Struct, json
 from spanscore.errors import SpanscoreError
 from spanscore_collector.case import digest
 from spanscore_collector.store import tables
-from spanscore_scorer.datasets import Database, open_store
-from spanscore_scorer.runs.run import Attempt, Run, Standing
-from spanscore_scorer.runs.stored_runs import HAS_RESULTS, load_run
+from spanscore_scorer.datasets.stored import Database, open_store
+from spanscore_scorer.results.run_record import Attempt, RunRecord, Standing
+from spanscore_scorer.results.stored_runs import HAS_RESULTS, load_record
 
 FORMAT_VERSION = 1
 MARKS: dict[Standing, str] = {
@@ -58,7 +58,7 @@ class _Version(Struct):
     spanscore_baseline: int
 
 
-def baseline_of(run: Run) -> Baseline:
+def baseline_of(run: RunRecord) -> Baseline:
     if not run.attempts or len(run.attempts) < run.planned:
         raise SpanscoreError(
             f"run {run.id} cannot be a baseline: it has {len(run.attempts)} of its {run.planned} attempts; run it again"
@@ -66,7 +66,7 @@ def baseline_of(run: Run) -> Baseline:
     return outline(run)
 
 
-def outline(run: Run) -> Baseline:
+def outline(run: RunRecord) -> Baseline:
     """A run in the form of a baseline, whether or not it is fit to be one."""
     prompts = {score.metric: score.prompt_version for score in run.scores if score.prompt_version}
     metrics = {
@@ -131,9 +131,9 @@ def read_baseline(path: str | os.PathLike[str]) -> Baseline:
     return baseline
 
 
-def find_baseline(reference: Run | str | os.PathLike[str], run: Run, db: Database) -> Baseline:
+def find_baseline(reference: RunRecord | str | os.PathLike[str], run: RunRecord, db: Database) -> Baseline:
     """A path, or text that ends in .json or names a file, is a file. Other text is the id or name of a stored run."""
-    if isinstance(reference, Run):
+    if isinstance(reference, RunRecord):
         baseline = baseline_of(reference)
     elif not isinstance(reference, str) or _names_a_file(reference):
         baseline = read_baseline(reference)
@@ -148,7 +148,7 @@ def _names_a_file(reference: str) -> bool:
     return reference.lower().endswith(".json") or os.path.isfile(reference)  # noqa: PTH113 - Path raises on a long name
 
 
-def _stored(reference: str, run: Run, db: Database) -> Run:
+def _stored(reference: str, run: RunRecord, db: Database) -> RunRecord:
     """A name that the run shares, as on the main branch, means the newest other run of that name that finished."""
     store = open_store(db)
     query = (
@@ -157,7 +157,7 @@ def _stored(reference: str, run: Run, db: Database) -> Run:
     )
     with store.read() as con:
         other = tables.scalar(con, query, [reference, run.id, run.started_at])
-    return load_run(other or reference, db=store)
+    return load_record(other or reference, db=store)
 
 
 def check_same_metrics(baseline: Baseline, now: Baseline) -> None:

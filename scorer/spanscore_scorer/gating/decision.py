@@ -5,26 +5,49 @@ from collections.abc import Mapping
 from numbers import Real
 
 from spanscore.errors import SpanscoreError
-from spanscore_scorer.datasets import Database
+from spanscore_scorer.datasets.stored import Database
 from spanscore_scorer.gating.baseline import find_baseline
-from spanscore_scorer.gating.findings import Rate, first_stages, golden_results, rates_of
+from spanscore_scorer.gating.junit import as_junit
+from spanscore_scorer.gating.markdown import as_markdown
 from spanscore_scorer.gating.regression import compare_runs
 from spanscore_scorer.gating.soundness import soundness_checks
-from spanscore_scorer.gating.text import rate_cells
-from spanscore_scorer.gating.verdict import Check, GateResult
-from spanscore_scorer.runs.run import Run
-from spanscore_scorer.runs.stored_runs import load_run
+from spanscore_scorer.gating.text import as_text, rate_cells
+from spanscore_scorer.gating.verdict import Check, Decision
+from spanscore_scorer.results.findings import Rate, first_stages, golden_results, rates_of
+from spanscore_scorer.results.run_record import RunRecord
+from spanscore_scorer.results.stored_runs import load_record
 from spanscore_scorer.statistics.comparison import DEFAULT_TOLERANCE, Verdict
 
 _WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
 
 
+class GateResult(Decision, frozen=True, kw_only=True):
+    """A decision, and the forms in which it can be shown."""
+
+    def __repr__(self) -> str:
+        return f"<GateResult of run {self.run_id}: {self.verdict}>"
+
+    def __str__(self) -> str:
+        return as_text(self)
+
+    def to_markdown(self) -> str:
+        return as_markdown(self)
+
+    def to_junit(self) -> str:
+        return as_junit(self)
+
+    def assert_passed(self) -> None:
+        __tracebackhide__ = True
+        if not self.passed:
+            raise AssertionError(str(self))
+
+
 def gate(
-    run: Run | str = "latest",
+    run: RunRecord | str = "latest",
     *,
     min_pass_rate: float | None = None,
     metric_minimums: Mapping[str, float] | None = None,
-    baseline: Run | str | os.PathLike[str] | None = None,
+    baseline: RunRecord | str | os.PathLike[str] | None = None,
     tolerance: float = DEFAULT_TOLERANCE,
     max_unscored: float = 0,
     db: Database = None,
@@ -48,7 +71,7 @@ def gate(
         check_share("a minimum pass rate", minimum)
     check_share("the tolerated drop", tolerance)
     check_share("the share that may be unscored", max_unscored)
-    run = run if isinstance(run, Run) else load_run(run, db=db)
+    run = run if isinstance(run, RunRecord) else load_record(run, db=db)
     for metric in minimums if run.attempts else ():
         run.check_metric(metric)
 

@@ -3,10 +3,10 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from spanscore_scorer.gating.text import advice, check_line, golden_lines, metric_name, place_of, printable
-from spanscore_scorer.gating.verdict import GateResult
+from spanscore_scorer.gating.verdict import Decision
 
 
-def as_junit(result: GateResult) -> str:
+def as_junit(result: Decision) -> str:
     """An inconclusive check is a failure of that type, since the format knows nothing in between."""
     root = Element("testsuites", name=f"spanscore {result.run_id}")
     checks, goldens = (SubElement(root, "testsuite", name=name) for name in ("gate", "goldens"))

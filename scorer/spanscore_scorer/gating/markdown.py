@@ -7,7 +7,6 @@ image, @mention or #reference of it.
 import re
 from collections.abc import Iterator
 
-from spanscore_scorer.gating.findings import GoldenResult
 from spanscore_scorer.gating.text import (
     HEADLINES,
     MOST_SHOWN,
@@ -19,7 +18,8 @@ from spanscore_scorer.gating.text import (
     stages_text,
     tally_of,
 )
-from spanscore_scorer.gating.verdict import Flip, GateResult
+from spanscore_scorer.gating.verdict import Decision, Flip
+from spanscore_scorer.results.findings import GoldenResult
 
 MOST_CHARS = 60_000
 """GitHub refuses a comment of more than 65,536."""
@@ -27,12 +27,12 @@ MOST_CHARS = 60_000
 _ICONS = {"pass": "✅", "fail": "❌", "inconclusive": "❔"}
 
 
-def as_markdown(result: GateResult) -> str:
+def as_markdown(result: Decision) -> str:
     text = "\n".join(_lines(result)) + "\n"
     return text if len(text) <= MOST_CHARS else text[: text.rindex("\n", 0, MOST_CHARS)] + "\n\n(cut for length)\n"
 
 
-def _lines(result: GateResult) -> Iterator[str]:
+def _lines(result: Decision) -> Iterator[str]:
     name = f" ({_code(result.run_name)})" if result.run_name else ""
     against = f" against {_code(result.comparison.run_id)}" if result.comparison else ""
     yield from (f"## {_ICONS[result.verdict]} {HEADLINES[result.verdict]}", "")
@@ -53,7 +53,7 @@ def _lines(result: GateResult) -> Iterator[str]:
             yield f"- and {len(items) - MOST_SHOWN:,} more"
 
 
-def _rate_table(result: GateResult) -> Iterator[str]:
+def _rate_table(result: Decision) -> Iterator[str]:
     changes = {change.metric: change for change in result.comparison.changes} if result.comparison else {}
     header = ["metric", "pass rate", "95% interval", "unscored", "not applicable"]
     rows = [header + ["change, points"] * bool(changes)]

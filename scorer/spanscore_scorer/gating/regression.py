@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from spanscore_scorer.gating.baseline import Baseline, BaselineGolden, check_same_metrics, outline
-from spanscore_scorer.gating.findings import golden_result
 from spanscore_scorer.gating.soundness import RARELY_APPLICABLE
 from spanscore_scorer.gating.verdict import BaselineComparison, Check, Flip, MetricChange
-from spanscore_scorer.metrics.reasons import counted, listed
-from spanscore_scorer.runs.run import Attempt, Run
+from spanscore_scorer.results.findings import golden_result
+from spanscore_scorer.results.run_record import Attempt, RunRecord
 from spanscore_scorer.statistics.comparison import Change, Comparison, Verdict, compare
+from spanscore_scorer.wording import counted, listed
 
 Pairs = Mapping[str, tuple[BaselineGolden, BaselineGolden]]
 Outcomes = dict[str, list[bool]]
@@ -43,7 +43,7 @@ class _Column(NamedTuple):
         return before, after
 
 
-def compare_runs(baseline: Baseline, run: Run, tolerance: float) -> tuple[BaselineComparison, list[Check]]:
+def compare_runs(baseline: Baseline, run: RunRecord, tolerance: float) -> tuple[BaselineComparison, list[Check]]:
     now = outline(run)
     check_same_metrics(baseline, now)
     shared = {key: (old, now.goldens[key]) for key, old in baseline.goldens.items() if key in now.goldens}

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from spanscore_scorer.gating.findings import Rate
 from spanscore_scorer.gating.verdict import Check
-from spanscore_scorer.metrics.reasons import counted
-from spanscore_scorer.runs.run import UNSCORED, Attempt, Run
+from spanscore_scorer.results.findings import Rate
+from spanscore_scorer.results.run_record import UNSCORED, Attempt, RunRecord
+from spanscore_scorer.wording import counted
 
 RARELY_APPLICABLE = ("error_recovery",)
 """These apply only after something went wrong, so a run in which they never apply is a healthy one."""
@@ -15,7 +15,7 @@ ONLY_LOOPS = (
 )
 
 
-def soundness_checks(run: Run, rates: Sequence[Rate], max_unscored: float) -> Iterator[Check]:
+def soundness_checks(run: RunRecord, rates: Sequence[Rate], max_unscored: float) -> Iterator[Check]:
     if not run.attempts:
         why = ": it was cut short or pruned, or is still under way" if run.planned else ""
         yield Check(name="complete", verdict="fail", message=f"the run is empty{why}.")
@@ -39,13 +39,13 @@ def soundness_checks(run: Run, rates: Sequence[Rate], max_unscored: float) -> It
             yield Check(name="applies", metric=metric, verdict="fail", message=message, detail=_reason(first, metric))
 
 
-def only_loops_checked(run: Run) -> bool:
+def only_loops_checked(run: RunRecord) -> bool:
     """An application that answers "Sorry, I cannot help" to everything makes no claim, and no loop."""
     measured = {score.metric for score in run.scores if score.status == "scored"}
     return measured == {"loop_detection"} and not run.metrics["loop_detection"].requested
 
 
-def _unread(run: Run) -> Iterator[Check]:
+def _unread(run: RunRecord) -> Iterator[Check]:
     """Says which expectations the default metrics leave unchecked, lest a pass be taken to cover them."""
     expectations = {attempt.golden_id: attempt.case.expected for attempt in run.attempts}.values()
     for field, count, metrics in [
@@ -57,7 +57,7 @@ def _unread(run: Run) -> Iterator[Check]:
             yield Check(name="unread", verdict="pass", message=message)
 
 
-def _unscored(run: Run, rates: Sequence[Rate], allowed: float) -> Iterator[Check]:
+def _unscored(run: RunRecord, rates: Sequence[Rate], allowed: float) -> Iterator[Check]:
     for rate in rates:
         if unscored := rate.errors + rate.no_evidence:
             first = next(attempt for attempt in run.attempts if attempt.standing(rate.metric) in UNSCORED)

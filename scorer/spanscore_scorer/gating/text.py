@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
-from spanscore_scorer.gating.findings import GoldenResult, Rate, failing
-from spanscore_scorer.gating.verdict import Check, Flip, GateResult
-from spanscore_scorer.metrics.reasons import counted
+from spanscore_scorer.gating.verdict import Check, Decision, Flip
+from spanscore_scorer.results.findings import GoldenResult, Rate, failing
+from spanscore_scorer.wording import counted
 
 T = TypeVar("T")
 
@@ -71,7 +71,7 @@ def section(title: str, items: Sequence[T], lines_of: Callable[[T], Iterator[str
             yield f"  and {len(items) - MOST_SHOWN:,} more"
 
 
-def listings(result: GateResult) -> dict[str, Sequence[GoldenResult | Flip]]:
+def listings(result: Decision) -> dict[str, Sequence[GoldenResult | Flip]]:
     """The goldens worth a look, by heading. Each is listed once."""
     if (comparison := result.comparison) is None:
         return {"Goldens that did not pass": failing(result.goldens)}
@@ -83,7 +83,7 @@ def listings(result: GateResult) -> dict[str, Sequence[GoldenResult | Flip]]:
     }
 
 
-def advice(result: GateResult) -> str | None:
+def advice(result: Decision) -> str | None:
     if (comparison := result.comparison) is None or result.verdict != "inconclusive":
         return None
     ways = [
@@ -98,7 +98,7 @@ def check_line(check: Check) -> str:
     return f"{metric_name(check.metric)}: {check.message}{detail}"
 
 
-def as_text(result: GateResult) -> str:
+def as_text(result: Decision) -> str:
     name = f" ({printable(result.run_name, 80)})" if result.run_name else ""
     against = f" against {printable(result.comparison.run_id)}" if result.comparison else ""
     lines = [f"{HEADLINES[result.verdict]}: run {result.run_id}{name}{against}"]

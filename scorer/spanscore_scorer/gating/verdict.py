@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from spanscore_scorer.gating.findings import GoldenResult, Rate
+from spanscore_scorer.results.findings import GoldenResult, Rate
 from spanscore_scorer.statistics.comparison import Verdict
 
 
@@ -60,7 +60,7 @@ class BaselineComparison(Struct, frozen=True, kw_only=True):
     """About how many more of either would settle an inconclusive difference; None if none would, or none is open."""
 
 
-class GateResult(Struct, frozen=True, kw_only=True):
+class Decision(Struct, frozen=True, kw_only=True):
     verdict: Verdict
     """That of the worst check: fail, else inconclusive, else pass."""
     run_id: str
@@ -78,26 +78,3 @@ class GateResult(Struct, frozen=True, kw_only=True):
     def __bool__(self) -> bool:
         """So that `assert gate(...)` cannot hold by accident."""
         return self.passed
-
-    def __repr__(self) -> str:
-        return f"<GateResult of run {self.run_id}: {self.verdict}>"
-
-    def __str__(self) -> str:
-        from spanscore_scorer.gating.text import as_text
-
-        return as_text(self)
-
-    def to_markdown(self) -> str:
-        from spanscore_scorer.gating.markdown import as_markdown
-
-        return as_markdown(self)
-
-    def to_junit(self) -> str:
-        from spanscore_scorer.gating.junit import as_junit
-
-        return as_junit(self)
-
-    def assert_passed(self) -> None:
-        __tracebackhide__ = True
-        if not self.passed:
-            raise AssertionError(str(self))

@@ -17,7 +17,7 @@ from spanscore.errors import SpanscoreError
 from spanscore_collector.case import digest
 from spanscore_collector.prices import Prices
 from spanscore_scorer.judging.cache import VerdictCache
-from spanscore_scorer.judging.endpoint import Endpoint
+from spanscore_scorer.judging.endpoint import Endpoint, Target
 from spanscore_scorer.judging.faults import BadReply, DryRun, JudgeFailed, JudgeStopped, TooLong
 from spanscore_scorer.judging.prompts import Prompt
 from spanscore_scorer.judging.replies import Completion, prompt_tokens, reply_object
@@ -97,6 +97,16 @@ class Judge:
             raise JudgeStopped("the API key holds characters that no key has; check OPENAI_API_KEY")
         return key or "none"
 
+    def target(self) -> Target:
+        return Target(
+            model=self.model,
+            url=self.url,
+            address=self.address,
+            key=self.key(),
+            concurrency=self.concurrency,
+            timeout=self.timeout,
+        )
+
     def spend_cap(self, price: Price, spend: Spend) -> SpendCap | None:
         return None if self.max_cost is None else SpendCap(self.max_cost, price, spend)
 
@@ -129,7 +139,7 @@ class JudgeClient:
                 f"a spend cap needs a price, and none is known for {judge.model}: "
                 f'give input and output dollars per million tokens under [prices."{judge.model}"] in spanscore.toml'
             )
-        self.endpoint = None if judge.dry_run else Endpoint(judge, judge.spend_cap(self.price, self.spend))
+        self.endpoint = None if judge.dry_run else Endpoint(judge.target(), judge.spend_cap(self.price, self.spend))
 
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
         return self._prices.cost(self.judge.model, None, input_tokens, output_tokens)

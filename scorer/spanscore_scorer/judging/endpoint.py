@@ -1,10 +1,12 @@
 """Gets a completion from an OpenAI-compatible endpoint: so many at once, with retries, in a form that it accepts."""
 
 import asyncio
+import re
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import msgspec
 import tenacity
@@ -13,26 +15,83 @@ from spanscore_scorer.judging.faults import JudgeStopped
 from spanscore_scorer.judging.http_errors import HttpError, Refused, Transient, meaning
 from spanscore_scorer.judging.prompts import Prompt
 from spanscore_scorer.judging.replies import Completion, read_completion
-from spanscore_scorer.judging.request_form import RequestForm
 from spanscore_scorer.judging.spend import SpendCap
 
 if TYPE_CHECKING:
-    from spanscore_scorer.judging.client import Judge
     from spanscore_scorer.judging.connection import Connection
 
 BACKOFF = tenacity.wait_exponential(0.5, max=30) + tenacity.wait_random(0, 0.5)
 _CHAT_TEMPLATE_TOKENS = 64
 
 
+_ABOUT_FORMAT = re.compile(r"response.?format|schema|json_object|json mode|structured.output|grammar")
+_LIMIT_TOO_HIGH = re.compile(r"max_(completion_)?tokens.*(too large|at most|maximum|less than)")
+_LIMIT_THAT_ANY_MODEL_TAKES = 4096
+
+
+@dataclass(frozen=True)
+class RequestForm:
+    temperature: bool = True
+    reply_format: Literal["json_schema", "json_object", None] = "json_schema"
+    limit_name: str = "max_completion_tokens"
+    system_role: bool = True
+    highest_limit: int | None = None
+
+    def body(self, model: str, prompt: Prompt, *, varied: bool, reply_limit: int | None) -> dict[str, Any]:
+        messages = [{"role": "system", "content": prompt.system}, {"role": "user", "content": prompt.user}]
+        if not self.system_role:
+            messages = [{"role": "user", "content": f"{prompt.system}\n\n{prompt.user}"}]
+        body: dict[str, Any] = {"model": model, "messages": messages}
+        if self.temperature and not varied:
+            body["temperature"] = 0
+        if self.reply_format:
+            body["response_format"] = {"type": self.reply_format}
+        if self.reply_format == "json_schema":
+            body["response_format"]["json_schema"] = {"name": "reply", "strict": True, "schema": prompt.schema}
+        if reply_limit:
+            body[self.limit_name] = min(reply_limit, self.highest_limit or reply_limit)
+        return body
+
+    def without(self, complaint: str) -> Self:
+        """This form less the part that the endpoint complains of; the same form if it names none."""
+        complaint = complaint.lower()
+        if self.temperature and "temperature" in complaint:
+            return replace(self, temperature=False)
+        if self.reply_format and _ABOUT_FORMAT.search(complaint):
+            return replace(self, reply_format="json_object" if self.reply_format == "json_schema" else None)
+        if _LIMIT_TOO_HIGH.search(complaint):
+            return replace(self, highest_limit=_LIMIT_THAT_ANY_MODEL_TAKES)
+        if "max_completion_tokens" in complaint:
+            return replace(self, limit_name="max_tokens")
+        if re.search(r"\b(system|developer)\b", complaint) and re.search(r"role|instruction", complaint):
+            return replace(self, system_role=False)
+        return self
+
+    def bare(self) -> Self:
+        return replace(self, temperature=False, reply_format=None)
+
+
 class _Unreachable(Transient):
     pass
 
 
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """Where requests go, and how many may be under way for how long."""
+
+    model: str
+    url: str = field(repr=False)
+    address: str
+    """The URL without any credentials in it."""
+    key: str = field(repr=False)
+    concurrency: int
+    timeout: float
+
+
 class Endpoint:
-    def __init__(self, judge: "Judge", cap: SpendCap | None) -> None:
+    def __init__(self, judge: Target, cap: SpendCap | None) -> None:
         self._judge = judge
         self._cap = cap
-        self._key = judge.key()
         self._connection: Connection | None = None
         self._slots = asyncio.Semaphore(judge.concurrency)
         self._form = RequestForm()
@@ -112,13 +171,13 @@ class Endpoint:
         if self._connection is None:
             from spanscore_scorer.judging.connection import Connection
 
-            self._connection = Connection(judge.url, self._key)
+            self._connection = Connection(judge.url, judge.key)
         try:
             return await self._connection.post(body, seconds=judge.timeout)
         except ConnectionError as error:
             raise _Unreachable(f"cannot reach the judge at {judge.address}: {error}") from None
         except HttpError as error:
-            fault = meaning(error, model=judge.model, address=judge.address, key=self._key)
+            fault = meaning(error, model=judge.model, address=judge.address, key=judge.key)
         if isinstance(fault, Transient):
             self._paused_until = max(self._paused_until, time.monotonic() + fault.wait)
         raise fault

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import count
+from itertools import accumulate, count
 from typing import Any, Literal
 
 import msgspec
@@ -14,7 +14,6 @@ from msgspec import Struct
 from spanscore_scorer.judging.client import Consultation
 from spanscore_scorer.judging.faults import BadReply, DryRun, JudgeFailed, TooLong
 from spanscore_scorer.judging.prompts import Block, Prompt, compose, object_schema, text_of
-from spanscore_scorer.judging.splitting import can_halve, halves, size
 
 MOST_VERDICTS_PER_CALL = 120
 MOST_VERDICTS = 3000
@@ -222,3 +221,33 @@ def _read_notes(reply: dict[str, Any]) -> str:
     if not notes.strip():
         raise BadReply("the notes were empty")
     return notes
+
+
+SHORTEST_TO_CUT = 600
+_OVERLAP = 150
+_TAG_CHARS = 50
+_VERDICT_CHARS = 200
+
+
+def size(blocks: Sequence[Block]) -> int:
+    """The room that the blocks and their verdicts take, in characters."""
+    return sum(len(block.text) + _TAG_CHARS + (_VERDICT_CHARS if block.id else 0) for block in blocks)
+
+
+def can_halve(blocks: Sequence[Block], *, shortest: int = SHORTEST_TO_CUT) -> bool:
+    return len(blocks) > 1 or any(len(block.text) > shortest for block in blocks)
+
+
+def halves(blocks: Sequence[Block]) -> tuple[Sequence[Block], Sequence[Block]]:
+    if len(blocks) > 1:
+        ends = list(accumulate(size([block]) for block in blocks))
+        middle = min(range(1, len(blocks)), key=lambda count: abs(2 * ends[count - 1] - ends[-1]))
+        return blocks[:middle], blocks[middle:]
+    [block] = blocks
+    text, middle = block.text, len(block.text) // 2
+    overlap = min(_OVERLAP, middle // 4)
+    # At a space where there is one, as half of a number would read as another number.
+    end = max(text.find(" ", middle + overlap, middle + 2 * overlap), middle + overlap)
+    space = text.rfind(" ", middle - 2 * overlap, middle - overlap)
+    start = space + 1 if space >= 0 else middle - overlap
+    return [block._replace(text=text[:end])], [block._replace(text=text[start:])]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from spanscore_collector.case import Case, Retrieval, ToolCall
 from spanscore_scorer.grounding.text.sentences import split_sentences
 from spanscore_scorer.judging.prompts import Block
-from spanscore_scorer.metrics.json_values import as_text
+from spanscore_scorer.matching.json_values import as_text
 from spanscore_scorer.result import Stage
 
 _EARLIER_TAGS = {"user": "earlier_user", "assistant": "earlier_reply", "tool": "earlier_tool_result"}

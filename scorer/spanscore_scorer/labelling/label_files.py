@@ -9,7 +9,7 @@ from pydantic import BeforeValidator
 
 from spanscore.errors import SpanscoreError
 from spanscore_collector.case import Case
-from spanscore_scorer.case_files import CaseRow, read_cases
+from spanscore_scorer.datasets.case_files import CaseRow, read_cases
 from spanscore_scorer.files.fields import Record, Text
 from spanscore_scorer.files.rows import Row, field_name, read_rows
 from spanscore_scorer.labelling.labels import Label

@@ -10,7 +10,8 @@ from duckdb import DuckDBPyConnection
 from msgspec import Struct, structs
 
 from spanscore.errors import SpanscoreError
-from spanscore_collector.store import extents, tables
+from spanscore_collector.store import tables
+from spanscore_collector.store.access import extents
 from spanscore_collector.store.tables import IN_JSON_LIST, json_list
 
 MAX_NAME_CHARACTERS = 200

@@ -9,13 +9,13 @@ from typing import Any, overload
 from pydantic import Field, computed_field
 
 from spanscore_collector.case import Case, digest
-from spanscore_scorer.lasting_loop import LastingLoop
+from spanscore_scorer.calling.user_loop import UserLoop
 from spanscore_scorer.metric import LocalMetric
 from spanscore_scorer.result import Result, Stage, not_applicable, scored
 
 Measure = Callable[[Case], Any]
 
-_loop = LastingLoop()
+_loop = UserLoop()
 
 
 class FunctionMetric(LocalMetric):

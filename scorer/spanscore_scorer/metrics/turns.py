@@ -6,8 +6,8 @@ from statistics import fmean
 from msgspec import structs
 
 from spanscore_collector.case import Case
-from spanscore_scorer.metrics.reasons import counted
 from spanscore_scorer.result import Result, scored
+from spanscore_scorer.wording import counted
 
 
 def each_turn(case: Case, check: Callable[[Case], Result]) -> Result:

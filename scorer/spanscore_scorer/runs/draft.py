@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from spanscore_collector.store import Store
+from spanscore_scorer.results.stored_runs import UNFINISHED, save_empty_run, save_run
 from spanscore_scorer.runs.run import Run
 from spanscore_scorer.runs.scoring import new_run_id
-from spanscore_scorer.runs.stored_runs import UNFINISHED, save_empty_run, save_run
 
 
 class Draft:

@@ -16,25 +16,25 @@ from msgspec import structs
 from spanscore.errors import SpanscoreError
 from spanscore.paths import find_config, verdict_cache_path
 from spanscore_collector.store import Store
-from spanscore_scorer.datasets import Database, open_store, pull_dataset
+from spanscore_scorer.calling.user_loop import UserLoop
+from spanscore_scorer.datasets.stored import Database, open_store, pull_dataset
 from spanscore_scorer.engine import Engine, start_engine
 from spanscore_scorer.goldens import AnyGolden, Golden
 from spanscore_scorer.judging.client import Judge, JudgeClient
-from spanscore_scorer.lasting_loop import LastingLoop
 from spanscore_scorer.metric import Metric
 from spanscore_scorer.registry import choose_metrics, make_metric
+from spanscore_scorer.results.run_record import Attempt
 from spanscore_scorer.runs.apps import App
 from spanscore_scorer.runs.draft import Draft, git_state
-from spanscore_scorer.runs.rebuilding import attempts_of, store_spans, wait_for_spans
-from spanscore_scorer.runs.run import Attempt, Run
+from spanscore_scorer.runs.rebuilding import MAX_SPAN_WAIT_SECONDS, attempts_of, store_spans, wait_for_spans
+from spanscore_scorer.runs.run import Run
 from spanscore_scorer.runs.scoring import score_attempts
 from spanscore_scorer.runs.sources import Rows, app_from, goldens_from, ready_made_attempts
 from spanscore_scorer.runs.trials import Caller
 from spanscore_scorer.scoring.golden_index import Masker
-from spanscore_scorer.service.settings import MAX_SPAN_WAIT_SECONDS
 from spanscore_scorer.simulation.conversation import MAX_USER_SIMULATIONS, NextTurn
 
-APPLICATION_LOOP = LastingLoop()
+APPLICATION_LOOP = UserLoop()
 P = ParamSpec("P")
 Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
 

@@ -10,7 +10,7 @@ from msgspec import json
 
 from spanscore.errors import SpanscoreError
 from spanscore_collector.case import Case
-from spanscore_scorer.case_files import CaseRow
+from spanscore_scorer.datasets.case_files import CaseRow
 from spanscore_scorer.files.rows import Row, read_rows
 from spanscore_scorer.goldens import golden_fields
 from spanscore_scorer.runs.sources import active_redactor

@@ -7,14 +7,17 @@ from msgspec import structs
 
 from spanscore.inbox import write_request
 from spanscore_collector.case import Case, Passage, conversation
-from spanscore_collector.store import Store, extents
-from spanscore_collector.store.cases import decode_case
+from spanscore_collector.store import Store
+from spanscore_collector.store.access import extents
+from spanscore_collector.store.read.cases import decode_case
 from spanscore_collector.store.tables import IN_JSON_LIST, json_list
 from spanscore_scorer.goldens import Golden
-from spanscore_scorer.runs.run import Attempt
+from spanscore_scorer.results.run_record import Attempt
 from spanscore_scorer.runs.trials import ROOT_SPAN_NAME, Trial
 from spanscore_scorer.scoring.golden_index import Masker
 
+MAX_SPAN_WAIT_SECONDS = 600
+"""The longest that a submitted run may wait for its traces."""
 REQUEST_BYTES = 4 * 2**20
 POLL_SECONDS = 0.25
 QUIET_SECONDS = 1.0

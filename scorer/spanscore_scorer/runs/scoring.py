@@ -8,10 +8,11 @@ from typing import Any
 from msgspec import structs
 
 from spanscore_scorer.engine import Engine
-from spanscore_scorer.metrics.tool_calls import CALLS_NOT_RECORDED
+from spanscore_scorer.metrics.tools.tool_calls import CALLS_NOT_RECORDED
 from spanscore_scorer.result import Score
-from spanscore_scorer.runs.run import Attempt, MetricRecord, Run
-from spanscore_scorer.summary import by_case
+from spanscore_scorer.results.run_record import Attempt, MetricRecord
+from spanscore_scorer.results.summary import by_case
+from spanscore_scorer.runs.run import Run
 
 
 def new_run_id(started_at: datetime) -> str:

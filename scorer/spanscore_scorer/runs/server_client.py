@@ -12,11 +12,11 @@ import tenacity
 from msgspec import json
 
 from spanscore.errors import SpanscoreError
-from spanscore_scorer.datasets import Dataset
+from spanscore_scorer.datasets.stored import Dataset
 from spanscore_scorer.goldens import ConversationalGolden, Turn, as_goldens, golden_fields
 from spanscore_scorer.judging.faults import JudgeFailed
+from spanscore_scorer.runs.api_replies import CollectionList, DatasetContent, Problem, RunState
 from spanscore_scorer.runs.run import Run
-from spanscore_scorer.service.replies import CollectionList, DatasetContent, Problem, RunState
 from spanscore_scorer.simulation.simulated_user import UserTurn
 
 T = TypeVar("T")

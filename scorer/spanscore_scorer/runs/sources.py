@@ -7,14 +7,14 @@ from typing import Any
 
 from msgspec import convert, json
 
-from spanscore import runtime
 from spanscore.errors import SpanscoreError
-from spanscore.redaction import Redactor
+from spanscore.redaction.redactor import Redactor
+from spanscore.tracing import runtime
 from spanscore_collector.case import Case
-from spanscore_scorer.datasets import Dataset
+from spanscore_scorer.datasets.stored import Dataset
 from spanscore_scorer.goldens import AnyGolden, Golden, as_goldens, goldens_digest, read_goldens
+from spanscore_scorer.results.run_record import Attempt
 from spanscore_scorer.runs.apps import App, FunctionApp
-from spanscore_scorer.runs.run import Attempt
 
 Rows = Iterable[Any] | str | os.PathLike[str]
 
@@ -43,7 +43,7 @@ def goldens_from(given: Rows) -> tuple[list[AnyGolden], dict[str, Any]]:
 
 
 def ready_made_attempts(given: Rows) -> list[Attempt]:
-    from spanscore_scorer.case_files import as_cases, read_cases
+    from spanscore_scorer.datasets.case_files import as_cases, read_cases
 
     cases = read_cases(given) if isinstance(given, str | os.PathLike) else as_cases(given)
     return [

@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 import spanscore
-from spanscore.blocks import Block
 from spanscore.recording import Recording, record
+from spanscore.tracing.blocks import Block
 from spanscore_collector.rebuild.plain_text import answer_in
 from spanscore_scorer.goldens import AnyGolden, ConversationalGolden, Golden, Turn, golden_ids
 from spanscore_scorer.judging.client import JudgeClient

@@ -11,8 +11,8 @@ from msgspec import json
 
 from spanscore.errors import SpanscoreError
 from spanscore_collector.case import Case
-from spanscore_scorer.dimensions import METADATA
 from spanscore_scorer.sampling.design import Chance, Sample
+from spanscore_scorer.sampling.dimensions import METADATA
 
 _NUMBER = "(md5_number('spanscore sample ' || unit) >> 75)::UBIGINT / 2 ** 53"
 

@@ -11,7 +11,7 @@ from msgspec import structs
 
 from spanscore_collector.case import Case
 from spanscore_collector.store import Store, StoredCase
-from spanscore_collector.store.cases import case_pages, decode, find_turns
+from spanscore_collector.store.read.cases import case_pages, decode, find_turns
 from spanscore_collector.store.tables import IN_JSON_LIST, Row, json_list, timestamp
 from spanscore_scorer.result import Score
 from spanscore_scorer.sampling.population import Drawn

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from spanscore_collector.store import Selection
-from spanscore_collector.store.cases import Chosen
-from spanscore_collector.store.selection import parse_time
+from spanscore_collector.store.read.cases import Chosen
+from spanscore_collector.store.read.selection import parse_time
 from spanscore_collector.store.store import EVERYTHING
 from spanscore_collector.store.tables import IN_JSON_LIST, json_list
-from spanscore_scorer.dimensions import dimension_sql
 from spanscore_scorer.engine import Plan
 from spanscore_scorer.sampling.design import Sample
+from spanscore_scorer.sampling.dimensions import dimension_sql
 from spanscore_scorer.sampling.draw import draw_sql
 
 Query = tuple[str, list[object]]

@@ -9,12 +9,12 @@ from msgspec import convert, json, structs, to_builtins
 
 from spanscore.config import read_section
 from spanscore.errors import SpanscoreError
-from spanscore.redaction import Redactor
-from spanscore.redaction_config import RedactSection
-from spanscore.sensitive import PERSONAL
+from spanscore.redaction.config import RedactSection
+from spanscore.redaction.redactor import Redactor
+from spanscore.redaction.sensitive import PERSONAL
 from spanscore_collector.case import Case, Expected
 from spanscore_scorer.goldens import AnyGolden, Golden
-from spanscore_scorer.masks import masked_kinds
+from spanscore_scorer.matching.masks import masked_kinds
 
 _PLAIN_QUOTES = str.maketrans("‘’“”", "''\"\"")
 

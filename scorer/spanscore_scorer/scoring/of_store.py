@@ -11,19 +11,19 @@ from typing import NamedTuple
 
 from spanscore_collector.case import Case
 from spanscore_collector.store import Store, StoredCase
-from spanscore_collector.store.spool import Spool
+from spanscore_collector.store.access.spool import Spool
 from spanscore_collector.store.tables import scalar, stream
-from spanscore_scorer.dimensions import check_dimension
 from spanscore_scorer.distributed.scoring import ClusterScorer
 from spanscore_scorer.engine import Earlier, Engine, Plan
 from spanscore_scorer.result import Score
+from spanscore_scorer.results.score_table import Rates, partial_rates, raise_rates, save_scores, scores_of
 from spanscore_scorer.sampling.accumulation import drawn_by_other_unit, is_second_look, release
 from spanscore_scorer.sampling.design import EVERY_CASE, Chance, Sample
+from spanscore_scorer.sampling.dimensions import check_dimension
 from spanscore_scorer.sampling.loading import StoredTraffic, Traffic, load, pages, still_stored
 from spanscore_scorer.sampling.population import Drawn, Population
 from spanscore_scorer.sampling.tasks import Task, due_tasks, tasks_for
 from spanscore_scorer.scoring.golden_index import GoldenIndex
-from spanscore_scorer.scoring.score_table import Rates, partial_rates, raise_rates, save_scores, scores_of
 
 LOCAL_BATCH = 10_000
 JUDGED_BATCH = 500

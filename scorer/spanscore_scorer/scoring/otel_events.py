@@ -14,7 +14,7 @@ from opentelemetry.trace import NonRecordingSpan, SpanContext, TraceFlags, set_s
 
 from spanscore.errors import SpanscoreError
 from spanscore_scorer.result import Score
-from spanscore_scorer.summary import outcome
+from spanscore_scorer.results.summary import outcome
 
 EVENT_NAME = "gen_ai.evaluation.result"
 EVENTS_A_REQUEST = 512

@@ -22,7 +22,7 @@ from spanscore_scorer.engine import plan_metrics
 from spanscore_scorer.registry import choose_metrics
 from spanscore_scorer.sampling.design import Sample
 from spanscore_scorer.service.daily_budget import BudgetedJudge
-from spanscore_scorer.service.giving_way import DrainedByServer
+from spanscore_scorer.service.ingest_priority import DrainedByServer
 from spanscore_scorer.service.lanes import AlertLane, FreeLane, JudgedLane, Lane
 from spanscore_scorer.service.scoring_process import Report
 from spanscore_scorer.service.settings import ServiceSettings

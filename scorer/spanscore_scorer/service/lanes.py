@@ -15,10 +15,10 @@ from spanscore_scorer.engine import Engine, Plan, start_engine
 from spanscore_scorer.judging.client import Judge
 from spanscore_scorer.judging.faults import JudgeFailed
 from spanscore_scorer.sampling.design import Sample
-from spanscore_scorer.sampling.due import Due
+from spanscore_scorer.scoring.due import Due
 from spanscore_scorer.scoring.of_store import LOCAL_BATCH
 from spanscore_scorer.service.daily_budget import BudgetSpent
-from spanscore_scorer.service.giving_way import wait_for_ingest
+from spanscore_scorer.service.ingest_priority import wait_for_ingest
 from spanscore_scorer.service.settings import ServiceSettings
 from spanscore_scorer.service.watch import Watch
 

@@ -11,8 +11,6 @@ from spanscore.paths import verdict_cache_path
 if TYPE_CHECKING:
     from spanscore_scorer.service.daily_budget import BudgetedJudge
 
-MAX_SPAN_WAIT_SECONDS = 600
-"""The longest that a submitted run may wait for its traces."""
 DEFAULT_DAILY_BUDGET = 10.0
 
 

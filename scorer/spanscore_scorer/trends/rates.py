@@ -15,8 +15,8 @@ from spanscore.errors import SpanscoreError
 from spanscore_collector.store import Selection
 from spanscore_collector.store.store import EVERYTHING
 from spanscore_collector.store.tables import IN_JSON_LIST, json_list, timestamp
-from spanscore_scorer.dimensions import check_dimension
 from spanscore_scorer.result import STAGES, Stage
+from spanscore_scorer.sampling.dimensions import check_dimension
 from spanscore_scorer.statistics.drops import Shift, shift, shifts
 from spanscore_scorer.statistics.intervals import Estimate
 from spanscore_scorer.statistics.weighted import Sums, pooled, weighted_rate

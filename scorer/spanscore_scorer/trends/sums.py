@@ -2,8 +2,8 @@
 
 from datetime import timedelta
 
-from spanscore_scorer.dimensions import dimension_sql
 from spanscore_scorer.result import STAGES
+from spanscore_scorer.sampling.dimensions import dimension_sql
 
 MONDAY_US = 946_857_600 * 10**6
 """Buckets are counted from 3 January 2000, as DuckDB's time_bucket counts them."""

@@ -7,7 +7,7 @@ import threading
 from msgspec import json
 
 from spanscore.inbox import waiting
-from spanscore_collector.store import database
+from spanscore_collector.store.access import database
 from spanscore_collector.store.errors import StoreBusy, StoreError
 from spanscore_collector.store.sandbox.messages import Answer, Failure, Limits, Request
 from spanscore_collector.store.store import Store

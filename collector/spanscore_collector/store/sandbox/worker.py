@@ -11,9 +11,9 @@ from duckdb import DuckDBPyConnection, StatementType
 from msgspec import json
 
 from spanscore.errors import SpanscoreError
-from spanscore_collector.store.database import bar_files
+from spanscore_collector.store.access.database import bar_files
 from spanscore_collector.store.errors import StoreBusy, StoreError
-from spanscore_collector.store.queries import typed_sql
+from spanscore_collector.store.read.queries import typed_sql
 from spanscore_collector.store.sandbox.messages import Answer, Cell, Failure, Limits, Request
 from spanscore_collector.store.store import Store
 

@@ -1,0 +1,168 @@
+"""Rebuilds traces, and turns each case into the rows that SQL sees, so that the two cannot disagree."""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct, json
+
+from spanscore.config import read_section
+from spanscore_collector import rebuild
+from spanscore_collector.case import Case, digest
+from spanscore_collector.records import Log, Span
+from spanscore_collector.store.access.extents import trace_key
+from spanscore_collector.store.access.raw import log_time_ns
+from spanscore_collector.store.tables import Row
+
+log = logging.getLogger("spanscore.store")
+
+_PLACE = "trace_id span_id position service start_time duration_ms"
+COLUMNS = {
+    "trace_rows": "trace_id trace_key name service version user_id session_id root_span_id start_time end_time "
+    "duration_ms span_count log_count error sample_probability metadata imported received_at first_ns last_ns "
+    "derived_by input output llm_calls tool_calls input_tokens output_tokens cost case_digest case_bytes case_json",
+    "llm_calls": f"{_PLACE} model provider input_tokens output_tokens cache_read_tokens cache_write_tokens cost "
+    "first_chunk_ms error",
+    "tool_calls": f"{_PLACE} name arguments result error error_message call_id",
+    "retrievals": f"{_PLACE} name query document_count documents error",
+}
+
+_NO_CASE = (None, None, 0, 0, None, None, None, None, None, None)
+_LARGEST_COUNT = 2**63 - 1
+
+
+class Trace(Struct, gc=False):
+    """All that has arrived of one trace."""
+
+    trace_id: str
+    spans: list[Span] = []
+    logs: list[Log] = []
+    imported: bool = False
+    received_ns: int = 0
+
+
+class Deriver:
+    def __init__(self, config: Path) -> None:
+        self._rebuilder = rebuild.Rebuilder(config)
+        settings = [read_section(config, section, dict[str, Any]) for section in ("mapping", "prices")]
+        self.identity = f"{rebuild.VERSION}-{digest(json.encode(settings))[:8]}"
+
+    def add(self, trace: Trace, rows: dict[str, list[Row]]) -> Iterator[tuple[Span, str, str]]:
+        """Adds the trace's derived rows to `rows`. Returns each of its spans with its kind and dialect."""
+        try:
+            rebuilt = self._rebuilder.trace(trace.spans, trace.logs) if trace.spans else _unread(trace)
+            _add_rows(trace, rebuilt, self.identity, rows)
+        except Exception as error:
+            # The spans are kept whatever is in them, and `rederive` tries them again.
+            log.warning("Trace %s is stored, but no case could be rebuilt from it: %r", trace.trace_id, error)
+            rebuilt = _unread(trace)
+            _add_rows(trace, rebuilt, "failed", rows)
+        return zip(trace.spans, rebuilt.kinds, rebuilt.dialects, strict=True)
+
+
+def _add_rows(trace: Trace, rebuilt: rebuild.Rebuilt, derived_by: str, rows: dict[str, list[Row]]) -> None:
+    case = rebuilt.case
+    times = [span.start_ns for span in trace.spans]
+    times += map(log_time_ns, trace.logs)
+    times.append(rebuilt.start_ns)
+    parts = list(_part_rows(trace, rebuilt, case, times)) if case else []
+    row = (
+        trace.trace_id,
+        trace_key(trace.trace_id),
+        rebuilt.name,
+        rebuilt.service,
+        rebuilt.version,
+        rebuilt.user_id,
+        rebuilt.session_id,
+        rebuilt.root_span_id,
+        rebuilt.start_ns // 1000,
+        rebuilt.end_ns // 1000,
+        case.duration_ms if case else _duration_ms(rebuilt.start_ns, rebuilt.end_ns),
+        len(trace.spans),
+        len(trace.logs),
+        rebuilt.error,
+        rebuilt.sample_probability,
+        json.encode(rebuilt.metadata),
+        trace.imported,
+        trace.received_ns // 1000,
+        min(times),
+        max(times),
+        derived_by,
+        *(_case_columns(case) if case else _NO_CASE),
+    )
+    rows["trace_rows"].append(row)
+    for table, part in parts:
+        rows[table].append(part)
+
+
+def _case_columns(case: Case) -> Row:
+    encoded = json.encode(case)
+    return (
+        case.input,
+        case.output,
+        len(case.model_calls),
+        len(case.tools_called or ()),
+        _count(case.input_tokens),
+        _count(case.output_tokens),
+        case.cost,
+        digest(encoded),
+        len(encoded),
+        encoded.decode(),
+    )
+
+
+def _part_rows(trace: Trace, rebuilt: rebuild.Rebuilt, case: Case, times: list[int]) -> Iterator[tuple[str, Row]]:
+    """Adds each row's time to `times`, because a trace's rows are found again by their range."""
+    span_starts = {span.span_id: span.start_ns for span in trace.spans}
+
+    def placed(position: int, span_id: str | None, start_ns: int | None, end_ns: int | None) -> Row:
+        at_ns = span_starts.get(span_id or "", rebuilt.start_ns) if start_ns is None else start_ns
+        times.append(at_ns)
+        return trace.trace_id, span_id, position, rebuilt.service, at_ns // 1000, _duration_ms(start_ns, end_ns)
+
+    for position, call in enumerate(case.model_calls, 1):
+        tokens = map(_count, (call.input_tokens, call.output_tokens, call.cache_read_tokens, call.cache_write_tokens))
+        place = placed(position, call.span_id, call.start_ns, call.end_ns)
+        yield "llm_calls", (*place, call.model, call.provider, *tokens, call.cost, call.first_chunk_ms, call.error)
+    for position, tool in enumerate(case.tools_called or (), 1):
+        values = _optional_json(tool.arguments), _optional_json(tool.result)
+        place = placed(position, tool.span_id, tool.start_ns, tool.end_ns)
+        yield "tool_calls", (*place, tool.name, *values, tool.error, tool.error_message, tool.call_id)
+    for position, found in enumerate(case.retrievals or (), 1):
+        documents = None if found.chunks is None else len(found.chunks), _optional_json(found.chunks)
+        place = placed(position, found.span_id, found.start_ns, found.end_ns)
+        yield "retrievals", (*place, found.name, found.query, *documents, found.error)
+
+
+def _unread(trace: Trace) -> rebuild.Rebuilt:
+    """Stands in for a trace of which only log records have come, or that could not be read."""
+    starts = [span.start_ns for span in trace.spans] or [log_time_ns(record) for record in trace.logs]
+    return rebuild.Rebuilt(
+        case=None,
+        kinds=["other"] * len(trace.spans),
+        dialects=[""] * len(trace.spans),
+        name="",
+        service=None,
+        version=None,
+        user_id=None,
+        session_id=None,
+        root_span_id=None,
+        start_ns=min(starts, default=0),
+        end_ns=max(starts, default=0),
+        error=False,
+        sample_probability=None,
+        metadata={},
+    )
+
+
+def _duration_ms(start_ns: int | None, end_ns: int | None) -> float | None:
+    return None if start_ns is None or end_ns is None or end_ns < start_ns else (end_ns - start_ns) / 1e6
+
+
+def _count(tokens: int | None) -> int | None:
+    return tokens if tokens is not None and abs(tokens) <= _LARGEST_COUNT else None
+
+
+def _optional_json(value: object) -> bytes | None:
+    return None if value is None else json.encode(value)

@@ -1,0 +1,179 @@
+"""Joins what has just arrived with what is stored, and derives each changed trace again."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from duckdb import DuckDBPyConnection
+
+from spanscore_collector.records import Log, Span
+from spanscore_collector.store.access import extents, raw
+from spanscore_collector.store.access.extents import Extent
+from spanscore_collector.store.ingest import derived
+from spanscore_collector.store.ingest.bulk import Rows
+from spanscore_collector.store.ingest.derived import Deriver, Trace
+from spanscore_collector.store.tables import IN_JSON_LIST, Row, json_list, timestamp, transaction
+
+COLUMNS = {"spans": raw.SPAN_COLUMNS, "logs": raw.LOG_COLUMNS, **derived.COLUMNS}
+_REOPENED_UNMEASURED = 256  # most batches continue a few traces, and measuring those would slow ingest
+
+
+class Request(NamedTuple):
+    spans: list[Span]
+    logs: list[Log]
+    imported: bool
+    received_ns: int
+
+
+class Merge:
+    """The records of some requests, each once. Of two spans with the same ids, the first stays.
+
+    Most traces are new, and whole once their root has come. So each is made into rows right then, which needs no
+    database and keeps few decoded spans in memory. One that turns out to have more, here or stored, is reopened.
+    """
+
+    def __init__(self, deriver: Deriver, requests: Iterable[Request]) -> None:
+        self._deriver = deriver
+        self._rows = Rows(COLUMNS)
+        self._closed: set[str] = set()
+        self._open: defaultdict[str, dict[str, Span]] = defaultdict(dict)
+        self._logs: defaultdict[str | None, dict[str, Log]] = defaultdict(dict)
+        self._received_ns: dict[str, int] = {}
+        self._imported: set[str] = set()
+        for request in requests:
+            self._add(request)
+            self._close(span.trace_id for span in request.spans if not span.parent_span_id)
+        if continued := self._closed.intersection(self._open):
+            self._reopen(row for row in self._rows["spans"] if row[0] in continued)
+            self._rows.discard(continued)
+            self._closed -= continued
+        self._close(list(self._open))
+        self._new = self._rows.pack()  # here, so that the thread which stores it need not vie for the interpreter
+
+    def write(self, con: DuckDBPyConnection) -> tuple[int, int]:
+        """Commits, and returns how many spans and log records were new. Can be called once.
+
+        A few late records may reopen many large traces. Those are then committed a page at a time, each trace whole.
+        """
+        known = extents.find(con, self._received_ns)
+        self._reopen(self._new.take_spans(con, raw.SPAN_FIELDS, [trace.trace_id for trace in known]))
+        self._drop_stored(con, known)
+        changed = self._changed(con, known)
+        *earlier, last = extents.by_size(con, changed) if len(changed) > _REOPENED_UNMEASURED else [changed]
+        counts: Counter[str] = Counter()
+        for page in earlier:
+            with transaction(con):
+                counts += self._write_reopened(con, page, [trace.trace_id for trace in page])
+            con.execute("CHECKPOINT")  # which frees the page's memory
+        with transaction(con):
+            counts += self._write_reopened(con, last, list(self._logs))
+            counts += self._new.move_into(con)
+        return counts["spans"], counts["logs"]
+
+    def _changed(self, con: DuckDBPyConnection, known: Collection[Extent]) -> list[Extent]:
+        """Those with a new record. Importing a trace settles it, even when all of its spans were already here."""
+        changed = {trace for trace in known if self._open.get(trace.trace_id) or self._logs.get(trace.trace_id)}
+        imported = [trace for trace in known if trace.trace_id in self._imported and trace not in changed]
+        unsettled = {row[0] for row in extents.select(con, "trace_rows", "trace_id, imported", imported) if not row[1]}
+        changed.update(trace for trace in imported if trace.trace_id in unsettled)
+        return sorted(changed, key=lambda trace: (trace.first_ns, trace.trace_id))
+
+    def _write_reopened(
+        self, con: DuckDBPyConnection, reopened: list[Extent], logs_of: Sequence[str | None]
+    ) -> Counter[str]:
+        traces = {trace.trace_id: self._take(trace.trace_id) for trace in reopened}
+        rows = _derive_again(con, self._deriver, traces, reopened)
+        rows["logs"] += raw.log_rows(log for trace_id in logs_of for log in self._logs.pop(trace_id, {}).items())
+        return rows.pack().move_into(con)
+
+    def _add(self, request: Request) -> None:
+        for span in request.spans:
+            self._open[span.trace_id].setdefault(span.span_id, span)
+        trace_ids = {span.trace_id for span in request.spans}
+        if request.imported:
+            self._imported |= trace_ids
+        for log in request.logs:
+            self._logs[log.trace_id][raw.log_digest(log)] = log
+            if log.trace_id:
+                self._open.setdefault(log.trace_id, {})
+                trace_ids.add(log.trace_id)
+        self._received_ns.update(dict.fromkeys(trace_ids, request.received_ns))
+
+    def _take(self, trace_id: str) -> Trace:
+        spans, logs = list(self._open.pop(trace_id, {}).values()), list(self._logs.get(trace_id, {}).values())
+        return Trace(trace_id, spans, logs, trace_id in self._imported, self._received_ns[trace_id])
+
+    def _close(self, trace_ids: Iterable[str]) -> None:
+        spans: list[tuple[Span, str, str]] = []
+        for trace_id in trace_ids:
+            if trace_id not in self._closed:
+                self._closed.add(trace_id)
+                spans += self._deriver.add(self._take(trace_id), self._rows)
+        self._rows["spans"] += raw.span_rows(spans)
+
+    def _reopen(self, span_rows: Iterable[Row]) -> None:
+        for span in raw.read_spans(span_rows):
+            self._open[span.trace_id][span.span_id] = span
+
+    def _drop_stored(self, con: DuckDBPyConnection, known: Collection[Extent]) -> None:
+        for trace_id, span_id in extents.select(con, "spans", "trace_id, span_id", known):
+            self._open[trace_id].pop(span_id, None)
+        if times := {digest: raw.log_time_ns(log) for logs in self._logs.values() for digest, log in logs.items()}:
+            resent = con.execute(
+                f"SELECT trace_id, digest FROM logs WHERE time BETWEEN ? AND ? AND digest {IN_JSON_LIST}",
+                [timestamp(min(times.values())), timestamp(max(times.values())), json_list(list(times))],
+            )
+            for trace_id, digest in resent.fetchall():
+                self._logs[trace_id].pop(digest, None)
+
+
+def replace(con: DuckDBPyConnection, deriver: Deriver, traces: dict[str, Trace], stored: Collection[Extent]) -> None:
+    """Derives each trace again from its `stored` rows."""
+    _derive_again(con, deriver, traces, stored).pack().move_into(con)
+
+
+def _derive_again(
+    con: DuckDBPyConnection, deriver: Deriver, traces: dict[str, Trace], stored: Collection[Extent]
+) -> Rows:
+    """The rows of the spans in `traces`, which are all new, and of what follows from those and the `stored` ones."""
+    labels = _add_stored(con, traces, stored)
+    for table in derived.COLUMNS:
+        extents.delete(con, table, stored)
+
+    rows = Rows(COLUMNS)
+    new: list[tuple[Span, str, str]] = []
+    relabelled = []
+    for trace in traces.values():
+        for span, kind, dialect in deriver.add(trace, rows):
+            label = labels.get((span.trace_id, span.span_id))
+            if label is None:
+                new.append((span, kind, dialect))
+            elif label[1:] != (kind, dialect or None):
+                relabelled.append((label[0], kind, dialect or None))
+    if relabelled:
+        con.execute(
+            "UPDATE spans SET kind = new.kind, dialect = new.dialect "
+            "FROM (SELECT unnest(?) AS id, unnest(?) AS kind, unnest(?::VARCHAR[]) AS dialect) AS new "
+            "WHERE spans.rowid = new.id",
+            [list(column) for column in zip(*relabelled, strict=True)],
+        )
+    rows["spans"] += raw.span_rows(new)
+    return rows
+
+
+def _add_stored(
+    con: DuckDBPyConnection, traces: dict[str, Trace], stored: Collection[Extent]
+) -> dict[tuple[str, str], tuple[int, str, str | None]]:
+    """Completes `traces` with their stored records. Returns the row id, kind and dialect of each stored span."""
+    states = extents.select(con, "trace_rows", "trace_id, imported, epoch_ns(received_at), log_count", stored)
+    for trace_id, imported, received_ns, _ in states:
+        trace = traces[trace_id]
+        trace.imported |= imported
+        trace.received_ns = max(trace.received_ns, received_ns)
+    if any(log_count for *_, log_count in states):
+        for log in raw.read_logs(extents.select(con, "logs", raw.LOG_FIELDS, stored)):
+            traces[log.trace_id or ""].logs.append(log)
+    rows = extents.select(con, "spans", f"{raw.SPAN_FIELDS}, rowid, kind, dialect", stored)
+    for span in raw.read_spans(rows):
+        traces[span.trace_id].spans.append(span)
+    return {row[:2]: row[-3:] for row in rows}

@@ -1,0 +1,1 @@
+"""Choosing traces, loading their cases and running users' queries."""

@@ -1,0 +1,1 @@
+"""Turns the application's values into bounded JSON, text and documents."""

@@ -1,0 +1,1 @@
+"""Makes spans: the decorators and blocks, their context, sampling, and the state that `init()` creates."""

@@ -1,0 +1,1 @@
+"""Finding the user's code, and running async code for synchronous callers."""

@@ -1,0 +1,1 @@
+"""Where goldens and ready-made cases come from: the store, files and recorded traffic."""

@@ -1,0 +1,1 @@
+"""Metrics of an agent's course: loops, wasted steps, recovery and completion."""

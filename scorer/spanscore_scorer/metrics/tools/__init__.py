@@ -1,0 +1,1 @@
+"""Metrics of the tools that were called, and of their arguments."""
