@@ -5,7 +5,7 @@ import random
 import pytest
 
 from spanscore_collector import Store, StoreError
-from spanscore_collector.store.access import extents, row_groups
+from spanscore_collector.store.access import extents, paging, row_groups
 from spanscore_collector.store.maintenance import compaction
 from spanscore_collector.store.maintenance.prune import prune
 from spanscore_collector.store.maintenance.walk import trace_pages
