@@ -40,6 +40,8 @@ class ToolCall(_Part, frozen=True):
     """The result is the reply of a model that ran inside the tool, such as a sub-agent, and so is no evidence."""
     paused: bool = False
     """It stopped to wait for a person, and runs again from its start if they go on."""
+    agent: str | None = None
+    """The name of the innermost agent around the step, here and in the other parts."""
 
 
 class Chunk(_Part, frozen=True):
@@ -58,6 +60,7 @@ class Retrieval(_Part, frozen=True):
     start_ns: int | None = None
     end_ns: int | None = None
     cut: bool = False
+    agent: str | None = None
 
 
 class ModelCall(_Part, frozen=True):
@@ -77,6 +80,30 @@ class ModelCall(_Part, frozen=True):
     end_ns: int | None = None
     first_chunk_ms: float | None = None
     error: bool = False
+    agent: str | None = None
+    guardrail: bool = False
+    """A guardrail made the call, so what it says is neither an answer nor evidence."""
+
+
+class Handoff(_Part, frozen=True):
+    """One agent passed the request on to another, which then answers in its place."""
+
+    source: str | None = None
+    target: str | None = None
+    span_id: str | None = None
+    start_ns: int | None = None
+
+
+class Guardrail(_Part, frozen=True):
+    """A check on what goes into or comes out of an agent or a tool."""
+
+    name: str
+    triggered: bool | None = None
+    """Whether it refused what it checked."""
+    span_id: str | None = None
+    agent: str | None = None
+    start_ns: int | None = None
+    end_ns: int | None = None
 
 
 class Passage(_Part, frozen=True):
@@ -123,6 +150,8 @@ class Case(_Part, frozen=True, kw_only=True):
     retrievals: tuple[Retrieval, ...] | None = None
     tools_called: tuple[ToolCall, ...] | None = None
     model_calls: tuple[ModelCall, ...] = ()
+    handoffs: tuple[Handoff, ...] = ()
+    guardrails: tuple[Guardrail, ...] = ()
     instructions: tuple[Passage, ...] = ()
     """The distinct system prompts."""
     history: tuple[Passage, ...] = ()
@@ -218,6 +247,8 @@ def conversation(case_id: str, turns: Sequence[Case]) -> Case:
         retrievals=None if all(turn.retrievals is None for turn in turns) else tuple(retrievals),
         tools_called=None if any(turn.tools_called is None for turn in turns) else tuple(calls),
         model_calls=tuple(call for turn in turns for call in turn.model_calls),
+        handoffs=tuple(handoff for turn in turns for handoff in turn.handoffs),
+        guardrails=tuple(guardrail for turn in turns for guardrail in turn.guardrails),
         instructions=tuple({passage.text: passage for turn in turns for passage in turn.instructions}.values()),
         tool_definitions=tuple({tool.name: tool for turn in turns for tool in turn.tool_definitions}.values()),
         turns=tuple(turns),

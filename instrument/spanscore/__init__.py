@@ -7,13 +7,14 @@ if TYPE_CHECKING:
     from spanscore.lifecycle import flush, init, shutdown, stats
     from spanscore.tracing.annotations import annotate, feedback, session, trace_id, trace_reference
     from spanscore.tracing.blocks import span
-    from spanscore.tracing.decorators import agent, llm, retriever, step, tool
+    from spanscore.tracing.decorators import agent, guardrail, llm, retriever, step, tool
 
 __all__ = [
     "agent",
     "annotate",
     "feedback",
     "flush",
+    "guardrail",
     "init",
     "llm",
     "retriever",

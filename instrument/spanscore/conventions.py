@@ -5,7 +5,7 @@ from typing import Literal
 SCOPE = "spanscore"
 """The instrumentation scope of our spans."""
 
-Kind = Literal["agent", "llm", "tool", "retriever", "step"]
+Kind = Literal["agent", "llm", "tool", "retriever", "handoff", "guardrail", "step"]
 
 OPERATION = "gen_ai.operation.name"
 CHAT = "chat"
@@ -13,6 +13,9 @@ EMBEDDINGS = "embeddings"
 RETRIEVAL = "retrieval"
 EXECUTE_TOOL = "execute_tool"
 INVOKE_AGENT = "invoke_agent"
+HANDOFF = "handoff"
+GUARDRAIL = "guardrail"
+"""The conventions name no operation for these two."""
 
 AGENT_NAME = "gen_ai.agent.name"
 CONVERSATION_ID = "gen_ai.conversation.id"
@@ -65,6 +68,11 @@ INCOMPLETE = "spanscore.incomplete"
 """True when the application or the server left a stream before its end."""
 PAUSED = "spanscore.paused"
 """On a graph's run or a tool that stopped to wait for a person: JSON text of the list of what it asks."""
+HANDOFF_TARGET = "spanscore.handoff.target"
+"""The agent that takes over. The one that hands over is the agent around the span."""
+GUARDRAIL_NAME = "spanscore.guardrail.name"
+TRIGGERED = "spanscore.guardrail.triggered"
+"""Whether the guardrail refused what it checked."""
 CONTENT = "spanscore.content"
 """False when content capture is off."""
 METADATA_PREFIX = "spanscore.metadata."

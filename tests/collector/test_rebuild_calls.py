@@ -219,7 +219,8 @@ def test_after_a_hand_off_the_second_agent_answers():
         at(6, 5, 22, 39, chat([say("system", "Mend."), USER, request, tell("a", "ok")])),
     )
     assert (case.output, case.output_span_id) == (ANSWER, span_id(6))
-    assert [call.name for call in case.tools_called] == ["transfer_to_repairs"]
+    assert case.tools_called == ()
+    assert [(handoff.source, handoff.target) for handoff in case.handoffs] == [("triage", "repairs")]
     assert [passage.text for passage in case.instructions] == ["Route.", "Mend."]
 
 

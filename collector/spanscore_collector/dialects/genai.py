@@ -17,6 +17,8 @@ _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("retrieval", "retrieve", "retriever", "vector_db_retrieve"), "retriever"),
     **dict.fromkeys(("invoke_agent", "invoke_workflow", "invoke_runner"), "agent"),
     "execute_tool": "tool",
+    names.HANDOFF: "handoff",
+    names.GUARDRAIL: "guardrail",
     "create_agent": "other",
 }
 _CHOICE = "gen_ai.choice"

@@ -16,6 +16,7 @@ _KINDS: dict[str, Kind] = {
     "retriever": "retriever",
     "tool": "tool",
     "agent": "agent",
+    "guardrail": "guardrail",
 }
 
 

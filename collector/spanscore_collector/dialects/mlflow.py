@@ -12,6 +12,7 @@ _KINDS: dict[str, Kind] = {
     "RETRIEVER": "retriever",
     "TOOL": "tool",
     "AGENT": "agent",
+    "GUARDRAIL": "guardrail",
 }
 
 

@@ -16,6 +16,7 @@ _KINDS: dict[str, Kind] = {
     "AGENT": "agent",
     "RETRIEVER": "retriever",
     "EMBEDDING": "embedding",
+    "GUARDRAIL": "guardrail",
 }
 
 
@@ -51,7 +52,7 @@ class OpenInference(GenAI):
             method = name.rpartition(".")[2]
             return "llm" if method.endswith(("chat", "complete")) else "step"  # the others only prepare a call
         if kind == "tool" and name.startswith("handoff") and "tool_name" not in self.layout.at:
-            return "step"  # the model's request names the hand-off's tool
+            return "handoff"
         return kind
 
     def prompt(self) -> list[Message]:
@@ -83,6 +84,15 @@ class OpenInference(GenAI):
 
     def input(self) -> Any:
         return (self.reranks() and self.items("reranker.input_documents.")) or super().input()
+
+    def agent_name(self) -> str | None:
+        return (as_name(self.attributes.get("agent.name")) if self.kind == "agent" else None) or super().agent_name()
+
+    def handoff_source(self) -> str | None:
+        return self.label("input") or self.agent
+
+    def handoff_target(self) -> str | None:
+        return self.label("output") or self.span.name.partition("handoff to ")[2] or None
 
     def is_check(self) -> bool:
         return self.attributes["openinference.span.kind"] in ("GUARDRAIL", "EVALUATOR")

@@ -27,7 +27,7 @@ from spanscore_collector.dialects.values import (
 )
 from spanscore_collector.records import STATUS_ERROR, Attributes, Log, Span
 
-Kind = Literal["agent", "llm", "embedding", "tool", "retriever", "step", "other"]
+Kind = Literal["agent", "llm", "embedding", "tool", "retriever", "handoff", "guardrail", "step", "other"]
 Field = Literal[
     "input", "output", "prompt", "reply", "system", "definitions", "documents", "query", "tool_name", "call_id",
     "model", "provider", "settings", "response_id", "first_chunk",
@@ -104,8 +104,8 @@ class Step:
     """What makes this producer record content."""
 
     __slots__ = (
-        "attributes", "cut_input", "cut_output", "delegated", "end", "holder", "kind", "layout", "logs", "parent",
-        "span", "start",
+        "agent", "attributes", "cut_input", "cut_output", "delegated", "end", "guarded", "holder", "kind", "layout",
+        "logs", "parent", "span", "start",
     )  # fmt: skip
 
     def __init__(self, span: Span, attributes: Attributes, layout: Layout, logs: Sequence[Log]) -> None:
@@ -118,6 +118,10 @@ class Step:
         """The nearest model, tool or retriever span above this one."""
         self.delegated = False
         """Inside a tool or a retriever, as a sub-agent is."""
+        self.guarded = False
+        """Inside a guardrail."""
+        self.agent: str | None = None
+        """The name of the agent that took this step."""
         self.start = span.start_ns
         self.end = span.end_ns if span.end_ns > span.start_ns else span.start_ns
         self.cut_input = self.cut_output = False
@@ -260,9 +264,30 @@ class Step:
                 return f"{kind.rpartition('.')[2]}: {message}" if kind else message
         return self.span.status_message or as_name(self.attributes.get(conventions.ERROR_TYPE))
 
+    def agent_name(self) -> str | None:
+        """The agent that the span itself names. Other spans belong to the agent around them."""
+        if self.kind == "agent":
+            return as_name(self.attributes.get(conventions.AGENT_NAME)) or self.span.name.removeprefix("invoke_agent ")
+        name = self.attributes.get(conventions.AGENT_NAME)
+        return name if type(name) is str else None
+
+    def handoff_source(self) -> str | None:
+        return self.agent
+
+    def handoff_target(self) -> str | None:
+        return as_name(self.attributes.get(conventions.HANDOFF_TARGET))
+
+    def guardrail_name(self) -> str:
+        return as_name(self.attributes.get(conventions.GUARDRAIL_NAME)) or self.span.name
+
+    def triggered(self) -> bool | None:
+        """On a guardrail's span, whether it refused what it checked."""
+        value = self.attributes.get(conventions.TRIGGERED)
+        return value if isinstance(value, bool) else None
+
     def is_check(self) -> bool:
         """Whether the span is declared to be a guardrail or an evaluator."""
-        return False
+        return self.kind == "guardrail"
 
     def reranks(self) -> bool:
         return "rerank" in self.span.name.lower()

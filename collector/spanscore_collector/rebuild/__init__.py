@@ -20,7 +20,7 @@ from spanscore_collector.rebuild.serving import client_left
 from spanscore_collector.rebuild.tree import link
 from spanscore_collector.records import Log, Span
 
-VERSION = 4
+VERSION = 5
 """Raised whenever the same spans would give another case, so that stored cases are derived again."""
 
 _start, _end = attrgetter("start"), attrgetter("end")

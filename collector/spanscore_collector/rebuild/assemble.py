@@ -5,10 +5,12 @@ from operator import attrgetter
 from typing import Any
 
 from spanscore import conventions
-from spanscore_collector.case import Case, Retrieval, ToolDefinition
+from spanscore_collector.case import Case, Guardrail, Handoff, Retrieval, ToolDefinition
+from spanscore_collector.dialects.own import Own
 from spanscore_collector.dialects.step import Kind, Step
 from spanscore_collector.prices import Prices
 from spanscore_collector.rebuild.answering_call import answering_call
+from spanscore_collector.rebuild.control import find_guardrails, split_handoffs
 from spanscore_collector.rebuild.exchange import Text, find_answer, find_question
 from spanscore_collector.rebuild.model_calls import Call, find_calls
 from spanscore_collector.rebuild.passages import agents_instructions, find_passages
@@ -38,7 +40,10 @@ def assemble(
         by_kind[step.kind].append(step)
     agents, plain_steps, embeddings = by_kind["agent"], by_kind["step"], by_kind["embedding"]
     calls = find_calls(by_kind["llm"])
-    replying, replied_at = before_reply(calls, steps[0])
+    guardrails = find_guardrails(by_kind["guardrail"]) if "guardrail" in by_kind else ()
+    is_refused = any(guardrail.triggered for guardrail in guardrails)
+    working = _outside_guardrails(by_kind, calls, is_refused=is_refused) if guardrails else calls
+    replying, replied_at = before_reply(working, steps[0])
     own_calls = [call for call in replying if not call.step.delegated] or replying
     if own_calls:
         final = answering_call(own_calls, has_steps=bool(plain_steps))
@@ -55,18 +60,23 @@ def assemble(
     is_abandoned = client_left(steps, last)
     application = None if is_abandoned else _application(root, last) if root and agents else root
     answer = find_answer(last, final, application, mapped)
+    if is_refused and _was_withheld(answer, final, guardrails):
+        answer = Text()
     if is_abandoned and not answer.cut:  # only a stream that was under way is known to have reached the user
         answer = Text()
     instructions, history, prompts = find_passages(replying, question.text, retrievals)
-    definitions = _definitions(calls, agents)
-    has_tools = "tool" in by_kind or any(map(_requests, calls))
-    tools = find_tool_calls(by_kind["tool"], calls, definitions, answer.text) if has_tools else []
+    definitions = _definitions(working, agents)
+    has_tools = "tool" in by_kind or any(map(_requests, working))
+    tools = find_tool_calls(by_kind["tool"], working, definitions, answer.text) if has_tools else []
+    handoffs: tuple[Handoff, ...] = ()
+    if tools or "handoff" in by_kind:
+        handoffs, tools = split_handoffs(by_kind["handoff"], tools, by_kind["tool"], working)
 
     # Without content, that no tool was asked for and no document quoted proves nothing. Nor does the lack of a
     # retriever's span, in a trace with an embedding or with context in its prompt.
     no_content = not calls and question.text is None and answer.text is None
     lost_reply = False
-    for call in calls:
+    for call in working:
         if call.answer is None or call.step.cut_output:
             no_content |= _is_silent(call)
             lost_reply |= _lost_reply(call, final)
@@ -81,6 +91,8 @@ def assemble(
         retrievals=None if unseen_retrieval else tuple(retrievals),
         tools_called=None if unseen_tools else tuple(tools),
         model_calls=tuple([call.priced(prices, is_excused=is_abandoned and was_cancelled(call)) for call in calls]),
+        handoffs=handoffs,
+        guardrails=guardrails,
         instructions=instructions or agents_instructions(agents),
         history=history,
         prompts=prompts,
@@ -96,6 +108,25 @@ def assemble(
         duration_ms=((replied_at or end_ns) - start_ns) / 1e6,
         metadata=metadata,
     )
+
+
+def _outside_guardrails(by_kind: dict[Kind, list[Step]], calls: list[Call], *, is_refused: bool) -> list[Call]:
+    """Leaves the guardrails' own work out of `by_kind`, and returns the other model calls."""
+    working = [call for call in calls if not call.step.guarded]
+    if calls and not working and not is_refused and not any(isinstance(step, Own) for step in by_kind["guardrail"]):
+        for call in calls:  # some libraries make the application's call inside their guard
+            call.step.guarded = False
+        return calls
+    for kind in ("agent", "tool", "retriever"):
+        by_kind[kind][:] = [step for step in by_kind[kind] if not step.guarded]
+    return working
+
+
+def _was_withheld(answer: Text, final: Call | None, guardrails: tuple[Guardrail, ...]) -> bool:
+    """Whether the answer is only a model's reply, and one that a guardrail stopped on its way to the user."""
+    if final is None or answer.span_id != final.step.span.span_id:
+        return False
+    return any(guardrail.triggered and (guardrail.end_ns or 0) >= final.step.start for guardrail in guardrails)
 
 
 def _application(root: Step, last: Step) -> Step:
@@ -122,11 +153,11 @@ def _is_mapped(step: Step) -> bool:
 
 def _work_without_models(steps: list[Step]) -> list[Step]:
     """Another library's plain steps are no LLM work, but a function that the user decorated or mapped is."""
-    agents = [step for step in steps if step.kind == "agent"]  # not the steps before and after them
+    agents = [step for step in steps if step.kind == "agent" and not step.guarded]  # not the steps around them
     return agents or [
         step
         for step in steps
-        if step.kind in ("tool", "retriever")
+        if step.kind in ("tool", "retriever", "guardrail")
         or conventions.KIND in step.attributes
         or (conventions.INPUT in step.attributes and conventions.OUTPUT in step.attributes)
     ]

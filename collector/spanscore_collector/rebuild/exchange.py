@@ -41,7 +41,8 @@ def _wrappers(step: Step, call: Call | None) -> list[Step]:
     for outer in lineage(step):
         has_content = "input" in outer.layout.at or "output" in outer.layout.at or outer.span.events
         # A model's span holds its messages, unless it is a function that the user decorated.
-        if has_content and (outer not in model_spans or conventions.KIND in outer.attributes):
+        is_wrapper = outer not in model_spans or conventions.KIND in outer.attributes
+        if has_content and is_wrapper and outer.kind != "guardrail":
             wrappers.append(outer)
     return wrappers[::-1][:_MAX_WRAPPERS]
 

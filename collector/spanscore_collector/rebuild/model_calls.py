@@ -91,7 +91,7 @@ class Call:
             first_chunk_ms = first_chunk_ms or duplicate.first_chunk_ms()
         return ModelCall(
             step.span.span_id, self.model, provider, usage.input, usage.output, usage.cache_read, usage.cache_write,
-            cost, step.start, self.end, first_chunk_ms, step.failed() and not is_excused,
+            cost, step.start, self.end, first_chunk_ms, step.failed() and not is_excused, step.agent, step.guarded,
         )  # fmt: skip
 
 

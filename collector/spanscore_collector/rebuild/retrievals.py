@@ -43,6 +43,7 @@ class Search:
             step.start,
             step.end,
             step.cut_output or bool(step.span.dropped_attributes),
+            step.agent,
         )
 
 

@@ -4,14 +4,17 @@ from collections import deque
 from collections.abc import Callable, Hashable
 from operator import itemgetter
 
+from msgspec import structs
+
 from spanscore_collector.case import ToolCall, ToolDefinition
 from spanscore_collector.dialects.step import Step
-from spanscore_collector.dialects.values import parse
+from spanscore_collector.dialects.values import as_dict, parse
 from spanscore_collector.rebuild.model_calls import Call
 from spanscore_collector.rebuild.requests import Asked, Ledger
 from spanscore_collector.rebuild.tool_runs import Run, bare_values, find_runs, fingerprint
 
 _OUTPUT_TOOL = "final_result"  # Pydantic AI's
+_SUBMIT_TOOL = "submit"  # DSPy's, whose arguments are the output fields
 
 
 def find_tool_calls(
@@ -33,10 +36,13 @@ def find_tool_calls(
     for asked in unseen:
         # Frameworks ask for structured output as a call to a tool, and run nothing.
         is_output = asked.name == _OUTPUT_TOOL or (isinstance(structured, dict) and asked.arguments == structured)
+        is_output |= asked.name == _SUBMIT_TOOL and answer in as_dict(asked.arguments).values()
         # Where tools have spans, a request with neither a span nor a result was not carried out.
         if asked.answer or not (runs or is_output):
             told_cut = asked.batch + 1 < len(calls) and calls[asked.batch + 1].step.cut_input
-            placed.append((place(asked), asked.as_call(calls[asked.batch].step.span.span_id, result_cut=told_cut)))
+            asking = calls[asked.batch].step
+            made = asked.as_call(asking.span.span_id, result_cut=told_cut)
+            placed.append((place(asked), structs.replace(made, agent=asking.agent)))
     placed.sort(key=itemgetter(0))
     return [made for _, made in placed]
 

@@ -93,6 +93,7 @@ class Run:
             arguments_cut=arguments_cut,
             generated=(isinstance(result, str) and result.strip() in written) or bool(asked and asked.generated),
             paused=conventions.PAUSED in step.attributes,
+            agent=step.agent,
         )
 
 

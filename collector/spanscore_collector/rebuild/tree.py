@@ -38,7 +38,10 @@ def _descend(tops: list[Step], children: dict[Step, list[Step]]) -> list[Step]:
     while pending:
         step = pending.pop()
         ordered.append(step)
+        step.agent = step.agent_name()
         if parent := step.parent:
+            step.agent = step.agent or parent.agent
+            step.guarded = parent.guarded or parent.kind == "guardrail"
             step.holder = parent if parent.kind in _WORK else parent.holder
             step.delegated = parent.delegated or parent.kind == "tool" or parent.kind == "retriever"
             if step.span.resource is not parent.span.resource or parent.start != parent.span.start_ns:

@@ -1,4 +1,4 @@
-"""@agent, @llm, @tool, @retriever and @step. Before `init()` they only call the function."""
+"""@agent, @llm, @tool, @retriever, @guardrail and @step. Before `init()` they only call the function."""
 
 import inspect
 from collections.abc import Awaitable, Callable
@@ -80,6 +80,7 @@ agent = Decorator("agent")
 llm = Decorator("llm")
 tool = Decorator("tool")
 retriever = Decorator("retriever")
+guardrail = Decorator("guardrail")
 step = Decorator("step")
 
 

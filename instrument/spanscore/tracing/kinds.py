@@ -1,4 +1,4 @@
-"""The five kinds of span, and the attributes in which each keeps its input and output."""
+"""The kinds of span, and the attributes in which each keeps its input and output."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -155,5 +155,7 @@ LAYOUTS: dict[names.Kind, Layout] = {
     "retriever": Layout(
         names.RETRIEVAL, names.DATA_SOURCE, _retriever_input, _retriever_output, (names.RETRIEVAL_DOCUMENTS,)
     ),
+    "handoff": Layout(names.HANDOFF, names.HANDOFF_TARGET, _step_input, _step_output, (names.OUTPUT,)),
+    "guardrail": Layout(names.GUARDRAIL, names.GUARDRAIL_NAME, _step_input, _step_output, (names.OUTPUT,)),
     "step": Layout(None, None, _step_input, _step_output, (names.OUTPUT,)),
 }
