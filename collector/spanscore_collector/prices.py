@@ -95,6 +95,17 @@ class Prices:
 
 
 @lru_cache(maxsize=1024)
+def provider_at(address: str | None) -> str | None:
+    """The listed provider that serves this URL or host. One model has different prices at different providers."""
+    from genai_prices.data_snapshot import get_snapshot
+
+    if not address:
+        return None
+    url = address if "://" in address else f"https://{address}"
+    return next((listed.id for listed in get_snapshot().providers if re.match(listed.api_pattern, url.lower())), None)
+
+
+@lru_cache(maxsize=1024)
 def _listed_model(model: str, provider: str | None) -> "ModelInfo | None":
     from genai_prices.data_snapshot import get_snapshot
 
