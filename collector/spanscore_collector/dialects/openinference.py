@@ -53,6 +53,8 @@ class OpenInference(GenAI):
             return "llm" if method.endswith(("chat", "complete")) else "step"  # the others only prepare a call
         if kind == "tool" and name.startswith("handoff") and "tool_name" not in self.layout.at:
             return "handoff"
+        if kind == "tool" and self.span.scope.name.endswith("dspy") and self.tool_name() in ("submit", "finish"):
+            return "step"  # how ReAct says that it is done
         return kind
 
     def prompt(self) -> list[Message]:
@@ -75,6 +77,9 @@ class OpenInference(GenAI):
             return ()
         return read_definitions([tool.get("json_schema") for tool in self.items("llm.tools.")])
 
+    def tool_name(self) -> str:
+        return super().tool_name().removesuffix(".acall").removesuffix(".__call__")  # as those of DSPy are named
+
     def call_id(self) -> str | None:
         return super().call_id() or as_name(as_dict(parse(self.attributes.get("metadata"))).get("lc_tool_call_id"))
 
@@ -93,6 +98,9 @@ class OpenInference(GenAI):
 
     def handoff_target(self) -> str | None:
         return self.label("output") or self.span.name.partition("handoff to ")[2] or None
+
+    def ends_before_its_call(self) -> bool:
+        return self.span.scope.name.endswith("llama_index") and "stream_" in self.span.name
 
     def is_check(self) -> bool:
         return self.attributes["openinference.span.kind"] in ("GUARDRAIL", "EVALUATOR")

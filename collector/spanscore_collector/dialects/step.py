@@ -43,6 +43,7 @@ _TOKEN_FIELDS: tuple[Field, ...] = (
 _CONTENT_WITH_REFERENCES = (conventions.INPUT_MESSAGES, conventions.OUTPUT_MESSAGES, conventions.SYSTEM_INSTRUCTIONS)
 _PREVIOUS_RESPONSE = "gen_ai.request.previous_response.id"
 _OUTPUT_NAME = re.compile("output|result|documents|completion|response", re.I)
+_RESPONSE_KEYS = ("choices", "candidates", "generations", "role", "usage", "content")
 _ALWAYS_JSON = (conventions.INPUT, conventions.OUTPUT)
 
 
@@ -292,6 +293,10 @@ class Step:
     def reranks(self) -> bool:
         return "rerank" in self.span.name.lower()
 
+    def ends_before_its_call(self) -> bool:
+        """Whether the span holds a whole streamed call, but is timed as if it ended before the request was sent."""
+        return False
+
     def completes_a_sibling(self) -> bool:
         """Whether this span holds the end of a call that an earlier span began."""
         return False
@@ -304,4 +309,4 @@ def _after_last_frame(traceback: str) -> str:
 
 
 def is_response(data: Any) -> bool:
-    return isinstance(data, dict) and not data.keys().isdisjoint(("choices", "generations", "role", "usage", "content"))
+    return isinstance(data, dict) and not data.keys().isdisjoint(_RESPONSE_KEYS)

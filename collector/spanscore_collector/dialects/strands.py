@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar
 
+from spanscore import conventions
 from spanscore_collector.dialects.genai import GenAI
 from spanscore_collector.dialects.messages import last_text, read_messages
 from spanscore_collector.dialects.parts import Message
@@ -19,7 +20,8 @@ class Strands(GenAI):
     def read_kind(self) -> Kind:
         if "StructuredOutputTool" in str(self.attributes.get("gen_ai.tool.description")):
             return "step"  # how Strands asks for structured output
-        return super().read_kind()
+        is_team = self.attributes.get(conventions.OPERATION) in ("invoke_swarm", "invoke_graph")
+        return "agent" if is_team else super().read_kind()
 
     def event_messages(self, fields: dict[str, Any], role: str, field: Field) -> list[Message]:
         blocks = self.parsed(content := fields.get("content"), field)

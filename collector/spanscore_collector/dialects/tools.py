@@ -60,6 +60,8 @@ def _open_envelope(value: Any) -> tuple[Any, bool]:
             return messages[0].result, messages[0].failed
         if value.keys() == {"type", "value"} and value["type"] in _TYPED_VALUES:  # Vercel
             return "" if value["value"] is None else value["value"], value["type"].startswith("error")
+        if value.keys() == {"id", "name", "response"}:  # Gemini
+            return value["response"], False
         if "raw_output" in value and "tool_name" in value:  # LlamaIndex
             return value["raw_output"], value.get("is_error") is True
         if isinstance(value.get("content"), list) and ("isError" in value or "is_error" in value):  # MCP

@@ -59,6 +59,8 @@ def assemble(
     question = find_question(first, own_calls, queries, mapped)
     is_abandoned = client_left(steps, last)
     application = None if is_abandoned else _application(root, last) if root and agents else root
+    if is_refused and application is not root:
+        application = root  # the agent that a guardrail stopped has not failed
     answer = find_answer(last, final, application, mapped)
     if is_refused and _was_withheld(answer, final, guardrails):
         answer = Text()

@@ -17,8 +17,10 @@ _TRANSFER = "transfer_to_"
 def find_guardrails(steps: list[Step]) -> tuple[Guardrail, ...]:
     """In order of start. Of nested guardrails, as two instrumentors make of one, the outermost counts."""
     outermost = sorted((step for step in steps if not step.guarded), key=chronological)
+    verdicts = {step.parent: step.triggered() for step in steps if step.guarded}
+    verdicts |= {step: verdict for step in outermost if (verdict := step.triggered()) is not None}
     return tuple(
-        Guardrail(step.guardrail_name(), step.triggered(), step.span.span_id, step.agent, step.start, step.end)
+        Guardrail(step.guardrail_name(), verdicts.get(step), step.span.span_id, step.agent, step.start, step.end)
         for step in outermost
     )
 

@@ -66,7 +66,9 @@ class Call:
 
     def absorb(self, other: "Call") -> None:
         """Keeps the span that has the messages, and takes from the other what that one lacks."""
-        best, rest = (other, self) if other.reply and not (self.reply or self.prompt) else (self, other)
+        best, rest = (
+            (other, self) if other.reply and not self.reply and (other.prompt or not self.prompt) else (self, other)
+        )
         if other.step.completes_a_sibling():
             self.end = max(self.end, other.end)
         rest.step.kind = "step"
@@ -188,7 +190,7 @@ def _dissolve(outer: Call, inner: _Inside) -> None:
 def _joined(calls: list[Call]) -> list[Call]:
     calls.sort(key=lambda call: chronological(call.step))
     if len({(call.step.span.name, call.step.span.scope.name) for call in calls}) > 1:
-        calls = _join_streams(calls)
+        calls = _join_early_spans(_join_streams(calls))
         if any(earlier.step.end >= later.step.start for earlier, later in pairwise(calls)):
             calls = without_duplicates(calls, _signs)
             calls = without_duplicates(calls, _response_ids, lambda step: step.span.name)
@@ -206,6 +208,20 @@ def _signs(call: Call) -> Iterator[Hashable]:
 def _response_ids(call: Call) -> Iterator[Hashable]:
     if response_id := call.step.response_id():
         yield "id", response_id
+
+
+def _join_early_spans(calls: list[Call]) -> list[Call]:
+    """Joins a span that ended before its stream began with the client's own span of that stream."""
+    early: deque[Call] = deque(maxlen=_MAX_COMPARED)
+    joined = set()
+    for call in calls:
+        if call.step.ends_before_its_call() and not call.duplicates:
+            early.append(call)
+        elif early and (same := next(filter(call.agrees_with, early), None)):
+            early.remove(same)
+            joined.add(same)
+            call.absorb(same)
+    return [call for call in calls if call not in joined] if joined else calls
 
 
 def _join_streams(calls: list[Call]) -> list[Call]:

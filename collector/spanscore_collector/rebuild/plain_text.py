@@ -111,7 +111,10 @@ def _answer_in_record(record: dict[str, Any], reply: str | None, depth: int) -> 
 
 
 def _is_model_response(data: Any) -> bool:
-    return is_response(data) and ("choices" in data or "generations" in data or data.get("object") == "response")
+    if not is_response(data):
+        return False
+    is_gemini = "candidates" in data and ("usage_metadata" in data or "usageMetadata" in data)
+    return is_gemini or "choices" in data or "generations" in data or data.get("object") == "response"
 
 
 def _answer_in_list(items: list[Any], reply: str | None) -> str | None:

@@ -6,6 +6,7 @@ from msgspec import json
 
 from spanscore import conventions
 from spanscore_collector.case import ToolCall, ToolDefinition
+from spanscore_collector.dialects.own import Own
 from spanscore_collector.dialects.step import Step
 from spanscore_collector.dialects.tools import failure_message, read_result, split_arguments
 from spanscore_collector.dialects.values import as_dict, has_cut_mark, parse, shallow
@@ -48,7 +49,9 @@ class Run:
         if self.result is None:
             self.result = other.result
         self.failed = self.failed or other.failed
-        self.failure = self.failure or other.failure
+        # Our integrations record the exception itself, where a framework may give its own tracers a fixed text.
+        is_surer = isinstance(other.step, Own) and not isinstance(self.step, Own)
+        self.failure = (other.failure if is_surer else None) or self.failure or other.failure
 
     def arguments(self, definitions: dict[str, ToolDefinition]) -> Any:
         """By name. Where the span has bare values or is a wrapper's, the request or the tool's definition helps."""

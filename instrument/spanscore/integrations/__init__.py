@@ -5,31 +5,33 @@ from spanscore.integrations.patching import Patcher
 
 __all__ = ["install", "uninstall"]
 
+_LIBRARY_MODULES = {
+    "model_clients": "openai._base_client openai._client anthropic._base_client",
+    "bodies": "openai._streaming anthropic._streaming",
+    "http_calls": "httpx httpx2",
+    "google_genai": "google.genai._api_client google.genai._extra_utils google.genai.chats google.genai.models",
+    "bedrock": "botocore.client botocore.eventstream botocore.response "
+    "aiobotocore.client aiobotocore.eventstream aiobotocore.response",
+    "litellm": "litellm",
+    "chroma": "chromadb.api.models.Collection chromadb.api.models.AsyncCollection",
+    "qdrant": "qdrant_client.qdrant_client qdrant_client.async_qdrant_client",
+    "mcp": "mcp.client.session mcp.client.client",
+    "web": "flask.app django.core.handlers.base starlette.applications starlette.background starlette.websockets",
+    "frameworks.chains": "langchain_core.runnables.base langchain_core.runnables.retry "
+    "langchain_core.runnables.fallbacks",
+    "frameworks.crewai": "crewai.crew crewai.task crewai.agent.core crewai.flow.flow crewai.flow.runtime "
+    "crewai.tools.base_tool crewai.tools.structured_tool crewai.knowledge.knowledge",
+    "frameworks.dspy": "dspy",
+    "frameworks.langchain": "langchain_core.retrievers langchain_core.tools.base",
+    "frameworks.langgraph": "langgraph.pregel.main langgraph.pregel._loop",
+    "frameworks.llama_index": "llama_index_instrumentation",
+    "frameworks.openai_agents": "agents.run agents.tracing.spans",
+    "frameworks.pydantic_ai": "pydantic_ai.agent",
+}
+"""For each module of ours, the modules whose import loads it."""
+
 _patcher = Patcher(
-    {
-        "openai._base_client": "spanscore.integrations.model_clients",
-        "openai._client": "spanscore.integrations.model_clients",
-        "anthropic._base_client": "spanscore.integrations.model_clients",
-        **dict.fromkeys(bodies.WRAPPERS, bodies.__name__),
-        "chromadb.api.models.Collection": "spanscore.integrations.chroma",
-        "chromadb.api.models.AsyncCollection": "spanscore.integrations.chroma",
-        "qdrant_client.qdrant_client": "spanscore.integrations.qdrant",
-        "qdrant_client.async_qdrant_client": "spanscore.integrations.qdrant",
-        "langchain_core.retrievers": "spanscore.integrations.langchain",
-        "langchain_core.tools.base": "spanscore.integrations.langchain",
-        "langchain_core.runnables.base": "spanscore.integrations.chains",
-        "langchain_core.runnables.retry": "spanscore.integrations.chains",
-        "langchain_core.runnables.fallbacks": "spanscore.integrations.chains",
-        "langgraph.pregel.main": "spanscore.integrations.langgraph",
-        "langgraph.pregel._loop": "spanscore.integrations.langgraph",
-        "flask.app": "spanscore.integrations.web",
-        "django.core.handlers.base": "spanscore.integrations.web",
-        "starlette.applications": "spanscore.integrations.web",
-        "starlette.background": "spanscore.integrations.web",
-        "starlette.websockets": "spanscore.integrations.web",
-        "mcp.client.session": "spanscore.integrations.mcp",
-        "mcp.client.client": "spanscore.integrations.mcp",
-    }
+    {theirs: f"{__name__}.{ours}" for ours, modules in _LIBRARY_MODULES.items() for theirs in modules.split()}
 )
 
 

@@ -126,11 +126,11 @@ def _looping(wrapped: Callable[..., Any], stream: Any, args: tuple[Any, ...], kw
     return loop
 
 
-_RESPONSE = {
+RESPONSE = {
     "Response.iter_bytes": _reading(_Body.follow),
     "Response.aiter_bytes": _reading(_Body.follow_async),
     "Response.close": _closing,
     "Response.aclose": _closing,
 }
 _STREAM = {"Stream.__iter__": _looping, "AsyncStream.__aiter__": _looping}
-WRAPPERS = {"httpx": _RESPONSE, "httpx2": _RESPONSE, "openai._streaming": _STREAM, "anthropic._streaming": _STREAM}
+WRAPPERS = {"openai._streaming": _STREAM, "anthropic._streaming": _STREAM}

@@ -4,24 +4,71 @@ The bytes are the one form that every way of calling an SDK shares, and reading 
 """
 
 import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from time import time_ns
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
+from opentelemetry.context import create_key, get_value, set_value
+from opentelemetry.trace import SpanKind
 
 from spanscore import ambient, conventions, guard
-from spanscore.integrations.apis import Api, Assembler, Json, parts, request_settings
-from spanscore.integrations.events import take_aws_events, take_events
-from spanscore.integrations.history import latest_messages
-from spanscore.tracing.spans import Span
+from spanscore.capture.history import latest_messages
+from spanscore.integrations.apis import Api, Json, parts, request_settings
+from spanscore.integrations.events import take_aws_events, take_events, take_lines
+from spanscore.tracing import providers
+from spanscore.tracing.spans import Span, start_span
 
 _BATCH_BYTES = 32_768
 """Events are read in batches, which costs half as much as reading each between two steps of the SDK's own work."""
 
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
+_INSIDE_CALL = create_key("spanscore-model-call")
+_MAX_REMEMBERED = 1000
+last_started: dict[str, int] = {}
+"""When the latest call to each model and to each host began, by which a layer above knows that its call was seen."""
 
 
-def _decode(data: bytes) -> Json:
+class Address(NamedTuple):
+    """An httpx URL will do as well."""
+
+    scheme: str
+    host: str | None
+    port: int | None
+
+
+def is_inside_call() -> bool:
+    """Whether a request that is made now is part of a model call that has its span already."""
+    return bool(get_value(_INSIDE_CALL))
+
+
+def start_call(
+    api: Api, provider: str, model: object, address: Address | None, *, stream: bool, start_time: int | None = None
+) -> "ModelCall | None":
+    attributes = {conventions.OPERATION: api.operation, conventions.PROVIDER: provider}
+    name, now = api.operation, time_ns()
+    if len(last_started) > _MAX_REMEMBERED:
+        last_started.clear()
+    if isinstance(model, str):
+        attributes[conventions.REQUEST_MODEL] = model
+        name = f"{name} {model}"
+        if address:
+            last_started[model] = now
+    if address and address.host:
+        last_started[address.host] = now
+    providers.join_current()
+    span = start_span(name, attributes, kind=SpanKind.CLIENT, start_time=start_time or now)
+    if span is None:
+        return None
+    span.context = set_value(_INSIDE_CALL, True, span.context)
+    if address:
+        span.set("server.address", address.host)
+        span.set("server.port", address.port or (443 if address.scheme == "https" else 80))
+    return ModelCall(span, api, stream=stream, start_time=start_time or now)
+
+
+def decode(data: bytes | str) -> Json:
     """Empty for what is not a JSON object, which is for the SDK to complain of."""
     try:
         return _decode_object(data)
@@ -42,15 +89,27 @@ class ModelCall:
         self._start_time = self._last_active = start_time
         self._assembler = api.assembler() if stream and api.assembler else None
         self._unread = bytearray()
-        self._take_events = take_events
+        self._take_events: Callable[[bytearray], Iterator[bytes]] = take_events
         self._next_batch_at = 0
         self._has_events = self._saw_done = False
         self._stream_error: object = None
+        self._reply: Json | None = None
+
+    @contextmanager
+    def sending(self) -> Iterator[None]:
+        """Around the client's own work. An exception ends the call."""
+        try:
+            with self.span.current():
+                yield
+        except BaseException as error:
+            self.end(error)
+            raise
 
     @guard.guarded
-    def record_request(self, content: bytes) -> None:
+    def record_request(self, body: Json, *, size: int | None = None) -> None:
+        """`size` is that of the bytes which the body was read from."""
         self._last_active = time_ns()
-        span, body = self.span, _decode(content)
+        span = self.span
         for name, value in request_settings.read(body):
             if name == conventions.STOP_SEQUENCES:
                 span.set_texts(name, value)
@@ -59,8 +118,8 @@ class ModelCall:
         if not (span.captures_content and body):
             return
         prompt = self._api.read_prompt(body)
-        messages = latest_messages(prompt.messages, request_size=len(content))
-        self._set_messages(conventions.INPUT_MESSAGES, messages)
+        messages = latest_messages(prompt.messages, request_size=size)
+        self._set_messages(conventions.INPUT_MESSAGES, list(messages))
         if len(messages) < len(prompt.messages):
             span.mark_cut(conventions.INPUT_MESSAGES)
         if prompt.instructions:
@@ -71,37 +130,56 @@ class ModelCall:
     def expect(self, content_type: str) -> None:
         if content_type.startswith("application/vnd.amazon.eventstream"):
             self._take_events = take_aws_events
+        elif content_type.startswith("application/x-ndjson"):
+            self._take_events = take_lines
 
     def record_body(self, piece: bytes) -> None:
         """The next bytes that the app is given."""
         self._last_active = time_ns()
         self._unread += piece
         if self._assembler and len(self._unread) > self._next_batch_at:
-            self._read_events(self._assembler)
+            self._read_events()
 
-    def end(self, error: BaseException | None = None, *, idle: bool = False) -> None:
+    def record_reply(self, body: Json) -> None:
+        """In place of `record_body`, where the client has parsed the reply."""
+        self._reply = body
+
+    def record_event(self, event: Json) -> None:
+        """In place of `record_body`, where the client has parsed the stream's next event."""
+        self._last_active = time_ns()
+        self._add_event(event)
+
+    def refuse(self, status: str, message: str) -> None:
+        """Ends a call that failed with no exception, as one with an HTTP error does for a plain client."""
+        self.span.fail(status, message)
+        self.span.end()
+
+    def end(self, error: BaseException | None = None, *, idle: bool = False, end_time: int | None = None) -> None:
         """`idle` says that the call was over when it was last read, however long ago that was."""
         if self.span.is_recording:
             self._record_reply(raised=isinstance(error, Exception))
             if error is not None:
                 self.span.fail(error)
-            self.span.end(self._last_active if idle else None)
+            self.span.end(self._last_active if idle else end_time)
+
+    def _add_event(self, event: Json) -> None:
+        if not self._has_events:
+            self._has_events = True
+            self.span.set(conventions.TIME_TO_FIRST_CHUNK, (self._last_active - self._start_time) / 1e9)
+        if event.get("error") or event.get("type") == "error":
+            self._stream_error = event.get("error") or event
+        elif self._assembler and event:
+            try:
+                self._assembler.add(event)
+            except Exception as error:  # one odd event must not cost the rest of its batch
+                guard.report("reading a stream's event", error)
 
     @guard.guarded
-    def _read_events(self, assembler: Assembler) -> None:
+    def _read_events(self) -> None:
         for data in self._take_events(self._unread):
-            if not self._has_events:
-                self._has_events = True
-                self.span.set(conventions.TIME_TO_FIRST_CHUNK, (self._last_active - self._start_time) / 1e9)
-            if data == b"[DONE]":
-                self._saw_done = True
-            elif (event := _decode(data)).get("error") or event.get("type") == "error":
-                self._stream_error = event.get("error") or event
-            else:
-                try:
-                    assembler.add(event)
-                except Exception as error:  # one odd event must not cost the rest of its batch
-                    guard.report("reading a stream's event", error)
+            is_last = data == b"[DONE]"
+            self._saw_done |= is_last
+            self._add_event({} if is_last else decode(data))
         # The first event is read at once, to time it. Doubling keeps the work linear when one is huge, as an image is.
         if self._has_events or len(self._unread) > _BATCH_BYTES:
             self._next_batch_at = 2 * len(self._unread) + _BATCH_BYTES
@@ -110,10 +188,10 @@ class ModelCall:
     def _record_reply(self, *, raised: bool) -> None:
         span = self.span
         if self._assembler is None:
-            body = _decode(bytes(self._unread))
+            body = decode(bytes(self._unread)) if self._reply is None else self._reply
             is_complete = bool(body) or raised
         else:
-            self._read_events(self._assembler)
+            self._read_events()
             body = self._assembler.body()
             was_refused = raised and not self._has_events
             is_complete = self._assembler.complete or self._saw_done or was_refused

@@ -9,7 +9,6 @@ from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
-from time import time_ns
 from typing import Any, Self
 
 from opentelemetry import context, trace
@@ -21,8 +20,7 @@ from spanscore.integrations.apis.anthropic_messages import MESSAGES
 from spanscore.integrations.apis.openai_chat import CHAT, TEXT_COMPLETION
 from spanscore.integrations.apis.openai_embeddings import EMBEDDINGS
 from spanscore.integrations.apis.openai_responses import RESPONSES
-from spanscore.integrations.model_call import ModelCall
-from spanscore.tracing.spans import start_span
+from spanscore.integrations.model_call import ModelCall, decode, start_call
 
 _APIS = {
     "/chat/completions": CHAT,
@@ -64,7 +62,7 @@ class _Exchange:
     def _hand_over(self, call: ModelCall, error: BaseException | None) -> bool:
         """Records what is known by now. True if the app has yet to read the body, which will then end the span."""
         if self.request is not None:
-            call.record_request(self.request.content)
+            call.record_request(decode(self.request.content), size=len(self.request.content))
         if call.is_stream and error is None:
             # Middleware may have put a response of its own in place of the one that the server sent.
             bodies.watch(getattr(self.result, "http_response", None) or self.result.response, call)
@@ -96,21 +94,10 @@ def _start_call(client: Any, options: Any, *, stream: bool) -> ModelCall | None:
     if api is None or options.method.lower() != "post":
         return None
     model = options.json_data.get("model") if isinstance(options.json_data, Mapping) else None
-    attributes = {conventions.OPERATION: api.operation, conventions.PROVIDER: _provider(client.__class__)}
-    name = api.operation
-    if isinstance(model, str):
-        attributes[conventions.REQUEST_MODEL] = model
-        name = f"{name} {model}"
-    start_time = time_ns()
-    span = start_span(name, attributes, kind=trace.SpanKind.CLIENT, start_time=start_time)
-    if span is None:
-        return None
-    url = client.base_url
-    span.set("server.address", url.host)
-    span.set("server.port", url.port or (443 if url.scheme == "https" else 80))
-    if api is MESSAGES:
-        span.set(conventions.CONVERSATION_ID, getattr(client, "_open_telemetry", {}).get("conversation_id"))
-    return ModelCall(span, api, stream=stream, start_time=start_time)
+    call = start_call(api, _provider(client.__class__), model, client.base_url, stream=stream)
+    if call and api is MESSAGES:
+        call.span.set(conventions.CONVERSATION_ID, getattr(client, "_open_telemetry", {}).get("conversation_id"))
+    return call
 
 
 def _begin(

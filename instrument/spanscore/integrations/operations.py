@@ -1,4 +1,4 @@
-"""Wraps a library's retrieval, tool call or graph run in a span, sync and async alike."""
+"""Wraps a library's retrieval, tool call or run in a span, sync and async alike."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
@@ -6,9 +6,12 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from spanscore import conventions
+from opentelemetry.context import Context, attach, create_key, get_current, set_value
+
+from spanscore import ambient, conventions
 from spanscore.guard import Guard
-from spanscore.tracing import kinds
+from spanscore.tracing import kinds, providers
+from spanscore.tracing.annotations import session_attributes
 from spanscore.tracing.spans import Span, start_span
 
 
@@ -68,14 +71,56 @@ class Operation:
             span.end()
 
 
-def _start(kind: conventions.Kind, name: str) -> Span | None:
+class Scope:
+    """Makes a span current between two callbacks of a library, which may call other listeners' in any order."""
+
+    def __init__(self, span: Span) -> None:
+        self._previous = get_current()
+        self._mark = create_key("spanscore-scope")
+        self._context = Context({**span.context, self._mark: True})
+        attach(self._context)
+
+    def leave(self) -> None:
+        current = get_current()
+        if current is not self._context and self._mark in current:
+            # Another listener entered after us and has yet to leave. It will put back this very object.
+            dict.clear(self._context)
+            dict.update(self._context, self._previous)
+        elif current is self._context:
+            attach(self._previous)
+
+
+def start_run(name: str, arguments: Mapping[str, Any], *, session: object = None) -> Span | None:
+    """The span of an agent or a whole request. `session` is the library's own, which yields to the app's."""
+    providers.join_current()
+    context = get_current()
+    known = ambient.attributes_in(context)
+    if session is not None and conventions.CONVERSATION_ID not in known:
+        context = set_value(ambient.ATTRIBUTES, {**known, **(session_attributes(session) or {})}, context)
+    span = start_span(*kinds.describe("agent", name), parent=context)
+    if span and arguments:
+        record_input(span, arguments)
+    return span
+
+
+def record_input(span: Span, arguments: Mapping[str, Any]) -> None:
+    kinds.LAYOUTS["step"].write_input(span, arguments)
+
+
+def record_answer(span: Span, answer: object) -> None:
+    if answer is not None:
+        kinds.LAYOUTS["agent"].write_output(span, answer)
+
+
+def start_step(kind: conventions.Kind, name: str) -> Span | None:
     span_name, attributes = kinds.describe(kind, name)
     del attributes[conventions.KIND]  # it marks the spans of decorators
+    providers.join_current()
     return start_span(span_name, attributes)
 
 
 def start_retrieval(source: str, *, query: object, top_k: object) -> Span | None:
-    span = _start("retriever", source)
+    span = start_step("retriever", source)
     if span and isinstance(query, str):
         span.set_text(conventions.RETRIEVAL_QUERY, query)
     if span and isinstance(top_k, int):
@@ -87,8 +132,12 @@ def record_documents(current: Running, documents: object) -> None:
     kinds.LAYOUTS["retriever"].write_output(current.span, documents)
 
 
+def record_result(current: Running, result: object) -> None:
+    current.span.set_json(conventions.TOOL_RESULT, result)
+
+
 def start_tool(name: str, arguments: Mapping[str, Any]) -> Span | None:
-    span = _start("tool", name)
+    span = start_step("tool", name)
     if span:
         span.set_json(conventions.TOOL_ARGUMENTS, arguments)
     return span

@@ -40,6 +40,8 @@ class Patcher:
     """Keeps a set of libraries patched between `install()` and `uninstall()`.
 
     `integrations` maps a library's module to ours, whose `WRAPPERS[library's module]` maps dotted names to wrappers.
+    For a library that takes listeners, `HOOKS[library's module]` adds ours and returns what removes it.
+    Where an application may have a module of the same name, `is_library(module)` tells them apart.
     Ours is loaded only once the library's is, so an app pays for the libraries that it uses.
     """
 
@@ -47,7 +49,8 @@ class Patcher:
         self._integrations = integrations
         self._installed = False
         self._awaited: set[str] = set()
-        self._patches: dict[str, list[_Patch]] = {}
+        self._undo: dict[str, list[Callable[[], object]]] = {}
+        """For each module of a library, what takes each of our changes off."""
         self._lock = threading.RLock()
 
     def install(self) -> None:
@@ -62,23 +65,29 @@ class Patcher:
     def uninstall(self) -> None:
         with self._lock:
             self._installed = False
-            while self._patches:
-                for patch in self._patches.popitem()[1]:
-                    patch.remove()
+            while self._undo:
+                for remove in self._undo.popitem()[1]:
+                    remove()
 
     @guarded
     def _patch(self, module: ModuleType) -> None:
         # Imported outside the lock: another thread may hold an import lock and be waiting for ours.
-        wrappers = import_module(self._integrations[module.__name__]).WRAPPERS[module.__name__]
+        ours = import_module(self._integrations[module.__name__])
+        if hasattr(ours, "is_library") and not ours.is_library(module):
+            return
+        wrappers = getattr(ours, "WRAPPERS", {}).get(module.__name__, {})
+        hook = getattr(ours, "HOOKS", {}).get(module.__name__)
         with self._lock:
             self._awaited.discard(module.__name__)
-            if not self._installed or module.__name__ in self._patches:
+            if not self._installed or module.__name__ in self._undo:
                 return
-            patches = self._patches[module.__name__] = []
+            undo = self._undo[module.__name__] = []
+            if hook and (remove := hook(module)):
+                undo.append(remove)
             for name, wrapper in wrappers.items():
                 with suppress(wrapt.PathResolutionError):  # not in this version of the library
                     owner, attribute, _ = wrapt.resolve_path(module, name)
                     if attribute in vars(owner):  # wrapping an inherited method would hide later patches of its base
                         patch = _Patch(module, name, wrapper)
                         patch.apply()
-                        patches.append(patch)
+                        undo.append(patch.remove)

@@ -7,11 +7,12 @@ from opentelemetry.trace import SpanKind
 
 from spanscore import conventions as names
 from spanscore.capture.documents import read_documents
+from spanscore.capture.history import with_latest_messages
 from spanscore.capture.values import MAX_ITEMS
 from spanscore.redaction.sensitive import is_secret_name
 from spanscore.tracing.spans import Span
 
-_QUESTION_NAMES = ("question", "query", "prompt", "message", "input", "user_input", "user_message", "text", "q")
+QUESTION_NAMES = ("question", "query", "prompt", "message", "input", "user_input", "user_message", "text", "q")
 _TOP_K_NAMES = ("k", "top_k", "n_results", "limit")
 
 
@@ -39,7 +40,7 @@ def describe(kind: names.Kind, name: str, model: str | None = None) -> tuple[str
 
 def _question(arguments: Mapping[str, Any]) -> str | None:
     """The text argument with a telling name, else the first that is neither an id nor a secret."""
-    for name in _QUESTION_NAMES:
+    for name in QUESTION_NAMES:
         if isinstance(text := arguments.get(name), str):
             return text
     for name, value in arguments.items():
@@ -70,8 +71,16 @@ def _text_messages(messages: object) -> list[dict[str, Any]] | None:
     return converted
 
 
+def _shortened(span: Span, arguments: Mapping[str, Any], *attributes: str) -> Mapping[str, Any]:
+    """With the latest part of each history that is too long, in which case the attributes are marked as cut."""
+    latest = with_latest_messages(arguments) if span.captures_content else arguments
+    for name in attributes if latest is not arguments else ():
+        span.mark_cut(name)
+    return latest
+
+
 def _step_input(span: Span, arguments: Mapping[str, Any]) -> None:
-    span.set_json(names.INPUT, arguments)
+    span.set_json(names.INPUT, _shortened(span, arguments, names.INPUT))
 
 
 def _step_output(span: Span, result: Any) -> None:
@@ -79,6 +88,7 @@ def _step_output(span: Span, result: Any) -> None:
 
 
 def _agent_input(span: Span, arguments: Mapping[str, Any]) -> None:
+    arguments = _shortened(span, arguments, names.INPUT, names.INPUT_MESSAGES)
     span.set_json(names.INPUT, arguments)
     if messages := _text_messages(arguments.get("messages")):
         span.set_json(names.INPUT_MESSAGES, messages)
@@ -93,6 +103,7 @@ def _agent_output(span: Span, result: Any) -> None:
 
 
 def _llm_input(span: Span, arguments: Mapping[str, Any]) -> None:
+    arguments = _shortened(span, arguments, names.INPUT_MESSAGES)
     others = len(arguments)
     if isinstance(model := arguments.get("model"), str):
         span.set(names.REQUEST_MODEL, model)

@@ -17,7 +17,8 @@ from spanscore import guard
 from spanscore.tracing import runtime
 from spanscore.tracing.hooks import wrap
 
-_joined: WeakSet[TracerProvider] = WeakSet()
+_joined: WeakSet[Any] = WeakSet()
+"""What holds the span processors of each provider that has ours among them."""
 _NO_PROVIDER = trace.NoOpTracerProvider()
 
 
@@ -89,7 +90,22 @@ def _adopt() -> None:
     provider = trace.get_tracer_provider()
     # Beside a provider that is not the SDK's, ours goes on making our spans, in the same traces.
     if runtime.active and isinstance(provider, TracerProvider):
-        if provider not in _joined:
-            _joined.add(provider)
-            provider.add_span_processor(runtime.Processor(is_own=False))
+        _listen(provider._active_span_processor)
         runtime.active.adopt(provider)
+
+
+def _listen(processors: Any) -> None:
+    if processors not in _joined:
+        _joined.add(processors)
+        processors.add_span_processor(runtime.Processor(is_own=False))
+
+
+@guard.guarded
+def join_current() -> None:
+    """Listens to the provider of the current span too, or a span started inside that one would lack its parent.
+
+    Instrumentors are often given a provider that is never made the global one.
+    """
+    processors = getattr(trace.get_current_span(), "_span_processor", None)
+    if processors and runtime.active and processors is not runtime.active.own_provider._active_span_processor:
+        _listen(processors)

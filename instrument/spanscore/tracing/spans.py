@@ -14,6 +14,9 @@ from spanscore.capture import values as capture
 from spanscore.tracing import runtime
 
 _CAPTURING_TEXT = guard.Guard("capturing a text")
+_PAUSES = ("ApprovalRequired", "CallDeferred", "WaitingForEvent")
+"""How a tool of Pydantic AI or LlamaIndex stops to wait."""
+_SIGNALS = ("GraphBubbleUp", *_PAUSES)
 _ARGUMENTS = frozenset({conventions.INPUT, conventions.TOOL_ARGUMENTS})
 
 
@@ -104,9 +107,11 @@ class Span:
 
     @guard.guarded
     def note_pause(self, error: Any) -> None:
-        """Records what LangGraph asks of a person, if that is what the exception is for."""
+        """Records that the work waits for a person, and what it asks, if that is what the exception is for."""
         if type(error).__name__ == "GraphInterrupt":
             self.set_json(conventions.PAUSED, [asked.value for asked in error.args[0]])
+        elif type(error).__name__ in _PAUSES:
+            self.set_json(conventions.PAUSED, [])
 
     def end(self, end_time: int | None = None) -> None:
         """Only the first call counts."""
@@ -194,10 +199,10 @@ def start_span(
 
 
 def _is_control_flow(error: object) -> bool:
-    """A generator being closed, a clean exit, or LangGraph pausing for a person or handing over to a parent graph."""
+    """A generator being closed, a clean exit, a pause for a person, or LangGraph handing over to a parent graph."""
     if isinstance(error, SystemExit):
         return not error.code
-    return isinstance(error, GeneratorExit) or any(kind.__name__ == "GraphBubbleUp" for kind in type(error).__mro__)
+    return isinstance(error, GeneratorExit) or any(kind.__name__ in _SIGNALS for kind in type(error).__mro__)
 
 
 def type_name(error: BaseException) -> str:

@@ -49,10 +49,7 @@ def _read_block(block: Json) -> Json:
 
 
 def _read_message(message: Json) -> Json:
-    content = parts.read_content(message.get("content"), _read_block)
-    # Tool results travel in a user message, but the user did not say them.
-    from_tools = content and all(part.get("type") == "tool_call_response" for part in content)
-    return {"role": "tool" if from_tools else message.get("role"), "parts": content}
+    return parts.message(message.get("role"), parts.read_content(message.get("content"), _read_block))
 
 
 def _read_tool(tool: Json) -> Json:

@@ -14,6 +14,9 @@ _FINISH_REASONS = {
     "max_output_tokens": "length",
     "model_context_window_exceeded": "length",
     "refusal": "content_filter",
+    "safety": "content_filter",
+    "content_filtered": "content_filter",
+    "guardrail_intervened": "content_filter",
     "tool_calls": "tool_call",
     "tool_use": "tool_call",
     "function_call": "tool_call",
@@ -48,6 +51,10 @@ def decoded(value: object) -> object:
         return json.loads(value) if isinstance(value, str) else value
     except (ValueError, RecursionError):
         return value
+
+
+def encoded(data: object) -> str:
+    return json.dumps(data, ensure_ascii=False, default=str)
 
 
 def tool_call(call_id: object, name: object, arguments: object) -> Json:
@@ -101,11 +108,17 @@ def holds_blob(content: Iterable[Json]) -> bool:
     )
 
 
+def message(role: object, content: list[Json]) -> Json:
+    """Some APIs carry tool results in a user's message, but the user did not say them."""
+    from_tools = content and all(part.get("type") == "tool_call_response" for part in content)
+    return {"role": "tool" if from_tools else role, "parts": content}
+
+
 def output_message(content: list[Json], finish_reason: str | None) -> Json:
-    message = {"role": "assistant", "parts": content}
+    said = {"role": "assistant", "parts": content}
     if finish_reason:
-        message["finish_reason"] = _FINISH_REASONS.get(finish_reason, finish_reason)
-    return message
+        said["finish_reason"] = _FINISH_REASONS.get(finish_reason, finish_reason)
+    return said
 
 
 def tool_definition(kind: str, tool: Json, *, schema_key: str = "parameters") -> Json:

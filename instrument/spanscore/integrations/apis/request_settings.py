@@ -43,11 +43,24 @@ _SETTINGS: dict[str, tuple[str, Callable[[Any], object]]] = {
     "dimensions": ("gen_ai.embeddings.dimension.count", int),
     "encoding_format": ("gen_ai.request.encoding_formats", _texts),
 }
+_GROUPS = ("generationConfig", "inferenceConfig", "options")
+"""Where Gemini, Bedrock and Ollama keep theirs."""
+_OTHER_NAMES = {
+    "topP": "top_p",
+    "topK": "top_k",
+    "candidateCount": "n",
+    "maxTokens": "max_tokens",
+    "maxOutputTokens": "max_tokens",
+    "num_predict": "max_tokens",
+    "stopSequences": "stop",
+}
 
 
 def read(body: Json) -> Iterator[tuple[str, object]]:
     for key, value in body.items():
-        if key in _SETTINGS and value is not None:
+        if key in _GROUPS and isinstance(value, dict):
+            yield from read({_OTHER_NAMES.get(name, name): given for name, given in value.items()})
+        elif key in _SETTINGS and value is not None:
             attribute, convert = _SETTINGS[key]
             try:
                 yield attribute, convert(value)

@@ -4,31 +4,25 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from opentelemetry.context import create_key, get_current, get_value, set_value
+from opentelemetry.context import create_key, get_value, set_value
 
-from spanscore import ambient, conventions
 from spanscore.guard import Guard
-from spanscore.integrations.operations import Operation, Running, running
+from spanscore.integrations.operations import Operation, Running, record_input, running, start_run
 from spanscore.tracing import kinds
-from spanscore.tracing.annotations import session_attributes
 from spanscore.tracing.generators import Progress, follow, follow_async
-from spanscore.tracing.spans import Span, start_span
+from spanscore.tracing.spans import Span
 
 _AGENT = kinds.LAYOUTS["agent"]
 _RUN = create_key("spanscore-run")
 
 
 def begin_run(runnable: Any, input: object = None, config: Any = None, *_: object, **__: object) -> Span | None:
-    context = get_current()
-    known = ambient.attributes_in(context)
     settings = (config or {}).get("configurable") or {}
     thread = settings.get("thread_id") or settings.get("session_id")
-    if thread is not None and conventions.CONVERSATION_ID not in known:
-        context = set_value(ambient.ATTRIBUTES, {**known, **(session_attributes(thread) or {})}, context)
-    span = start_span(*kinds.describe("agent", runnable.get_name()), parent=context)
+    span = start_run(runnable.get_name(), {}, session=thread)
     if span:
         span.context = set_value(_RUN, span, span.context)
-        span.set_json(conventions.INPUT, _by_name(input))
+        record_input(span, _by_name(input))
     return span
 
 

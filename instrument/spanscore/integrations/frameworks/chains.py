@@ -14,7 +14,7 @@ from langchain_core.runnables.config import get_config_list, merge_configs
 from opentelemetry.trace import get_current_span
 
 from spanscore.guard import Guard
-from spanscore.integrations.langgraph import begin_run, finish_run, run_wrappers
+from spanscore.integrations.frameworks.langgraph import begin_run, finish_run, run_wrappers
 from spanscore.integrations.operations import Running
 from spanscore.tracing.spans import Span, type_name
 
