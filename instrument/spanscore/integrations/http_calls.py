@@ -17,7 +17,8 @@ _OLLAMA_PORT = 11434
 
 def _may_be_ollama(request: Any) -> bool:
     """Many applications have an /api/chat of their own."""
-    return request.url.port == _OLLAMA_PORT or request.headers.get("user-agent", "").startswith(("ollama", "litellm"))
+    client: str = request.headers.get("user-agent", "")
+    return client.startswith(("ollama", "litellm")) or request.url.port == _OLLAMA_PORT
 
 
 @guarded

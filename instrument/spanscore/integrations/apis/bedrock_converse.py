@@ -75,10 +75,9 @@ class _Assembler:
 
     def add(self, event: Json) -> None:
         match event:
-            case {"contentBlockDelta": {"delta": delta, **place}}:
-                self._add_delta(place.get("contentBlockIndex", 0), delta)
-            case {"contentBlockStart": {"start": {"toolUse": call}, **place}}:
-                index = place.get("contentBlockIndex", 0)
+            case {"contentBlockDelta": {"delta": delta, "contentBlockIndex": index}}:
+                self._add_delta(index, delta)
+            case {"contentBlockStart": {"start": {"toolUse": call}, "contentBlockIndex": index}}:
                 self._calls[index] = call
                 self._pieces[index, "toolUse"].append("")
             case {"messageStop": last} | {"metadata": last}:

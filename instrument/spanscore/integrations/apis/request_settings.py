@@ -59,7 +59,7 @@ _OTHER_NAMES = {
 def read(body: Json) -> Iterator[tuple[str, object]]:
     for key, value in body.items():
         if key in _GROUPS and isinstance(value, dict):
-            yield from read({_OTHER_NAMES.get(name, name): given for name, given in value.items()})
+            yield from read({_OTHER_NAMES.get(name) or name: given for name, given in value.items()})
         elif key in _SETTINGS and value is not None:
             attribute, convert = _SETTINGS[key]
             try:

@@ -95,7 +95,9 @@ def _begin_model_call(call_id: str, instance: Any, inputs: dict[str, Any]) -> No
 def _finish_model_call(call: ModelCall, lm: Any, result: Any) -> None:
     """Only the history has the response to a plain text, and shows that one came from the cache, at no cost."""
     recent = reversed(lm.history[-_RECENT_CALLS:])
-    entry = next((entry for entry in recent if entry["response"] is result or entry["outputs"] is result), {})
+    entry: dict[str, Any] = next(
+        (entry for entry in recent if entry["response"] is result or entry["outputs"] is result), {}
+    )
     response = entry.get("response", result)
     is_cached = bool(entry) and not entry["usage"]
     call.record_reply(

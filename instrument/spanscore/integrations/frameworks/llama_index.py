@@ -143,9 +143,9 @@ _open: dict[str, _Call] = {}
 
 
 @guarded
-def _enter(id_: str, arguments: dict[str, Any], instance: object, parent_id: str | None) -> None:
+def _enter(id_: str, arguments: dict[str, Any], instance: Any, parent_id: str | None) -> None:
     parent = _open.get(parent_id or "")
-    begin = _beginning(type(instance), id_.partition("-")[0].rpartition(".")[2])
+    begin = _beginning(instance.__class__, id_.partition("-")[0].rpartition(".")[2])
     if begin and get_value(_INSTANCE) is not instance:  # else one of its methods has called another
         call = _open[id_] = begin(instance, arguments)
         if call.span:
