@@ -36,8 +36,8 @@ from spanscore_scorer.trends.rates import read_trends
 
 HEAD_RATE = 0.25
 ERROR_SHARE = 0.05
-FAILS_WITH_ERROR, FAILS_WITHOUT = 0.7, 0.05
-TRUE_RATE = 1 - ERROR_SHARE * FAILS_WITH_ERROR - (1 - ERROR_SHARE) * FAILS_WITHOUT
+FAILS_WITHOUT = 0.05
+TRUE_RATE = (1 - ERROR_SHARE) * (1 - FAILS_WITHOUT)
 TENFOLD = Sample(rate=0.1, failures=10)
 TRACE_COLUMNS = "trace_id service session_id error start_time span_count imported received_at sample_probability "
 TRACE_COLUMNS += "case_digest case_bytes case_json"
@@ -60,7 +60,7 @@ def traffic(trials: int, traces: int, turns: int) -> Iterator[tuple[object, ...]
     for number in range(trials * traces):
         if number % turns == 0:
             error = rng.random() < ERROR_SHARE
-            failed = rng.random() < (FAILS_WITH_ERROR if error else FAILS_WITHOUT)
+            failed = rng.random() < FAILS_WITHOUT or error
         random_id = rng.getrandbits(128)
         if sampler.should_sample(no_parent, random_id, "answer").decision.is_sampled():
             trace_id, trial, start_ns = f"{random_id:032x}", str(number // traces), 10**18 + number * 10**6
@@ -92,16 +92,16 @@ def simulate(
     async def score(sample: Sample) -> list[Summary]:
         summaries = {str(trial): Summary() for trial in range(trials)}
         async with start_engine([good_answer]) as engine:
-            async for scores, chances in StoreScoring(engine, store, Population()).batches(sample):
-                for one in scores:
-                    summaries[trial_of[one.case_id]].add([one], chances)
+            async for batch in StoreScoring(engine, store, Population()).batches(sample):
+                for one in batch.scores:
+                    summaries[trial_of[one.case_id]].add(batch._replace(scores=[one]))
         return list(summaries.values())
 
     printed = [asyncio.run(score(sample)) for sample in samples][-1]
     with store.read() as con:
         stored = read_trends(con, by="service").series[0].groups
     return (
-        accuracy([Estimate(summary.cases.pass_rate, *summary.cases.interval) for summary in printed]),
+        accuracy([Estimate(rate.rate, rate.low, rate.high) for rate in (one.rates[-1] for one in printed)]),
         accuracy([point.estimate for point in stored]),
     )
 
@@ -133,7 +133,7 @@ def timed(name: str, at_most: float | None = None) -> Iterator[None]:
 def report_speed(store: Store) -> None:
     async def score(sample: Sample) -> int:
         async with start_engine([LoopDetection()]) as engine:
-            return sum([len(scores) async for scores, _ in StoreScoring(engine, store, Population()).batches(sample)])
+            return sum([len(one.scores) async for one in StoreScoring(engine, store, Population()).batches(sample)])
 
     with store.read() as con:
         report("spans", tables.scalar(con, "SELECT count(*) FROM spans"))

@@ -11,6 +11,9 @@ from msgspec import Struct, json, structs
 
 Amount = TypeVar("Amount", int, float)
 
+FEEDBACK = "feedback"
+"""The key of `Case.metadata` under which the user's feedback lies."""
+
 
 class _Part(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True, gc=False):
     pass
@@ -221,7 +224,12 @@ def digest(encoded: bytes) -> str:
 
 
 def case_digest(case: Case) -> str:
-    """Identifies the case's content: a score is fresh for as long as this stays the same."""
+    """Identifies what the application did: a score is fresh for as long as this stays the same.
+
+    Feedback is no part of that. If it were, the very cases that users complain about would leave the rates.
+    """
+    if FEEDBACK in case.metadata:
+        case = structs.replace(case, metadata={key: value for key, value in case.metadata.items() if key != FEEDBACK})
     return digest(json.encode(case))
 
 

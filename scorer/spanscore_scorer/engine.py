@@ -18,6 +18,7 @@ from spanscore_scorer.judging.faults import DryRun, JudgeFailed, JudgeStopped
 from spanscore_scorer.judging.prompts import version_of
 from spanscore_scorer.metric import DualMetric, JudgedMetric, LocalMetric, Metric
 from spanscore_scorer.metrics.custom import FunctionMetric
+from spanscore_scorer.metrics.tools.tool_calls import CALLS_NOT_RECORDED
 from spanscore_scorer.registry import make_metric
 from spanscore_scorer.result import Result, Score, errored, not_applicable
 
@@ -46,15 +47,17 @@ class Plan:
     prompt_version: str | None
     reusable: bool
     """False for the user's own code, which can change with no sign of it in the key and costs nothing to run."""
+    requested: bool = True
+    """False for a default metric that nobody named."""
 
     @property
     def judged(self) -> bool:
         return self.method == "judge"
 
 
-def plan_metrics(metrics: Iterable[Metric], judge: Judge | None) -> list[Plan]:
+def plan_metrics(metrics: Iterable[Metric], judge: Judge | None, *, requested: bool = True) -> list[Plan]:
     """Refuses, before any work, what could not be scored as asked."""
-    plans = [_plan(metric, judge) for metric in metrics]
+    plans = [_plan(metric, judge, requested) for metric in metrics]
     if not plans:
         raise SpanscoreError("no metrics were given")
     if twice := [name for name, count in Counter(plan.metric.name for plan in plans).items() if count > 1]:
@@ -62,7 +65,7 @@ def plan_metrics(metrics: Iterable[Metric], judge: Judge | None) -> list[Plan]:
     return plans
 
 
-def _plan(metric: Metric, judge: Judge | None) -> Plan:
+def _plan(metric: Metric, judge: Judge | None, requested: bool) -> Plan:
     if not isinstance(metric, LocalMetric | JudgedMetric):
         raise SpanscoreError(f"{metric!r} is not a metric; pass one such as Faithfulness(), or use @custom_metric")
     method = "judge" if isinstance(metric, JudgedMetric) else "local"
@@ -76,7 +79,9 @@ def _plan(metric: Metric, judge: Judge | None) -> Plan:
         prompt_version, identity = version_of(cast(JudgedMetric, metric).prompts), judge.identity
     key = digest(json.encode([type(metric).__name__, metric.name, settings, prompt_version, identity], order="sorted"))
     built_in = type(metric).__module__.startswith("spanscore_scorer.") and not isinstance(metric, FunctionMetric)
-    return Plan(metric, method, key, settings, prompt_version, reusable=built_in or method == "judge")
+    return Plan(
+        metric, method, key, settings, prompt_version, reusable=built_in or method == "judge", requested=requested
+    )
 
 
 class _Question(NamedTuple):
@@ -104,6 +109,11 @@ class Engine:
     def dry_run(self) -> bool:
         return self.client is not None and self.client.judge.dry_run
 
+    @property
+    def outage(self) -> str | None:
+        """What went wrong, if the judge was asked and has answered nothing."""
+        return self.client.endpoint.outage if self.client and self.client.endpoint else None
+
     async def score(
         self,
         cases: Sequence[Case],
@@ -129,7 +139,7 @@ class Engine:
                     questions.append(_Question(len(scores), plan, case, about))
                     scores.append(None)
                 else:
-                    scores.append(_record(_measure(cast(LocalMetric, plan.metric), case), plan, about))
+                    scores.append(_record(_measure(plan, case), plan, about))
         self.on_progress(len(scores) - len(questions))
         if questions and self.client:
             # More workers than the client lets through, so that a free slot never waits for a prompt to be built.
@@ -137,10 +147,10 @@ class Engine:
             await asyncio.gather(*(self._work(self.client, pending, scores) for _ in range(workers)))
         return scores
 
-    def refuse(self, case: Case, reason: str) -> list[Score]:
-        """An error for each metric, for a case that is not worth measuring."""
-        self.on_progress(len(self.plans))
-        return [_record(errored(reason), plan, _about(case, case_digest(case))) for plan in self.plans]
+    def refuse(self, case: Case, reason: str, plans: Sequence[Plan]) -> list[Score]:
+        """An error for each of these metrics, for a case that is not worth measuring by them."""
+        self.on_progress(len(plans))
+        return [_record(errored(reason), plan, _about(case, case_digest(case))) for plan in plans]
 
     async def _work(self, client: JudgeClient, questions: Iterator[_Question], scores: list[Any]) -> None:
         model = client.judge.model
@@ -183,11 +193,21 @@ def _expected_digest(case: Case) -> str | None:
     return None if case.expected == _NO_EXPECTATIONS else digest(_encode(case.expected))
 
 
-def _measure(metric: LocalMetric, case: Case) -> Result:
+def _measure(plan: Plan, case: Case) -> Result:
     try:
-        return _checked(metric.measure(case), case)
+        result = _checked(cast(LocalMetric, plan.metric).measure(case), case)
     except _METRIC_FAULTS as error:
         return _failure(error)
+    if result.evidence_missing and not plan.requested and _owes_no_calls(case, result):
+        return structs.replace(result, evidence_missing=False)
+    return result
+
+
+def _owes_no_calls(case: Case, result: Result) -> bool:
+    """A ready-made case that says nothing of tools owes no calls to a metric that nobody named."""
+    is_traced = any(turn.trace_id for turn in case.turns or (case,))
+    expects_calls = case.expected.tools is not None or bool(case.expected.forbidden_tools)
+    return result.details == CALLS_NOT_RECORDED.details and not is_traced and not expects_calls
 
 
 def _checked(result: Result, case: Case) -> Result:
@@ -216,10 +236,12 @@ def _record(result: Result, plan: Plan, about: dict[str, Any]) -> Score:
 
 
 @asynccontextmanager
-async def start_engine(metrics: Iterable[Metric], judge: Judge | str | None = None) -> AsyncIterator[Engine]:
+async def start_engine(
+    metrics: Iterable[Metric], judge: Judge | str | None = None, *, requested: bool = True
+) -> AsyncIterator[Engine]:
     """If the judge stopped, that is raised on leaving the block: the caller first gets to keep what was finished."""
     judge = Judge(judge) if isinstance(judge, str) else judge
-    plans = plan_metrics(metrics, judge)
+    plans = plan_metrics(metrics, judge, requested=requested)
     async with AsyncExitStack() as stack:
         asked = judge is not None and any(plan.judged for plan in plans)
         engine = Engine(plans, await stack.enter_async_context(judge.connect()) if judge and asked else None)

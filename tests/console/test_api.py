@@ -343,7 +343,7 @@ def test_an_http_application_exports_to_the_server_which_waits_for_its_spans(api
         app = f"http://127.0.0.1:{shop.server_port}"
         run = evaluate(app, goldens, server=api.url, collection="tools", token=READ, wait=0.2)
         shop.shutdown()
-    assert [attempt.outcome for attempt in run.attempts] == ["passed", "failed", "error"]
+    assert [attempt.outcome for attempt in run.attempts] == ["passed", "failed", "unchecked"]
 
 
 def test_ready_made_cases_go_to_the_server_too(api):

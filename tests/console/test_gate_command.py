@@ -54,7 +54,7 @@ def test_bad_usage_is_exit_code_two(cli, arguments, told):
 
 def test_a_baseline_is_replaced_only_by_a_run_that_passes(cli):
     stored(["PPP", "FFF"])
-    assert "50.0% passed" in cli("gate", "--save-baseline", "b.json").stderr
+    assert "3 of 6 passed" in cli("gate", "--save-baseline", "b.json").stderr
     better = stored(["PPP", "PPP"])
     cli("gate", "--baseline", "b.json", "--save-baseline", "b.json")
     stored(["PPP", "FFF"])
@@ -92,8 +92,8 @@ def printed(run):
 
 def test_a_printed_run_shows_rates_repeats_and_failures():
     text = printed(run_of(["PP PP", "PF P-", "FF EN"], inputs={"g2": "\x1b[2J"}))
-    assert "answer 60.0%" in text
-    assert "3 0 1 1 1 overall 50.0%" in text
+    assert "answer local 100.0%" in text
+    assert "3 0 2 (40.0%) 1 cases (all metrics) 50.0%" in text
     assert "1 passed 2 of 2, 1 passed 1 of 2, 1 passed 0 of 2" in text
     assert "(one of k tries passes) 50.0% 66.7% pass^k (all k pass) 50.0% 33.3%" in text
     assert 'Goldens that did not pass (1): "\\x1b[2J" (golden g2)' in text

@@ -59,8 +59,8 @@ def numbers(page):
 def test_the_overview_counts_production_and_leaves_runs_out(client):
     text = read(client, "/").text
     assert "Traces 12 " in text and "App errors 1 8.3% of traces" in text
-    assert re.search(r"faithfulness 3 failed of 1\d 7\d\.\d% ", text)
-    assert "generation 3 75.0%" in text and "loop 1 25.0%" in text
+    assert re.search(r"faithfulness 4 failed of 12 66\.7% ", text)
+    assert "generation 3 60.0%" in text and "loop 1 20.0%" in text and "crash or time-out 1 20.0%" in text
     assert "tool_correctness" not in text
 
 
@@ -73,7 +73,7 @@ def test_each_count_on_the_overview_leads_to_as_many_cases(client):
     }
     assert len(counted) > 12
     assert {link: len(read(client, link).rows) for link in counted} == counted
-    by_stage = next(link for link in page.links if link.startswith("/traces") and link.endswith("stage=generation"))
+    by_stage = next(link for link in page.links if link.startswith("/traces") and "stage=generation" in link)
     assert numbers(read(client, by_stage)) == [12, 3, 2]
 
 
@@ -99,7 +99,8 @@ def test_no_link_leads_nowhere(client):
         ({"status": "error"}, [7]),
         ({"version": "1.1", "outcome": "failed"}, [12]),
         ({"version": "1.1", "outcome": "passed"}, [11, 10, 9]),
-        ({"metric": "loop_detection", "outcome": "failed"}, [6]),
+        ({"metric": "loop_detection", "outcome": "failed"}, [7, 6]),
+        ({"stage": "application"}, [7]),
         ({"stage": "loop"}, [6]),
         ({"since": "10h"}, [12, 11]),
         ({"until": "42h"}, [2, 1]),

@@ -115,7 +115,7 @@ def test_every_failure_is_taken_and_the_rate_is_weighted_back(store, cli, judge)
     assert [number for number, rate in rates.items() if rate == 1] == list(range(1, 31))
     assert len(judge.requests) == len(rates) < 90
     others = 5 * (len(rates) - 30)
-    assert f"{(10 + others) / (30 + others):.1%}" in result.stderr
+    assert f"{others / (30 + others):.1%}" in result.stderr
     assert ("Rates are weighted" in result.stderr, "unknown" in result.stderr) == (True, False)
 
 

@@ -81,15 +81,22 @@ def test_sql_gives_any_client_the_same_rates_and_intervals(store, cli, trends):
     cli("score", "--metric", "loop_detection", "--sample", 0.5)
     cli("score", *GOOD, "--conversations", "--sample", 0.5)
     for view, args in [("daily_rates", ()), ("version_rates", ("--by", "version"))]:
-        ours = [row[name] for row in trends(*args) if row["metric"] for name in ("pass_rate", "low", "high")]
+        ours = [
+            row[name]
+            for row in trends(*args)
+            if row["metric"] and row["traffic"]
+            for name in ("pass_rate", "low", "high")
+        ]
         with duckdb.connect(store.path, read_only=True) as con:
             theirs = [
                 value for row in con.execute(f"SELECT pass_rate, low, high FROM {view}").fetchall() for value in row
             ]
         assert len(theirs) >= 18
-        assert theirs == pytest.approx([value for value in ours if value is not None], abs=1e-4)
+        assert theirs == pytest.approx(ours, abs=1e-4)
 
-    query = "SELECT passed, inclusion_probability, session_id FROM scores WHERE metric = 'good' AND trace_id NOTNULL"
+    query = """
+        SELECT passed AND NOT error, inclusion_probability, traces.session_id FROM scores JOIN traces USING (trace_id)
+        WHERE metric = 'good'"""
     with store.read() as con:
         expected = weighted_rate(sums_of(Sampled(*row) for row in con.execute(query).fetchall()))
         assert read_trends(con).series[0].total.estimate == pytest.approx(expected)
@@ -103,14 +110,14 @@ def test_the_sql_quantile_matches_scipys(store):
     assert found == pytest.approx([betaincinv(*shape) for shape in shapes], abs=1e-3)
 
 
-def test_errors_count_against_the_rate_and_stale_scores_do_not_count(store, cli, trends):
+def test_errors_stand_beside_the_rate_and_stale_scores_do_not_count(store, cli, trends):
     Path("raising_checks.py").write_text("def sure(case):\n    return 1 / (case.output != 'Bad.')\n")
     send(store, [answer(number, bad=number == 1, session="talk") for number in range(1, 6)])
     cli("score", "--metric", "raising_checks:sure")
     cli("score", "--metric", "raising_checks:sure", "--conversations")
-    assert [(row["pass_rate"], row["errors"]) for row in trends() if row["metric"]] == [(0.8, 1), (1, 0)]
+    assert [(row["pass_rate"], row["errors"]) for row in trends() if row["metric"]] == [(1, 1), (1, 0)]
     send(store, [answer(5, id=2, parent=1)])
-    assert [(row["pass_rate"], row["conversations"]) for row in trends()] == [(0.75, False), (0.75, False)]
+    assert [(row["unchecked_share"], row["conversations"]) for row in trends()] == [(0.25, False), (0.25, False)]
 
 
 def test_whole_cases_weigh_each_failure_by_the_chance_that_it_was_found(store):

@@ -22,9 +22,10 @@ from spanscore_scorer import (
 from spanscore_scorer.engine import start_engine
 from spanscore_scorer.metric import Metric
 from spanscore_scorer.registry import BUILT_IN, choose_metrics, metric_class
-from spanscore_scorer.results import summary
-from spanscore_scorer.results.summary import Summary, case_outcome, first_fault
-from spanscore_scorer.sampling.design import Chance
+from spanscore_scorer.results import rates
+from spanscore_scorer.results.outcomes import case_outcome, first_fault
+from spanscore_scorer.results.rates import Tally
+from spanscore_scorer.results.summary import Batch, Summary
 
 CASE = Case(id="a", input="Hi", output="Hello", output_span_id="0" * 15 + "1")
 
@@ -99,9 +100,9 @@ def test_what_cannot_be_scored_as_asked_is_refused_even_with_a_key_at_hand(metri
     [
         ([True, None], "passed"),
         ([True, False], "failed"),
-        ([True, "broken"], "error"),
+        ([True, "broken"], "unchecked"),
         ([False, "broken"], "failed"),
-        ([None, None], "not_applicable"),
+        ([None, None], "unchecked"),
     ],
 )
 def test_a_case_passes_only_if_all_that_applied_passed(values, verdict):
@@ -109,17 +110,19 @@ def test_a_case_passes_only_if_all_that_applied_passed(values, verdict):
     assert case_outcome(score_cases([CASE], metrics)) == verdict
 
 
-def test_failures_are_blamed_on_the_earliest_stage_and_errors_stay_in_the_rate():
+def test_failures_are_blamed_on_the_earliest_stage_and_errors_stand_beside_the_rate():
     metrics = [
         custom_metric(name="words")(lambda case: {"a": False, "b": True, "c": "broken"}[case.id]),
         custom_metric(name="search", stage="retrieval")(lambda case: case.id != "a"),
     ]
     scores = score_cases([Case(id=name) for name in "abc"], metrics)
     summary = Summary()
-    summary.add(scores)
-    assert first_fault(scores).metric == "search"
-    assert summary.first_stages == {"retrieval": 1}
-    assert summary.cases.pass_rate == summary.metrics["words", "local"].pass_rate == pytest.approx(1 / 3)
+    summary.add(Batch(scores))
+    assert first_fault(scores).score.metric == "search"
+    assert [(count.stage, count.cases) for count in summary.first_stages] == [("retrieval", 1)]
+    words, _, whole = summary.rates
+    assert (whole.rate, whole.unchecked) == (words.rate, words.unchecked) == (0.5, 1)
+    assert whole.unchecked_share == pytest.approx(1 / 3)
 
 
 def test_every_exported_metric_has_its_name():
@@ -187,15 +190,18 @@ def test_an_edit_to_the_users_metric_class_is_never_answered_from_earlier_scores
 
 
 def test_pooling_sessions_keeps_the_rate_and_about_the_same_interval(monkeypatch):
-    cases = [Case(id=str(n), session_id=f"chat {n % 2000}") for n in range(4000)]
-    scores = score_cases(cases, [custom_metric(lambda case: int(case.id) % 5 > 1)])
-    exact, pooled = Summary(), Summary()
-    exact.add(scores, {case.id: Chance() for case in cases})
-    monkeypatch.setattr(summary, "MOST_SESSIONS", 300)
-    pooled.add(scores, {case.id: Chance() for case in cases})
-    assert len(pooled.cases._sessions) <= 600
-    assert pooled.cases.pass_rate == exact.cases.pass_rate == 0.6
-    assert pooled.cases.interval == pytest.approx(exact.cases.interval, abs=0.005)
+    def tallied():
+        tally = Tally()
+        for n in range(4000):
+            tally.add("passed" if n % 5 > 1 else "failed", cluster=f"chat {n % 2000}")
+        return tally
+
+    exact = tallied()
+    monkeypatch.setattr(rates, "MOST_CLUSTERS", 300)
+    pooled = tallied()
+    assert len(pooled._clusters) <= 600
+    assert pooled.totals().estimate.value == exact.totals().estimate.value == 0.6
+    assert pooled.totals().estimate == pytest.approx(exact.totals().estimate, abs=0.005)
 
 
 def test_a_metric_that_exits_is_an_error_and_ends_nothing():

@@ -212,7 +212,7 @@ def test_an_interrupted_run_fails_the_gate_and_is_passed_over_as_a_baseline():
 
 def test_an_application_that_makes_no_spans_cannot_show_that_it_called_no_tool():
     run = evaluate(lambda question: "Done.", [Golden(input="Hi", expected_tools=[])], [ToolCorrectness()])
-    assert (run.pass_rate, run.scores[0].evidence_missing) == (0, True)
+    assert (run.pass_rate, run.scores[0].evidence_missing) == (None, True)
 
 
 def test_an_empty_run_never_passes():
@@ -294,7 +294,7 @@ def test_a_scripted_conversation_is_one_session_whose_tools_are_scored():
 
 
 @pytest.mark.parametrize(
-    ("message", "outcome", "stop_reason"), [("Cancel order 5", "passed", "cap"), ("", "error", "simulator_fault")]
+    ("message", "outcome", "stop_reason"), [("Cancel order 5", "passed", "cap"), ("", "unchecked", "simulator_fault")]
 )
 def test_a_simulator_fault_is_never_the_agents_failure(message, outcome, stop_reason):
     golden = ConversationalGolden(scenario="Cancels an order", expected_tools=["lookup_order", "cancel_order"])

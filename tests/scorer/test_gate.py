@@ -87,7 +87,7 @@ class TestNothingPassesByAccident:
         with ScriptedModel(reply) as model:
             run = evaluate(cases=cases, metrics=[AnswerRelevancy()], judge=judge_of(model))
         result = gate(run, min_pass_rate=0.5)
-        assert (result.verdict, result.rates[1].rate, result.rates[1].errors) == ("fail", 0.5, 5)
+        assert (result.verdict, result.rates[1].rate, result.rates[1].errors) == ("fail", 1, 5)
         assert "5 of 10 attempts unscored" in str(result)
 
     def test_allowed_errors_still_count_against_the_rate(self):

@@ -61,7 +61,7 @@ def test_spans_that_never_come_are_an_error_and_a_refusal_is_a_failure(service):
     goldens = [Golden(input="cancel", expected_tools=[])]
     untraced = HttpApp(service + "/untraced", headers={"X-Key": "open"})
     [missing] = evaluate(untraced, goldens, [ToolCorrectness()], wait=0.2).attempts
-    assert (missing.outcome, "did not reach" in missing.reason) == ("error", True)
+    assert (missing.outcome, "did not reach" in missing.reason) == ("unchecked", True)
     [refused] = evaluate(service, goldens, [ToolCorrectness()], wait=0.2).attempts
     assert (refused.outcome, "HTTP 403" in refused.reason) == ("failed", True)
 

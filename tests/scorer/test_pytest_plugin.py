@@ -127,7 +127,7 @@ def test_a_session_that_stopped_before_our_tests_began_passes_no_gate(session, p
 def test_a_test_that_was_only_checked_for_loops_is_no_pass_in_the_sessions_run(session):
     tests = "def test_vague(): assert_test('2 + 2?', app=spanscore.agent(lambda _: 'I cannot help.'))"
     session(EACH_GOLDEN + tests).assert_outcomes(passed=2, failed=2)
-    assert load_run().pass_shares()["test_suite.py::test_vague"] == 0
+    assert [one.outcome for one in load_run().by_golden()["test_suite.py::test_vague"]] == ["unchecked"]
 
 
 def test_tests_with_a_judge_on_different_ports_share_one_metric(session):

@@ -26,7 +26,7 @@ class AsTold(LocalMetric):
         return scored(letter == "P", passed=letter == "P", reason=reason, stage=self.stage)
 
 
-def run_of(goldens, metrics=None, *, expected=None, inputs=None, reason=None, **about):
+def run_of(goldens, metrics=None, *, expected=None, inputs=None, reason=None, requested=True, **about):
     """Each golden is a letter a repeat, with a word for each metric: "PPF P-P". X is a crash, T a lost trace.
 
     The first metric is `search`, which blames retrieval, and the second `answer`.
@@ -49,7 +49,7 @@ def run_of(goldens, metrics=None, *, expected=None, inputs=None, reason=None, **
 
     async def score():
         now = datetime.now(UTC)
-        async with start_engine(metrics) as engine:
+        async with start_engine(metrics, requested=requested) as engine:
             return await score_attempts(engine, attempts, id=new_run_id(now), started_at=now, **{"app": "app", **about})
 
     return asyncio.run(score())

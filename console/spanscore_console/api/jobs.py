@@ -8,7 +8,9 @@ import logging
 import math
 import threading
 import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -25,8 +27,8 @@ from spanscore_console.api.submission import Submission
 from spanscore_scorer.engine import start_engine
 from spanscore_scorer.judging.client import Judge
 from spanscore_scorer.metric import Metric
-from spanscore_scorer.results.findings import golden_results, rates_of
 from spanscore_scorer.results.run_record import Attempt
+from spanscore_scorer.results.run_view import view_of
 from spanscore_scorer.results.stored_runs import save_run
 from spanscore_scorer.runs.api_replies import RunState, RunStatus
 from spanscore_scorer.runs.run import Run, load_run
@@ -55,8 +57,12 @@ class _Job:
     adding: threading.Lock = field(default_factory=threading.Lock)
     ended: threading.Event = field(default_factory=threading.Event)
 
-    def count(self, scores: int) -> None:
-        self.scores_made += scores
+    @contextmanager
+    def progress(self, label: str, total: int) -> Iterator[Callable[[int], None]]:
+        def count(scores: int) -> None:
+            self.scores_made += scores
+
+        yield count
 
     def state(self) -> RunState:
         planned = self.submission.planned
@@ -152,9 +158,9 @@ class Jobs:
 
     async def _score(self, job: _Job, attempts: list[Attempt]) -> None:
         async with start_engine(job.metrics, self._judge) as engine:
-            engine.plans, engine.on_progress = self._watch.over(engine.plans), job.count
+            engine.plans = self._watch.over(engine.plans)
             repeats = max(attempt.repeat for attempt in attempts)
-            run = await score_attempts(engine, attempts, id=job.id, repeats=repeats, **job.about)
+            run = await score_attempts(engine, attempts, job.progress, id=job.id, repeats=repeats, **job.about)
         # A run whose judge stopped does not get here. The verdicts that were paid for are in the cache.
         save_run(self._patient_store, run)
 
@@ -168,6 +174,7 @@ class Jobs:
 
 
 def _finished(run: Run) -> RunState:
+    view = view_of(run)
     return RunState(
         id=run.id,
         status="done",
@@ -175,7 +182,7 @@ def _finished(run: Run) -> RunState:
         received=len(run.attempts),
         progress=1.0,
         pass_rate=run.pass_rate,
-        rates=rates_of(run),
-        goldens=golden_results(run),
+        rates=view.rates,
+        goldens=view.goldens,
         run=run,
     )

@@ -111,7 +111,8 @@ def _attempt(row: SubmittedCase, number: int) -> Attempt:
     golden_id = row.golden_id or case.id
     if row.repeat > 1 and golden_id == case.id:
         case = structs.replace(case, id=f"{case.id}/{row.repeat}")
-    failure = row.app_error and f"the application failed: {row.app_error}"
+    case = structs.replace(case, error=row.app_error or case.error)
+    failure = case.error and f"the application failed: {case.error}"
     return Attempt(golden_id=golden_id, repeat=row.repeat, case=case, app_error=failure)
 
 

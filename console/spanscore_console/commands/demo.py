@@ -16,7 +16,6 @@ from spanscore_collector.store.access.database import is_absent
 from spanscore_collector.store.maintenance.prune import prune
 from spanscore_collector.store.tables import scalar
 from spanscore_console.escaping import for_terminal, one_line
-from spanscore_console.formats import stage_name
 from spanscore_console.rows import write_rows
 from spanscore_console.terminal.summary import print_summary
 from spanscore_console.terminal.tree import print_trace
@@ -24,9 +23,11 @@ from spanscore_console.trace_view import load_trace
 from spanscore_demo.script import GOLDENS, SERVICE
 from spanscore_scorer import ErrorRecovery, Faithfulness, LoopDetection, ToolCorrectness
 from spanscore_scorer.engine import start_engine
-from spanscore_scorer.result import Score
-from spanscore_scorer.results.summary import Summary, by_case, first_fault
+from spanscore_scorer.results.outcomes import by_case, first_failed_score
+from spanscore_scorer.results.phrases import stage_name
+from spanscore_scorer.results.summary import Batch, Summary
 from spanscore_scorer.sampling.population import Population
+from spanscore_scorer.scoring.driver import Driver
 from spanscore_scorer.scoring.golden_index import GoldenIndex
 from spanscore_scorer.scoring.of_store import StoreScoring
 
@@ -51,12 +52,12 @@ def command(db: Path) -> None:
         del os.environ[name]  # settings meant for the user's application must not sample or export the demo
     click.echo(f"Running a support agent on {len(GOLDENS)} questions, with a scripted model...\n", err=True)
     serve_customers(store.path)
-    scores = asyncio.run(_score(store))
-
-    summary = Summary()
-    summary.add(scores)
+    summary, scores = Summary(), []
+    for batch in asyncio.run(_score(store)):
+        summary.add(batch)
+        scores += batch.scores
     print_summary(summary)
-    faults = [fault for own in by_case(scores).values() if (fault := first_fault(own))]
+    faults = [fault for own in by_case(scores).values() if (fault := first_failed_score(own))]
     rows = [[f.case_id[:8], stage_name(f.stage), f.metric, one_line(f.reason, 200)] for f in faults]
     click.secho("\nThe runs that failed:", bold=True)
     write_rows(["trace", "first fault", "metric", "reason"], rows, "table")
@@ -86,8 +87,8 @@ def _emptied(path: Path) -> Store:
     return store
 
 
-async def _score(store: Store) -> list[Score]:
+async def _score(store: Store) -> list[Batch]:
     metrics = [Faithfulness(), ToolCorrectness(ignore=("lookup_*",)), LoopDetection(), ErrorRecovery()]
     async with start_engine(metrics) as engine:
-        batches = StoreScoring(engine, store, Population(), GoldenIndex(GOLDENS)).batches()
-        return [score async for batch in batches for score in batch.scores]
+        driver = Driver(StoreScoring(engine, store, Population(), GoldenIndex(GOLDENS)))
+        return [batch async for batch in driver.batches()]

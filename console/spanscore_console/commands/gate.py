@@ -8,10 +8,10 @@ from msgspec import structs
 from spanscore_console.escaping import for_terminal
 from spanscore_console.options.common import db_option, format_option
 from spanscore_console.rows import write_rows
-from spanscore_console.terminal.run import print_rates
+from spanscore_console.terminal.summary import print_rates
 from spanscore_scorer.gating.decision import GateResult, gate
 from spanscore_scorer.gating.verdict import Check
-from spanscore_scorer.results.run_record import UNSCORED
+from spanscore_scorer.results.outcomes import UNSCORED
 from spanscore_scorer.runs.run import Run, load_run
 from spanscore_scorer.statistics.comparison import DEFAULT_TOLERANCE
 
@@ -119,5 +119,6 @@ def _save(run: Run, path: Path) -> None:
     run.save_baseline(path)
     unscored = sum(attempt.standing() in UNSCORED for attempt in run.attempts)
     note = f" {unscored:,} of its attempts are unscored, and will not be compared." if unscored else ""
-    saved = f"Saved run {run.id}, in which {run.pass_rate:.1%} passed, as the baseline {path}.{note}"
+    passed = len(run.attempts) - len(run.failures)
+    saved = f"Saved run {run.id} ({passed:,} of {len(run.attempts):,} passed) as the baseline {path}.{note}"
     click.echo(for_terminal(saved), err=True)

@@ -10,25 +10,28 @@ from pathlib import Path
 
 import click
 
+from spanscore.errors import SpanscoreError
 from spanscore.paths import database_path
 from spanscore_collector.case import Case
 from spanscore_collector.store import Selection, Store
+from spanscore_console.escaping import for_terminal
 from spanscore_console.options.common import EXISTING_FILE, db_option, format_option, since_option, where_option
 from spanscore_console.options.sampling import exports_option, sampling_options
 from spanscore_console.options.scoring import ScoringOptions, judge_report, scoring_options
-from spanscore_console.score_steps import Source, score_sample
 from spanscore_console.terminal.corrections import correction_remarks
+from spanscore_console.terminal.progress import progress_bar
 from spanscore_console.terminal.score_rows import ScorePrinter
 from spanscore_console.terminal.summary import print_summary
 from spanscore_scorer.distributed.scoring import ClusterScorer
 from spanscore_scorer.engine import start_engine
 from spanscore_scorer.goldens import read_goldens
-from spanscore_scorer.results.summary import Summary
+from spanscore_scorer.results.summary import Batch, Summary
 from spanscore_scorer.sampling.design import Sample
 from spanscore_scorer.sampling.population import Population
+from spanscore_scorer.scoring.driver import Driver, Source
 from spanscore_scorer.scoring.golden_index import GoldenIndex
-from spanscore_scorer.scoring.of_file import FileScoring
-from spanscore_scorer.scoring.of_store import Batch, StoreScoring
+from spanscore_scorer.scoring.of_cases import CaseScoring
+from spanscore_scorer.scoring.of_store import StoreScoring
 
 
 @click.command("score")
@@ -79,7 +82,10 @@ def command(
             raise click.UsageError("--budget needs --judge MODEL, and cannot be a --dry-run.")
         scoring = replace(scoring, max_cost=budget if scoring.max_cost is None else min(budget, scoring.max_cost))
     database = database_path(db)
-    starting = start_engine(scoring.metrics(database), scoring.judge(database, dry_run=dry_run))
+    judge = scoring.judge(database, dry_run=dry_run)
+    starting = start_engine(
+        scoring.metrics(database), judge, requested=bool(scoring.metric_names or scoring.collection)
+    )
     goldens = GoldenIndex(read_goldens(goldens_file), scoring.config_file(database)) if goldens_file else None
     population = Population(Selection(where, since, settled_only=True), conversations, runs=include_runs)
     cases = _read_cases(cases_file, goldens) if cases_file else []
@@ -98,12 +104,18 @@ def command(
 
                 traffic = stack.enter_context(open_exports(exports, store, cluster))
             scorer = ClusterScorer(engine, cluster) if cluster else None
-            source: Source = FileScoring(engine, cases, scorer)
+            source: Source = CaseScoring(engine, cases, scorer)
             if store:
                 source = StoreScoring(engine, store, population, goldens, traffic, scorer)
-            _report(source, await score_sample(source, sample, budget, sink), row_format)
+            summary = Summary()
+            async for batch in Driver(source, progress_bar, _say).batches(sample, budget):
+                summary.add(batch)
+                sink(batch)
+            _report(source, summary, row_format)
             if goldens and (unmatched := goldens.report()):
                 click.echo(unmatched, err=True)
+        if outage := engine.outage:
+            raise SpanscoreError(f"the judge answered no question: {outage}")
 
     with _collecting_seldom():
         asyncio.run(work())
@@ -120,6 +132,10 @@ def _collecting_seldom() -> Iterator[None]:
         gc.set_threshold(*before)
 
 
+def _say(remark: str) -> None:
+    click.echo(for_terminal(remark), err=True)
+
+
 def _read_cases(path: Path, goldens: GoldenIndex | None) -> list[Case]:
     from spanscore_scorer.datasets.case_files import read_cases
 
@@ -134,7 +150,7 @@ def _sink(row_format: str, show: str, send_to: str | None) -> Callable[[Batch], 
         sender = EventSender(send_to)
 
     def take(batch: Batch) -> None:
-        printer.print(*batch)
+        printer.print(batch.scores, batch.chances)
         if sender:
             sender.send(batch.scores)
 
@@ -143,16 +159,20 @@ def _sink(row_format: str, show: str, send_to: str | None) -> Callable[[Batch], 
 
 def _report(source: Source, summary: Summary, row_format: str) -> None:
     engine, out = source.engine, sys.stdout if row_format == "table" else sys.stderr
-    if summary.metrics and not engine.dry_run:
+    if summary.cases and not engine.dry_run:
         click.echo(file=out)
         print_summary(summary, out)
     if isinstance(source, StoreScoring):
-        if summary.metrics and not engine.dry_run and source.traffic is None:
+        if summary.cases and not engine.dry_run and source.traffic is None:
             for remark in correction_remarks(source.store, source.population.selection, _series(source)):
                 click.echo(remark, out)
+        if source.is_second_look and summary.cases:
+            _say("These cases were picked by their scores, not by chance, so the new scores count in no trend.")
+        if source.verdicts_kept:
+            _say(f"Earlier verdicts stay in the store in place of {source.verdicts_kept:,} of the errors.")
         if unsettled := source.count_unsettled():
             click.echo(f"{unsettled:,} unfinished traces are left until they settle.", err=True)
-    if not summary.metrics:
+    if not summary.cases:
         click.echo("Nothing to score: no settled trace or session with LLM work matches, or none was drawn.", err=True)
     if spent := judge_report(engine):
         click.echo(spent, out if engine.dry_run else sys.stderr)

@@ -14,13 +14,13 @@ from duckdb import DuckDBPyConnection
 from spanscore_collector.store import Selection, Store
 from spanscore_collector.store.tables import scalar
 from spanscore_console.escaping import for_terminal
-from spanscore_console.formats import percent
 from spanscore_console.options.common import db_option, format_option, since_option, where_option
 from spanscore_console.options.sampling import exports_option
 from spanscore_console.rows import write_rows
 from spanscore_console.terminal.corrections import remarks_on
-from spanscore_console.terminal.summary import unknown_upstream_remark
+from spanscore_console.terminal.summary import unchecked_remarks, unknown_upstream_remark
 from spanscore_scorer.labelling.corrected import corrected_rates
+from spanscore_scorer.results.phrases import rate_cells
 from spanscore_scorer.sampling.population import Population
 from spanscore_scorer.trends.alerts import announce_drops, check_webhook, drops_in
 from spanscore_scorer.trends.rates import Point, Series, Trends, check_scored, read_trends
@@ -29,8 +29,9 @@ PERIODS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 COLUMNS = [
     *("metric", "method", "conversations", "pass_rate", "low", "high", "passed", "failed", "errors"),
     *("not_applicable", "traffic", "upstream_known", "change", "dropped"),
+    *("no_evidence", "unchecked", "unchecked_share"),
 ]
-TABLE_COLUMNS = ["metric", "method", "pass rate", "95% interval", "passed", "failed", "errors", "change"]
+TABLE_COLUMNS = ["metric", "method", "pass rate", "95% interval", "passed", "failed", "unchecked", "change"]
 
 
 def _period(context: click.Context, parameter: click.Parameter, text: str | None) -> timedelta | None:
@@ -79,9 +80,13 @@ def command(
         return
     as_table, out = row_format == "table", sys.stdout if row_format == "table" else sys.stderr
     row, columns = (_table_row, TABLE_COLUMNS) if as_table else (_data_row, COLUMNS)
-    shown = [series for series in trends.series if series.total.estimate or not as_table]
-    rows = (row(series, point) for series in shown for point in series.over_time or series.groups)
-    write_rows([by or "period", *columns], rows, row_format)
+    shown = [series for series in trends.series if series.total.traffic or not as_table]
+    points = [(series, point) for series in shown for point in series.over_time or series.groups]
+    if by == "version":
+        rows = [[*row(series, point), point.service] for series, point in points]
+        write_rows([by, *columns, "service"], rows, row_format)
+    else:
+        write_rows([by or "period", *columns], [row(series, point) for series, point in points], row_format)
     for number, remark in enumerate([*_remarks(trends, stored), *remarks_on(corrected)]):
         click.echo(("" if number else "\n") + for_terminal(remark), out)
     if webhook:
@@ -105,21 +110,18 @@ def _data_row(series: Series, point: Point) -> list[object]:
     return [
         *(point.key, series.metric, series.method, series.conversations),
         *(point.estimate or (None, None, None)),
-        *(point.passed, point.failed, point.errors, point.not_applicable, point.sums.w, not point.unknown_upstream),
+        *(point.passed, point.failed, point.errors, point.not_applicable, point.traffic, not point.unknown_upstream),
         *(point.shift and point.shift.difference.value, point.dropped),
+        *(point.no_evidence, point.unchecked, point.unchecked_share),
     ]
 
 
 def _table_row(series: Series, point: Point) -> list[object]:
-    name = series.metric or "cases (all metrics)"
-    rate, change = point.estimate, f"{point.shift.difference.value * 100:+.1f}" if point.shift else ""
+    rate, change = series.rate(point), f"{point.shift.difference.value * 100:+.1f}" if point.shift else ""
+    share, interval, unchecked = rate_cells(rate)
     return [
         f"{point.key:%Y-%m-%d %H:%M}" if isinstance(point.key, datetime) else point.key or "(none)",
-        f"{name}, conversations" if series.conversations else name,
-        series.method,
-        percent(rate.value) if rate else "-",
-        f"{percent(rate.low)} to {percent(rate.high)}" if rate else "-",
-        *(point.passed, point.failed, point.errors),
+        *(rate.name, rate.method, share, interval, rate.passed, rate.failed, unchecked),
         f"{change} DROP" if point.dropped else change,
     ]
 
@@ -127,9 +129,10 @@ def _table_row(series: Series, point: Point) -> list[object]:
 def _remarks(trends: Trends, stored: int) -> Iterator[str]:
     for drop in drops_in(trends):
         yield drop.describe()
-    used = {one.metric for one in trends.series if one.total.estimate}  # on traces or conversations, by either method
+    used = {one.metric for one in trends.series if one.total.traffic}  # on traces or conversations, by either method
     if unused := dict.fromkeys(one.metric for one in trends.series if one.metric and one.metric not in used):
         yield f"Not applicable to any case: {', '.join(unused)}."
+    yield from unchecked_remarks([series.rate() for series in trends.series])
     for series in trends.series:
         if series.metric and not series.conversations and series.total.falls_short_of(stored):
             yield (

@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping
 
 from spanscore_collector.store import Selection, Store
 from spanscore_console.escaping import for_terminal
-from spanscore_console.formats import percent
 from spanscore_scorer.labelling.corrected import Corrected, SeriesKey, corrected_rates
+from spanscore_scorer.wording import percent
 
 
 def correction_remarks(store: Store, selection: Selection, series: Collection[SeriesKey]) -> list[str]:

@@ -12,13 +12,13 @@ from spanscore_collector.store import Selection, Store
 from spanscore_collector.store.tables import literal
 from spanscore_console.escaping import one_line
 from spanscore_console.terminal.labelling import case_text
-from spanscore_console.terminal.summary import OUTCOME_STYLES
+from spanscore_console.terminal.summary import VERDICT_STYLES
 from spanscore_scorer.labelling.label_files import read_verdict
 from spanscore_scorer.labelling.labels import MAX_NOTE_CHARACTERS, Label, save_labels
 from spanscore_scorer.labelling.questions import question_for
 from spanscore_scorer.labelling.queue import Draw, Pool, next_cases
+from spanscore_scorer.results.outcomes import verdict_of
 from spanscore_scorer.results.score_table import scores_of
-from spanscore_scorer.results.summary import outcome
 
 DRAWN_AT_ONCE = 10
 SHORT_FORMS = {"p": "pass", "s": "skip"}
@@ -82,7 +82,7 @@ class LabelQueue:
             save_labels(con, [label])
         self.verdicts[passed] += 1
         for score in scores if passed is not None else ():  # a skipped case may come again, and must still be blind
-            word, colour = OUTCOME_STYLES[outcome(score)]
+            word, colour = VERDICT_STYLES[verdict_of(score)]
             said = f"{one_line(score.judge_model or score.method, 60)} said {click.style(word, fg=colour)}"
             click.echo(f"{'Agreed' if score.passed == passed else 'Differs'}: {said}. {one_line(score.reason, 300)}")
 

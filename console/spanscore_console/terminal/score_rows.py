@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from operator import attrgetter
 
 from spanscore_console.rows import RowWriter
-from spanscore_console.terminal.summary import OUTCOME_STYLES
+from spanscore_console.terminal.summary import VERDICT_STYLES
 from spanscore_scorer.result import Score
-from spanscore_scorer.results.summary import outcome
+from spanscore_scorer.results.outcomes import verdict_of
 from spanscore_scorer.sampling.design import Chance
 
 COLUMNS = [
@@ -30,7 +30,7 @@ class ScorePrinter:
     def print(self, scores: Sequence[Score], chances: Mapping[str, Chance] | None = None) -> None:
         """Without `chances`, by case id, every case was certain to be scored."""
         if self._show == "failed":
-            scores = [score for score in scores if outcome(score) in ("failed", "error")]
+            scores = [score for score in scores if verdict_of(score) in ("failed", "error")]
         if not scores or self._show == "none":
             return
         if self._as_table:
@@ -42,4 +42,4 @@ class ScorePrinter:
 
 def _table_row(score: Score) -> tuple[object, ...]:
     number = "" if score.score is None else f"{score.score:.2f}"
-    return score.case_id, score.metric, OUTCOME_STYLES[outcome(score)][0], number, score.reason
+    return score.case_id, score.metric, VERDICT_STYLES[verdict_of(score)][0], number, score.reason

@@ -1,21 +1,25 @@
 """Pass rates with their intervals, and where the failures start."""
 
 import sys
+from collections.abc import Iterator, Sequence
 from typing import TextIO
 
 import click
 
-from spanscore_console.formats import percent, stage_name
+from spanscore_console.escaping import for_terminal
 from spanscore_console.rows import write_rows
-from spanscore_scorer.results.summary import Outcome, Summary, Tally
+from spanscore_scorer.results.outcomes import Verdict
+from spanscore_scorer.results.phrases import rate_cells, stage_name
+from spanscore_scorer.results.rates import Rate
+from spanscore_scorer.results.summary import Summary
 
-OUTCOME_STYLES: dict[Outcome, tuple[str, str | None]] = {
+VERDICT_STYLES: dict[Verdict, tuple[str, str | None]] = {
     "passed": ("pass", "green"),
     "failed": ("FAIL", "red"),
     "error": ("ERROR", "yellow"),
     "not_applicable": ("n/a", None),
 }
-COLUMNS = ["metric", "method", "pass rate", "95% interval", "passed", "failed", "errors", "not applicable"]
+COLUMNS = ["metric", "method", "pass rate", "95% interval", "passed", "failed", "unchecked", "not applicable"]
 
 
 def unknown_upstream_remark(cases: int) -> str:
@@ -26,28 +30,36 @@ def unknown_upstream_remark(cases: int) -> str:
     )
 
 
+def print_rates(rates: Sequence[Rate], out: TextIO | None = None) -> None:
+    """Those of whole cases come last."""
+    rows = []
+    for rate in sorted(rates, key=lambda rate: rate.metric is None):
+        share, interval, unchecked = rate_cells(rate)
+        counts = [rate.passed, rate.failed, unchecked, rate.not_applicable if rate.metric else None]
+        rows.append([rate.name, rate.method, share, interval, *counts])
+    write_rows(COLUMNS, rows, "table", out)
+    for remark in unchecked_remarks(rates):
+        click.echo(f"\n{for_terminal(remark)}", out)
+
+
+def unchecked_remarks(rates: Sequence[Rate]) -> Iterator[str]:
+    if lacking := [f"{rate.name} in {rate.no_evidence:,}" for rate in rates if rate.metric and rate.no_evidence]:
+        yield f"Evidence was missing for {', '.join(lacking)}. For traces, `spanscore doctor` says how to record it."
+    if errors := [f"{rate.name} in {rate.errors:,}" for rate in rates if rate.metric and rate.errors]:
+        yield f"An error left no verdict for {', '.join(errors)}."
+
+
 def print_summary(summary: Summary, out: TextIO | None = None) -> None:
     out = out or sys.stdout
-    rows = [[metric, method, *_cells(tally)] for (metric, method), tally in summary.metrics.items()]
-    write_rows(COLUMNS, [*rows, ["cases (all metrics)", "", *_cells(summary.cases)]], "table", out)
-    if (scored := summary.cases.counts.total()) < round(summary.represented):
-        click.echo(f"\nRates are weighted: {scored:,} scored cases stand for about {summary.represented:,.0f}.", out)
+    print_rates(summary.rates, out)
+    if summary.cases < round(summary.represented):
+        weighted = f"{summary.cases:,} scored cases stand for about {summary.represented:,.0f}"
+        click.echo(f"\nRates are weighted: {weighted}.", out)
     if summary.unknown_upstream:
         click.echo(f"\n{unknown_upstream_remark(summary.unknown_upstream)}", out)
-    if failures := sum(summary.stage_weights.values()):
-        click.echo("\nWhere the failures start:", out)
-        for stage, weight in sorted(summary.stage_weights.items(), key=lambda item: -item[1]):
-            click.echo(f"  {weight / failures:>4.0%}  {stage_name(stage)} ({summary.first_stages[stage]:,})", out)
-    lacking = {name: tally.evidence_missing for (name, _), tally in summary.metrics.items() if tally.evidence_missing}
-    if lacking:
-        counts = ", ".join(f"{name} in {count:,}" for name, count in lacking.items())
-        click.echo(f"\nEvidence was missing for {counts}. For traces, `spanscore doctor` says how to record it.", out)
-
-
-def _cells(tally: Tally) -> list[object]:
-    rate, interval = tally.pass_rate, tally.interval
-    return [
-        "-" if rate is None else percent(rate),
-        "-" if interval is None else " to ".join(map(percent, interval)),
-        *(tally.counts[outcome] for outcome in OUTCOME_STYLES),
-    ]
+    for whole in (False, True):
+        stages = [count for count in summary.first_stages if count.conversations == whole]
+        if failures := sum(count.traffic for count in stages):
+            click.echo(f"\nWhere the failures {'of conversations ' * whole}start:", out)
+            for count in stages:
+                click.echo(f"  {count.traffic / failures:>4.0%}  {stage_name(count.stage)} ({count.cases:,})", out)

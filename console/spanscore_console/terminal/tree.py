@@ -9,11 +9,12 @@ import click
 
 from spanscore_collector.records import STATUS_ERROR
 from spanscore_console.escaping import for_terminal, one_line
-from spanscore_console.formats import duration, stage_name
-from spanscore_console.terminal.summary import OUTCOME_STYLES
+from spanscore_console.formats import duration
+from spanscore_console.terminal.summary import VERDICT_STYLES
 from spanscore_console.trace_view import Node, TraceView, span_summaries
 from spanscore_scorer.result import Score
-from spanscore_scorer.results.summary import first_fault, outcome
+from spanscore_scorer.results.outcomes import first_failed_score, verdict_of
+from spanscore_scorer.results.phrases import stage_name
 
 DEEPEST_INDENT = 20
 MAX_TEXT_CHARS = 1000
@@ -73,13 +74,13 @@ def _scores(view: TraceView, width: int) -> Iterator[str]:
         yield "Not scored yet: run `spanscore score`."
     labels = [_label(score) for score in view.scores]
     for score, label in zip(view.scores, labels, strict=True):
-        word, colour = OUTCOME_STYLES[outcome(score)]
+        word, colour = VERDICT_STYLES[verdict_of(score)]
         head = f"{word:<5} {label:<{max(map(len, labels))}}  {'' if score.score is None else f'{score.score:.2f}':>4}  "
         line = _wrapped(head, one_line(score.reason, MAX_TEXT_CHARS), width)
         yield click.style(word, fg=colour, bold=True) + line[len(word) :]
     if view.stale:
         yield f"Stale, as the trace has changed since: {', '.join(map(_label, view.stale))}. Run `spanscore score`."
-    if (fault := first_fault(view.scores)) and fault.stage:
+    if (fault := first_failed_score(view.scores)) and fault.stage:
         span = f" (span {fault.span_ids[0]})" if fault.span_ids else ""
         yield f"\nFirst faulty stage: {click.style(stage_name(fault.stage), bold=True)}{for_terminal(span)}"
 

@@ -16,7 +16,7 @@ from spanscore_console.web.records import records
 from spanscore_console.web.rendering import Page, Params, read_params
 from spanscore_console.web.traces import filter_choices, grouped, score_marks, search
 from spanscore_scorer.result import Score
-from spanscore_scorer.results.summary import by_case
+from spanscore_scorer.results.outcomes import by_case
 
 TURNS_A_PAGE = 200
 ORDERS = {
@@ -42,7 +42,7 @@ def listing(store: Store, params: Params) -> Page:
 
 
 def find_conversations(con: DuckDBPyConnection, filters: Filters) -> list[SimpleNamespace]:
-    scored = filters.on_scores("session_id", Condition("trace_id IS NULL" if filters.scored else "true", []))
+    scored = filters.on_scores("session_id", all_of())
     some_turn = all_of(filters.on_traces(), search(filters.q))
     whole = all_of(
         Condition(f"bool_or({some_turn.sql})", some_turn.params),
@@ -63,7 +63,8 @@ def find_conversations(con: DuckDBPyConnection, filters: Filters) -> list[Simple
     sessions = {row.session_id: row for row in records(con, f"FROM sessions WHERE {these.sql}", these.params)}
     since = min(row.start_time for row in sessions.values())
     these = all_of(these, Condition("start_time >= ?", [since]))
-    query = f"SELECT session_id, trace_id, case_digest, input[:600] AS input FROM traces WHERE is_case AND {these.sql}"
+    columns = "session_id, trace_id, case_digest, error, input[:600] AS input"
+    query = f"SELECT {columns} FROM traces WHERE is_case AND {these.sql}"
     turns = grouped(records(con, f"{query} ORDER BY start_time, trace_id", these.params), "session_id")
     scores = grouped(score_marks(con, these), "session_id")
     for session_id, row in sessions.items():
@@ -76,17 +77,18 @@ def find_conversations(con: DuckDBPyConnection, filters: Filters) -> list[Simple
 
 
 def first_bad_turn(turns: Sequence[SimpleNamespace], scores: Iterable[Score | SimpleNamespace]) -> int | None:
-    """By the scores of single turns and of the whole conversation alike."""
+    """By crashes, and by the scores of single turns and of the whole conversation alike."""
     numbers = {turn.trace_id: number for number, turn in enumerate(turns, 1)}
     failures = (score for score in scores if score.passed is False)
-    return min(filter(None, (numbers.get(score.trace_id, score.turn) for score in failures)), default=None)
+    crashes = (numbers[turn.trace_id] for turn in turns if turn.error)
+    return min(filter(None, [*crashes, *(numbers.get(score.trace_id, score.turn) for score in failures)]), default=None)
 
 
 def transcript(store: Store, params: Params) -> Page:
     wanted = read_params(params, Wanted)
     with store.read() as con:
         query = """
-            SELECT trace_id, start_time, duration_ms, case_digest FROM traces
+            SELECT trace_id, start_time, duration_ms, error, case_digest FROM traces
             WHERE session_id = ? AND is_case ORDER BY start_time, trace_id"""
         if not (turns := records(con, query, [wanted.id])):
             raise NotFound(f"no conversation {wanted.id!r}; it may have been pruned")

@@ -8,18 +8,23 @@ from msgspec import Meta, Struct, structs, to_builtins
 from spanscore.errors import SpanscoreError
 from spanscore_collector.store.read.selection import parse_time
 from spanscore_console.web.rendering import url
-from spanscore_scorer.result import STAGES, Stage
+from spanscore_scorer.results.outcomes import Origin
 
 PAGE_ROWS = 50
 PageNumber = Annotated[int, Meta(ge=1, le=100_000)]
 
 OF_PRODUCTION = "trace_id NOT IN (SELECT trace_id FROM run_traces)"
-# The SQL for summary.case_outcome and summary.first_fault, over the scores of one case.
-OUTCOME = """CASE WHEN bool_or(NOT passed) THEN 'failed' WHEN bool_or(status = 'error') THEN 'error'
-    WHEN bool_or(passed) THEN 'passed' ELSE 'not_applicable' END"""
-FIRST_STAGE = f"""arg_min(
-    coalesce(stage, 'none'), coalesce(turn, 1e8)::BIGINT * 10 + coalesce(list_position({list(STAGES)}, stage), 9)
-) FILTER (NOT passed)"""
+_RANKS = {"failed": [4], "passed": [1], "unchecked": [2, 3], "error": [3], "not_applicable": [0]}
+"""Those of the macro `standing_rank`."""
+_CRASHED = """(
+    trace_id IN (SELECT trace_id FROM traces WHERE error AND {among})
+    OR trace_id IS NULL AND session_id IN (SELECT session_id FROM traces WHERE error)
+    OR (run_id, case_id) IN (SELECT (run_id, case_id) FROM attempts WHERE app_error IS NOT NULL)
+) IS TRUE"""
+_TURN_NUMBERS = """
+    SELECT trace_id, row_number() OVER (PARTITION BY session_id ORDER BY start_time, trace_id) AS number
+    FROM traces WHERE is_case AND session_id IS NOT NULL
+"""
 
 
 class Condition(NamedTuple):
@@ -56,10 +61,12 @@ class Filters(Struct, frozen=True, omit_defaults=True):
     status: Literal["error", "ok"] | None = None
     metric: str | None = None
     method: str | None = None
-    outcome: Literal["failed", "passed", "error", "not_applicable", "stale", "unscored"] | None = None
-    stage: Stage | Literal["none"] | None = None
+    outcome: Literal["failed", "passed", "unchecked", "error", "not_applicable", "stale", "unscored"] | None = None
+    stage: Origin | None = None
     scored: Literal["whole"] | None = None
     """For conversations: leave out the scores of single turns."""
+    rated: Literal["yes"] | None = None
+    """Only the scores that count towards rates, so that a list is as long as the count that links to it."""
     sort: Literal["newest", "oldest", "slowest", "costliest"] = "newest"
     page: PageNumber = 1
 
@@ -101,20 +108,46 @@ class Filters(Struct, frozen=True, omit_defaults=True):
         )
 
     def on_scores(self, key: Literal["trace_id", "session_id"], among: Condition) -> Condition:
-        """Chooses traces or sessions by their scores. A stale score is neither a pass nor a failure."""
+        """Chooses traces or sessions by their outcome, on one metric or on all. `among` is a condition on time."""
         if not (self.metric or self.method or self.outcome or self.stage):
             return all_of()
         rows = all_of(
             among,
             Condition(f"{key} IS NOT NULL AND stale = ?", [self.outcome == "stale"]),
-            Condition("NOT passed" if self.outcome == "failed" or self.stage else "true", []),
+            Condition("trace_id IS NULL" if self.scored and key == "session_id" else "true", []),
             Condition("run_id IS NULL" if self.source == "production" else "true", []),
-            given(("metric = ?", self.metric), ("method = ?", self.method)),
+            Condition("sample_rate IS NOT NULL" if self.rated else "true", []),
+            given(("metric = ?", self.metric), ("method = ?", self.method), ("run_id = ?", self.run)),
         )
-        outcome = None if self.outcome in ("stale", "unscored") else self.outcome
-        cases = given((f"{OUTCOME} = ?", outcome), (f"{FIRST_STAGE} = ?", self.stage))
-        return Condition(
-            f"{key} {'NOT IN' if self.outcome == 'unscored' else 'IN'} "
-            f"(SELECT {key} FROM scores WHERE {rows.sql} GROUP BY {key} HAVING {cases.sql})",
-            rows.params + cases.params,
-        )
+        scored = Condition(f"SELECT {key} FROM scores WHERE {rows.sql}", rows.params)
+        if self.outcome == "unscored":
+            return Condition(f"{key} NOT IN ({scored.sql})", scored.params)
+        ranks = _RANKS.get(self.outcome or "")
+        chosen = self._standing_so(key, rows, among, ranks) if ranks or self.stage else scored
+        return Condition(f"{key} IN ({chosen.sql})", chosen.params)
+
+    def _standing_so(self, key: str, rows: Condition, among: Condition, ranks: list[int] | None) -> Condition:
+        is_whole = not (self.metric or self.method)
+        if is_whole and self.outcome == "unchecked":
+            ranks = [0, 2, 3]
+        crashed = _CRASHED.format(among=among.sql)
+        standing = "standing_rank(status, passed, evidence_missing, crashed)"
+        # A crash is a failure whether or not the case was scored, but only a scored case counts towards a rate.
+        crashes = f"""
+            SELECT trace_id, session_id, {"4" if is_whole and not (self.rated or self.scored) else "NULL"} AS standing,
+                'application' AS origin
+            FROM traces WHERE error AND is_case AND {key} IS NOT NULL AND {among.sql}"""
+        by_turn = key == "session_id" and self.stage is not None
+        turn = "coalesce(number, turn)" if by_turn else "turn"
+        first = f"fault_origin(min(fault_order({turn}, origin)) FILTER (origin IS NOT NULL))"
+        wanted = given(("list_contains(?, max(standing))", ranks), (f"max(standing) = 4 AND {first} = ?", self.stage))
+        query = f"""
+            SELECT {key} FROM (
+                SELECT trace_id, session_id, turn,
+                    {f"CASE WHEN crashed THEN 4 ELSE {standing} END" if is_whole else standing} AS standing,
+                    CASE WHEN NOT passed THEN coalesce(stage, 'none') END AS origin
+                FROM (SELECT *, {crashed} AS crashed FROM scores WHERE {rows.sql})
+                UNION ALL BY NAME {crashes}
+            ) {f"LEFT JOIN ({_TURN_NUMBERS}) USING (trace_id)" if by_turn else ""}
+            GROUP BY {key} HAVING {wanted.sql}"""
+        return Condition(query, [*among.params, *rows.params, *among.params, *wanted.params])

@@ -9,7 +9,9 @@ from msgspec import json
 
 from spanscore_console import formats
 from spanscore_console.rows import cell_text
-from spanscore_scorer.results.findings import Rate
+from spanscore_scorer import wording
+from spanscore_scorer.results.phrases import stage_name
+from spanscore_scorer.results.rates import Rate
 from spanscore_scorer.statistics.intervals import Estimate
 from spanscore_scorer.wording import counted
 
@@ -34,7 +36,7 @@ def compact(value: float) -> str:
 
 @_or_dash
 def percent(share: float) -> str:
-    return f"{share:.0%}" if share in (0, 1) else formats.percent(share)
+    return f"{share:.0%}" if share in (0, 1) else wording.percent(share)
 
 
 @_or_dash
@@ -63,10 +65,6 @@ def words(name: str) -> str:
     return name.replace("_", " ")
 
 
-def stage(name: str) -> str:
-    return {"none": "no one stage", "application": "app error"}.get(name, words(name))
-
-
 def clipped(text: str) -> str:
     extra = len(text) - LONGEST_TEXT
     return text if extra <= 0 else f"{text[:LONGEST_TEXT]}\n… {extra:,} more characters"
@@ -81,5 +79,5 @@ def data(value: object) -> str:
 
 FILTERS: dict[str, Callable[..., str]] = {
     show.__name__: show
-    for show in (count, compact, percent, bounds, points, duration, money, moment, counted, words, stage, clipped, data)
-}
+    for show in (count, compact, percent, bounds, points, duration, money, moment, counted, words, clipped, data)
+} | {"stage": stage_name}

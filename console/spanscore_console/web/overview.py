@@ -1,5 +1,6 @@
 """Production in one page: traffic, errors, latency, cost, pass rates, and where failures start."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from datetime import datetime
 from types import SimpleNamespace
@@ -23,6 +24,7 @@ from spanscore_console.web.stored_case import read_case
 from spanscore_console.web.traces import find_traces
 from spanscore_console.web.window import Window, find_window
 from spanscore_scorer.result import Score
+from spanscore_scorer.results.outcomes import Fault, crash_of, first_fault
 from spanscore_scorer.trends.rates import Point, Series, read_trends
 from spanscore_scorer.wording import counted
 
@@ -41,6 +43,10 @@ class Failure(NamedTuple):
     start_time: datetime
     case: Case
     scores: list[Score]
+
+    @property
+    def fault(self) -> Fault:
+        return first_fault(self.scores, crash_of(self.case)) or Fault("application")
 
 
 def page(store: Store, params: Params) -> Page:
@@ -79,12 +85,22 @@ def _overview(con: DuckDBPyConnection, window: Window) -> dict[str, Any]:
     return {
         **_traffic(con, window),
         "window": window,
-        "cards": [card for card in cards if card.series.total.estimate],
-        "unused": [card for card in cards if not card.series.total.estimate],
-        "whole": [series for series in trends.series if not series.metric and series.total.estimate],
+        "cards": [card for card in cards if card.series.total.traffic],
+        "unused": [card for card in cards if not card.series.total.traffic],
+        "whole": [series for series in trends.series if not series.metric],
         "stages": trends.first_stages,
-        "most_versions": MOST_VERSIONS,
+        "versions": _versions(cards),
     }
+
+
+def _versions(cards: list[RateCard]) -> dict[str | None, list[object]]:
+    """For each service that has several, the newest first."""
+    of_service: defaultdict[str | None, dict[object, None]] = defaultdict(dict)
+    for card in sorted(cards, key=lambda card: -len(card.series.groups)):
+        for point in card.series.groups:
+            if point.key is not None:
+                of_service[point.service][point.key] = None
+    return {service: [*reversed(keys)][:MOST_VERSIONS] for service, keys in of_service.items() if len(keys) > 1}
 
 
 def _traffic(con: DuckDBPyConnection, window: Window) -> dict[str, Any]:
@@ -135,6 +151,7 @@ def _traffic(con: DuckDBPyConnection, window: Window) -> dict[str, Any]:
 
 def _rate_card(window: Window, series: Series) -> RateCard:
     about: dict[str, Any] = {"conversations": series.conversations, "metric": series.metric, "method": series.method}
+    about["rated"] = "yes"
     points: dict[object, Point] = {point.key: point for point in series.over_time}
     estimates = [points[start].estimate if start in points else None for start in window.buckets.starts]
     columns = []
@@ -143,6 +160,7 @@ def _rate_card(window: Window, series: Series) -> RateCard:
             point = points[start]
             says = f"{percent(estimate.value)} ({bounds(estimate)})"
             says += f", {count(point.failed)} failed" + (", a drop" if point.dropped else "")
-            outcome = "failed" if point.failed else "error" if point.errors else "passed"
+            says += f", {count(point.unchecked)} unchecked" * bool(point.unchecked)
+            outcome = "failed" if point.failed else "unchecked" if point.unchecked else "passed"
             columns.append(window.column(start, says, outcome=outcome, **about)._replace(is_alarm=point.dropped))
     return RateCard(series, charts.rates(window.buckets, estimates, columns), about)

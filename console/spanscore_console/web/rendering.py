@@ -17,7 +17,7 @@ from spanscore.errors import SpanscoreError
 from spanscore_console.escaping import for_terminal, one_line
 from spanscore_console.rows import cell_text
 from spanscore_console.web import claims, formats
-from spanscore_scorer.results.summary import first_fault, outcome
+from spanscore_scorer.results.outcomes import case_outcome, first_failed_score, verdict_of
 from spanscore_scorer.runs.run import Run
 
 T = TypeVar("T")
@@ -84,10 +84,10 @@ def _environment(*, served: bool) -> Environment:
         auto_reload=False,
     )
     environment.globals.update(
-        served=served, stylesheets=STYLESHEETS, url=url, cases_of=cases_of, first_fault=first_fault
+        served=served, stylesheets=STYLESHEETS, url=url, cases_of=cases_of, first_fault=first_failed_score
     )
-    environment.globals.update(claims_in=claims.claims_in, highlighted=claims.highlighted)
-    environment.filters.update(formats.FILTERS, line=one_line, cell=cell_text, outcome=outcome)
+    environment.globals.update(case_outcome=case_outcome, claims_in=claims.claims_in, highlighted=claims.highlighted)
+    environment.filters.update(formats.FILTERS, line=one_line, cell=cell_text, outcome=verdict_of)
     return environment
 
 

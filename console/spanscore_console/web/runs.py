@@ -1,6 +1,5 @@
 """Evaluation runs: the list, one run, and two side by side."""
 
-from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,17 +8,15 @@ from msgspec import Meta, Struct
 
 from spanscore.errors import SpanscoreError
 from spanscore_collector.store import Store
-from spanscore_console.terminal.run import LARGEST_K
 from spanscore_console.web.filters import PAGE_ROWS, Filters, PageNumber
 from spanscore_console.web.records import records
 from spanscore_console.web.rendering import Page, Params, read_params
 from spanscore_scorer.gating.decision import GateResult, gate
 from spanscore_scorer.gating.text import HEADLINES, advice, check_line
-from spanscore_scorer.results.findings import first_stages, golden_results, rates_of
 from spanscore_scorer.results.run_record import Attempt
+from spanscore_scorer.results.run_view import view_of
 from spanscore_scorer.results.stored_runs import HAS_RESULTS
 from spanscore_scorer.runs.run import Run, load_run
-from spanscore_scorer.statistics import repeats
 from spanscore_scorer.statistics.comparison import DEFAULT_TOLERANCE
 
 GOLDENS_A_PAGE = 100
@@ -53,18 +50,11 @@ def page(store: Store, params: Params) -> Page:
 
 def run_page(run: Run, number: int | None) -> Page:
     """With no page `number`, every golden is listed."""
-    goldens = sorted(golden_results(run), key=lambda golden: golden.passed / golden.attempts)
-    outcomes = run.outcomes()
-    most = max((golden.attempts for golden in goldens), default=0)
-    tries = sorted({*range(1, min(most, LARGEST_K) + 1), most}) if most > 1 else []
-    tallies = Counter((golden.passed, golden.attempts) for golden in goldens)
+    view = view_of(run)
+    goldens = sorted(view.goldens, key=lambda golden: golden.passed / golden.attempts)
     values = {
         "run": run,
-        "rates": rates_of(run),
-        "stages": first_stages(run),
-        "golden_count": len(goldens),
-        "tallies": sorted(tallies.items(), key=lambda item: -item[0][0] / item[0][1]),
-        "tries": [(k, repeats.pass_at_k(outcomes, k), repeats.pass_hat_k(outcomes, k)) for k in tries],
+        "view": view,
         "attempts": run.by_golden(),
         "telling": telling,
     }
@@ -108,8 +98,8 @@ def comparison_page(baseline: Run | Path, run: Run, *, tolerance: float, number:
         "before": stored.by_golden() if stored else {},
         "after": run.by_golden(),
         "rates": {
-            "Baseline": stored and rates_of(stored),
-            "Candidate": rates_of(run) if result is None else result.rates,
+            "Baseline": stored and view_of(stored).rates,
+            "Candidate": view_of(run).rates if result is None else result.rates,
         },
         "telling": telling,
     }

@@ -21,7 +21,7 @@ from spanscore_console.web.records import records
 from spanscore_console.web.rendering import Page, Params, read_params
 from spanscore_console.web.span import read_span
 from spanscore_scorer.result import Score
-from spanscore_scorer.results.summary import first_fault
+from spanscore_scorer.results.outcomes import first_failed_score
 
 WATERFALL_ROWS = 5000
 EVIDENCE = ("plain", "evidence")
@@ -76,7 +76,7 @@ def page(store: Store, params: Params) -> Page | Response:
 def _most_wanted(view: TraceView, asked: str | None) -> int:
     """The position of the span that was asked for, else of the first to blame, else of one that failed."""
     positions = {node.span.span_id: position for position, node in enumerate(view.nodes)}
-    blamed = fault.span_ids if (fault := first_fault(view.scores)) else ()
+    blamed = fault.span_ids if (fault := first_failed_score(view.scores)) else ()
     failed = [node for node in view.nodes if node.span.status_code == STATUS_ERROR]
     deepest = [max(failed, key=lambda node: node.depth).span.span_id] if failed else []
     return next((positions[span_id] for span_id in (asked, *blamed, *deepest) if span_id in positions), 0)

@@ -11,10 +11,10 @@ from duckdb import DuckDBPyConnection
 from spanscore_collector.store import Store
 from spanscore_collector.store.tables import IN_JSON_LIST, json_list
 from spanscore_console.web.filters import PAGE_ROWS, Condition, Filters, all_of, given
-from spanscore_console.web.formats import stage
 from spanscore_console.web.records import records
 from spanscore_console.web.rendering import Page, Params, read_params
-from spanscore_scorer.result import STAGES
+from spanscore_scorer.results.outcomes import ORIGINS
+from spanscore_scorer.results.phrases import stage_name
 
 ORDERS = {
     "newest": "start_time DESC",
@@ -96,7 +96,7 @@ def search(text: str | None) -> Condition:
 
 
 def score_marks(con: DuckDBPyConnection, where: Condition) -> list[SimpleNamespace]:
-    columns = "trace_id, session_id, metric, status, passed, turn, case_digest, run_id"
+    columns = "trace_id, session_id, metric, status, passed, evidence_missing, turn, case_digest, run_id"
     return records(con, f"SELECT {columns} FROM score_rows WHERE {where.sql} ORDER BY metric", where.params)
 
 
@@ -119,5 +119,5 @@ def filter_choices(con: DuckDBPyConnection, filters: Filters) -> dict[str, Colle
         "service": distinct("service", "traces"),
         "version": distinct("version", "traces"),
         "metric": distinct("metric", "score_rows"),
-        "stage": {name: stage(name) for name in (*STAGES, "none")},
+        "stage": {name: stage_name(name) for name in ORIGINS},
     }

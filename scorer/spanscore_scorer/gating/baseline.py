@@ -12,7 +12,9 @@ from spanscore.errors import SpanscoreError
 from spanscore_collector.case import digest
 from spanscore_collector.store import tables
 from spanscore_scorer.datasets.stored import Database, open_store
-from spanscore_scorer.results.run_record import Attempt, RunRecord, Standing
+from spanscore_scorer.gating.strictness import strict_standing
+from spanscore_scorer.results.outcomes import Standing
+from spanscore_scorer.results.run_record import Attempt, RunRecord
 from spanscore_scorer.results.stored_runs import HAS_RESULTS, load_record
 
 FORMAT_VERSION = 1
@@ -85,7 +87,7 @@ def outline(run: RunRecord) -> Baseline:
 
 def _golden(attempts: Sequence[Attempt], metrics: Iterable[str]) -> BaselineGolden:
     def marks(metric: str | None) -> str:
-        return "".join(sorted((MARKS[attempt.standing(metric)] for attempt in attempts), reverse=True))
+        return "".join(sorted((MARKS[strict_standing(attempt, metric)] for attempt in attempts), reverse=True))
 
     case = next((attempt for attempt in attempts if not (attempt.app_error or attempt.fault)), attempts[0]).case
     # A simulated user opens with other words each time.

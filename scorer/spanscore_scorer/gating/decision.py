@@ -11,12 +11,16 @@ from spanscore_scorer.gating.junit import as_junit
 from spanscore_scorer.gating.markdown import as_markdown
 from spanscore_scorer.gating.regression import compare_runs
 from spanscore_scorer.gating.soundness import soundness_checks
-from spanscore_scorer.gating.text import as_text, rate_cells
+from spanscore_scorer.gating.strictness import strict_count
+from spanscore_scorer.gating.text import as_text
 from spanscore_scorer.gating.verdict import Check, Decision
-from spanscore_scorer.results.findings import Rate, first_stages, golden_results, rates_of
+from spanscore_scorer.results.phrases import rate_cells
+from spanscore_scorer.results.rates import Rate
 from spanscore_scorer.results.run_record import RunRecord
+from spanscore_scorer.results.run_view import view_of
 from spanscore_scorer.results.stored_runs import load_record
 from spanscore_scorer.statistics.comparison import DEFAULT_TOLERANCE, Verdict
+from spanscore_scorer.wording import percent
 
 _WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
 
@@ -61,7 +65,7 @@ def gate(
         baseline: A run, the id or name of a stored one, or a file from `Run.save_baseline`.
         tolerance: The drop from the baseline's pass rates that is accepted: 0.05 is five points.
         max_unscored: The share of attempts that a metric may leave unscored, through errors or missing evidence.
-            They count against the pass rates all the same.
+            They count against the minimums and the baseline all the same.
     """
     minimums: dict[str | None, float] = {} if min_pass_rate is None else {None: min_pass_rate}
     minimums.update((metric_minimums or {}).items())
@@ -75,9 +79,10 @@ def gate(
     for metric in minimums if run.attempts else ():
         run.check_metric(metric)
 
-    rates = rates_of(run)
+    view = view_of(run)
+    rates = view.rates
     checks = list(soundness_checks(run, rates, max_unscored))
-    checks += [_minimum_check(rate, minimums[rate.metric]) for rate in rates if rate.metric in minimums]
+    checks += [_minimum_check(run, rate, minimums[rate.metric]) for rate in rates if rate.metric in minimums]
     comparison = None
     if baseline is not None and run.attempts:
         comparison, compared = compare_runs(find_baseline(baseline, run, db), run, tolerance)
@@ -89,8 +94,8 @@ def gate(
         run_name=run.name,
         checks=checks,
         rates=rates,
-        first_stages=first_stages(run),
-        goldens=golden_results(run),
+        first_stages=view.first_stages,
+        goldens=view.goldens,
         comparison=comparison,
     )
 
@@ -105,13 +110,15 @@ def meets(rate: float, minimum: float) -> bool:
     return rate >= minimum - 1e-12
 
 
-def _minimum_check(rate: Rate, minimum: float) -> Check:
+def _minimum_check(run: RunRecord, rate: Rate, minimum: float) -> Check:
     wanted = f"the minimum of {float(minimum) * 100:g}%"
-    if rate.rate is None:
+    passed, total = strict_count(run, rate.metric)
+    if not total:
         return Check(name="minimum", metric=rate.metric, verdict="fail", message=f"no case to hold to {wanted}.")
-    total = rate.passed + rate.failed + rate.errors + rate.no_evidence + (0 if rate.metric else rate.not_applicable)
-    met = meets(rate.passed / total, minimum)
-    share, interval = rate_cells(rate)
-    message = f"pass rate {share} ({rate.passed:,} of {total:,}; 95% interval {interval}) "
-    message += f"{'meets' if met else 'is below'} {wanted}."
+    met, checked = meets(passed / total, minimum), rate.passed + rate.failed
+    share, interval, _ = rate_cells(rate)
+    message = f"pass rate {share} ({passed:,} of {checked:,}; 95% interval {interval})" if checked else "none checked"
+    if total > checked:
+        message += f"; with {total - checked:,} unchecked counted as not passed, {percent(passed / total)}"
+    message += f" {'meets' if met else 'is below'} {wanted}."
     return Check(name="minimum", metric=rate.metric, verdict="pass" if met else "fail", message=message)

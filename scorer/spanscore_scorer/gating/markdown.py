@@ -14,12 +14,12 @@ from spanscore_scorer.gating.text import (
     listings,
     place_of,
     printable,
-    rate_cells,
     stages_text,
     tally_of,
 )
 from spanscore_scorer.gating.verdict import Decision, Flip
-from spanscore_scorer.results.findings import GoldenResult
+from spanscore_scorer.results.phrases import rate_cells
+from spanscore_scorer.results.run_view import GoldenResult
 
 MOST_CHARS = 60_000
 """GitHub refuses a comment of more than 65,536."""
@@ -55,13 +55,13 @@ def _lines(result: Decision) -> Iterator[str]:
 
 def _rate_table(result: Decision) -> Iterator[str]:
     changes = {change.metric: change for change in result.comparison.changes} if result.comparison else {}
-    header = ["metric", "pass rate", "95% interval", "unscored", "not applicable"]
+    header = ["metric", "pass rate", "95% interval", "unchecked", "not applicable"]
     rows = [header + ["change, points"] * bool(changes)]
     rows.append(["---"] + ["--:"] * (len(rows[0]) - 1))
     for rate in result.rates:
         # A bar ends a cell even inside a code span.
         row = [_metric(rate.metric).replace("|", "¦"), *rate_cells(rate)]
-        row += [str(rate.errors + rate.no_evidence), str(rate.not_applicable)]
+        row += [str(rate.not_applicable)]
         if change := changes.get(rate.metric):
             row.append(f"{change.difference * 100:+.1f}")
         rows.append(row)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 from spanscore_scorer.gating.baseline import Baseline, BaselineGolden, check_same_metrics, outline
 from spanscore_scorer.gating.soundness import RARELY_APPLICABLE
 from spanscore_scorer.gating.verdict import BaselineComparison, Check, Flip, MetricChange
-from spanscore_scorer.results.findings import golden_result
+from spanscore_scorer.results.outcomes import UNSCORED, Standing
 from spanscore_scorer.results.run_record import Attempt, RunRecord
+from spanscore_scorer.results.run_view import golden_result
 from spanscore_scorer.statistics.comparison import Change, Comparison, Verdict, compare
 from spanscore_scorer.wording import counted, listed
 
@@ -69,7 +70,7 @@ def compare_runs(baseline: Baseline, run: RunRecord, tolerance: float) -> tuple[
         more_repeats=compared.more_repeats if is_open and run.app else None,
         more_goldens=compared.more_goldens if is_open else None,
     )
-    checks = [_rate_check(change, tolerance) for change in metric_changes]
+    checks = [_rate_check(change, tolerance, run.counts(change.metric)) for change in metric_changes]
     for column, change in compared.changes.items():
         if column.coverage:
             checks += _coverage(column, change, pairs)
@@ -137,7 +138,7 @@ def _metric_change(metric: str | None, change: Change[str]) -> MetricChange:
     )
 
 
-def _rate_check(change: MetricChange, tolerance: float) -> Check:
+def _rate_check(change: MetricChange, tolerance: float, counts: Mapping[Standing, int]) -> Check:
     tolerated = f"{tolerance * 100:g} points"
     endings: dict[Verdict, str] = {
         "pass": f"no drop of more than {tolerated}",
@@ -145,6 +146,8 @@ def _rate_check(change: MetricChange, tolerance: float) -> Check:
         "inconclusive": f"a drop of more than {tolerated} is neither shown nor ruled out",
     }
     message = f"{change.baseline_rate:.1%} to {change.rate:.1%} on {counted(change.goldens, 'golden')}"
+    if unscored := sum(counts[standing] for standing in UNSCORED):
+        message += f", with {unscored:,} unchecked counted as not passed"
     if change.verdict == "inconclusive":
         message += f" (95% interval {change.low * 100:+.1f} to {change.high * 100:+.1f} points)"
     message += f"; {endings[change.verdict]}."

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from spanscore_scorer.gating.verdict import Check
-from spanscore_scorer.results.findings import Rate
-from spanscore_scorer.results.run_record import UNSCORED, Attempt, RunRecord
+from spanscore_scorer.results.outcomes import UNSCORED
+from spanscore_scorer.results.rates import Rate
+from spanscore_scorer.results.run_record import Attempt, RunRecord
 from spanscore_scorer.wording import counted
 
 RARELY_APPLICABLE = ("error_recovery",)
@@ -24,7 +25,7 @@ def soundness_checks(run: RunRecord, rates: Sequence[Rate], max_unscored: float)
         message = f"the run lacks {counted(missing, 'attempt')}: it was cut short, or its traces were pruned."
         yield Check(name="complete", verdict="fail", message=message)
     yield from _unscored(run, rates[1:], max_unscored)
-    measured = {score.metric for score in run.scores if score.status == "scored"}
+    measured = _measured(run)
     if not measured:
         yield Check(name="applies", verdict="fail", message="no metric scored any case.")
     elif only_loops_checked(run):
@@ -41,8 +42,13 @@ def soundness_checks(run: RunRecord, rates: Sequence[Rate], max_unscored: float)
 
 def only_loops_checked(run: RunRecord) -> bool:
     """An application that answers "Sorry, I cannot help" to everything makes no claim, and no loop."""
-    measured = {score.metric for score in run.scores if score.status == "scored"}
+    measured = _measured(run)
     return measured == {"loop_detection"} and not run.metrics["loop_detection"].requested
+
+
+def _measured(run: RunRecord) -> set[str]:
+    scores = (score for attempt in run.attempts if not attempt.app_error for score in attempt.scores)
+    return {score.metric for score in scores if score.status == "scored"}
 
 
 def _unread(run: RunRecord) -> Iterator[Check]:

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from spanscore_scorer.gating.verdict import Check, Decision, Flip
-from spanscore_scorer.results.findings import GoldenResult, Rate, failing
+from spanscore_scorer.results.phrases import stage_name
+from spanscore_scorer.results.run_view import GoldenResult, failing
 from spanscore_scorer.wording import counted
 
 T = TypeVar("T")
@@ -12,7 +13,6 @@ T = TypeVar("T")
 MOST_SHOWN = 20
 HEADLINES = {"pass": "Gate passed", "fail": "Gate failed", "inconclusive": "Gate inconclusive"}
 
-_STAGE_NAMES = {"none": "no one stage", "application": "crash or time-out"}
 _JOINERS = "\u200c\u200d"  # invisible, but part of Persian words and of emoji
 
 
@@ -30,13 +30,8 @@ def metric_name(metric: str | None) -> str:
     return "overall" if metric is None else printable(metric, 80)
 
 
-def rate_cells(rate: Rate) -> list[str]:
-    """The rate and its interval."""
-    return ["-", "-"] if rate.rate is None else [f"{rate.rate:.1%}", f"{rate.low:.1%} to {rate.high:.1%}"]
-
-
 def stages_text(stages: Mapping[str, int]) -> str:
-    return ", ".join(f"{_STAGE_NAMES.get(stage, stage).replace('_', ' ')} ({n:,})" for stage, n in stages.items())
+    return ", ".join(f"{stage_name(stage)} ({n:,})" for stage, n in stages.items())
 
 
 def place_of(golden: GoldenResult) -> str:
@@ -48,7 +43,7 @@ def place_of(golden: GoldenResult) -> str:
 def tally_of(item: GoldenResult | Flip) -> str:
     if isinstance(item, Flip):
         return f"{tally_of(item.golden)}, was {item.baseline_passed} of {item.baseline_attempts}"
-    return f"passed {item.passed} of {item.attempts}"
+    return f"passed {item.passed} of {item.attempts}" + f", {item.unchecked} unchecked" * bool(item.unchecked)
 
 
 def golden_lines(item: GoldenResult | Flip) -> Iterator[str]:

@@ -2,7 +2,8 @@
 
 from msgspec import Struct
 
-from spanscore_scorer.results.findings import GoldenResult, Rate
+from spanscore_scorer.results.rates import Rate
+from spanscore_scorer.results.run_view import GoldenResult
 from spanscore_scorer.statistics.comparison import Verdict
 
 

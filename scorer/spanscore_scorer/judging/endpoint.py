@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import msgspec
 import tenacity
 
-from spanscore_scorer.judging.faults import JudgeStopped
+from spanscore_scorer.judging.faults import JudgeStopped, NoCompletion
 from spanscore_scorer.judging.http_errors import HttpError, Refused, Transient, meaning
 from spanscore_scorer.judging.prompts import Prompt
 from spanscore_scorer.judging.replies import Completion, read_completion
@@ -119,7 +119,7 @@ class Endpoint:
         async with self._slots:  # kept while waiting to retry, which eases the load on a struggling server
             try:
                 return await retrying(self._negotiate, prompt, varied, reply_limit, charge)
-            except _Unreachable as error:
+            except (_Unreachable, NoCompletion) as error:
                 if self._has_answered:
                     raise
                 self._stopped = JudgeStopped(f"{error}; check the URL and that the server is running")

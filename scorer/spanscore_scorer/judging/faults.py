@@ -19,5 +19,9 @@ class BadReply(JudgeFailed):
     """The reply is not what was asked for. The message, up to any colon, is shown to the model at the next attempt."""
 
 
+class NoCompletion(JudgeFailed):
+    """The body is not a chat completion at all, as a login page is not."""
+
+
 class DryRun(Exception):
     """Raised in place of an answer in a dry run, once the call has been counted."""

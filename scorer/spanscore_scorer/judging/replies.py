@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from spanscore_scorer.judging.faults import BadReply, JudgeFailed
+from spanscore_scorer.judging.faults import BadReply, NoCompletion
 from spanscore_scorer.judging.prompts import Prompt
 
 # Some chat templates put the opening tag in the prompt, so that the reply has only the closing one.
@@ -72,7 +72,7 @@ def read_completion(body: bytes, prompt: Prompt) -> Completion:
         # Through `json`, since msgspec refuses the escaped half of a surrogate pair that a cut-off reply can end in.
         parsed = msgspec.convert(json.loads(body), _Body, strict=False)
     except (ValueError, RecursionError):
-        raise JudgeFailed(
+        raise NoCompletion(
             f"the endpoint sent no chat completion, but {body[:200].decode(errors='replace')!r}"
         ) from None
     choice = parsed.choices[0] if parsed.choices else _Choice()

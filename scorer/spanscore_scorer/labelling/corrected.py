@@ -15,14 +15,15 @@ from spanscore_scorer.statistics.intervals import Estimate
 from spanscore_scorer.statistics.weighted import Sums
 from spanscore_scorer.trends.rates import Trends, read_trends
 
+# A crash is a failure that nobody need be asked about.
 # The scores are fresh, so a label is stale if it is about other content. The view `labels` would read every trace.
 _SAMPLE = f"""
     WITH
     head AS MATERIALIZED (
-        SELECT case_id, metric, passed, weight, session_id, scored_digest {{}} ORDER BY {PLACE} LIMIT ?
+        SELECT case_id, metric, standing, crashed, weight, session_id, scored_digest {{}} ORDER BY {PLACE} LIMIT ?
     ),
     labels AS (SELECT l.*, case_digest <> scored_digest AS stale FROM label_rows l JOIN head USING (case_id, metric))
-    SELECT case_id, coalesce(passed, false), person, 1 / weight, session_id, queued IS NOT NULL
+    SELECT case_id, standing = 1, person AND NOT crashed, 1 / weight, session_id, crashed OR queued IS NOT NULL, crashed
     FROM head LEFT JOIN (FROM ({VERDICTS}) WHERE queued OR declared) USING (case_id, metric)
     ORDER BY {PLACE}
 """
@@ -56,6 +57,7 @@ class _Drawn(NamedTuple):
     probability: float
     session_id: str | None
     asked: bool
+    crashed: bool
 
 
 def corrected_rates(
@@ -79,8 +81,11 @@ def corrected_rates(
         if metric and method and metric in labelled and total.estimate:
             pool = Pool(metric=metric, method=method, conversations=series.conversations, selection=selection)
             sample = _best_sample(con, pool, *counts[metric])
-            labels, unanswered = _answered(sample), len(sample) - _answered(sample)
-            rate = _estimate(total.sums, sample) if labels >= unanswered else None
+            labels, unanswered = (
+                _answered(sample) - sum(case.crashed for case in sample),
+                len(sample) - _answered(sample),
+            )
+            rate = _estimate(total.sums, sample) if labels >= max(1, unanswered) else None
             corrected = Corrected(rate, total.estimate, labels, unanswered, weighted=not total.unknown_upstream)
             found[metric, method, series.conversations] = corrected
     return found

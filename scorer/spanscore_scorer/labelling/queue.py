@@ -32,8 +32,7 @@ class Pool:
         selected, params = self.selection.sql()
         kind = "" if self.conversations is None else f"AND conversation = {self.conversations}"
         return (
-            "FROM rated_scores AS traces "
-            f"WHERE metric = ? AND method = ? AND status <> 'not_applicable' {kind} AND {selected}",
+            f"FROM rated_scores AS traces WHERE metric = ? AND method = ? AND standing IN (1, 4) {kind} AND {selected}",
             [self.metric, self.method, *params],
         )
 
@@ -52,7 +51,7 @@ def pools(con: DuckDBPyConnection) -> dict[Pool, int]:
     """Each metric and method that has scores to label, with how many. Judges come first, as they need it most."""
     rows = con.execute("""
         SELECT method, metric, count(*) FROM score_rows ANTI JOIN run_traces ON run_traces.trace_id = case_id
-        WHERE score_rows.run_id IS NULL AND sample_rate IS NOT NULL AND status <> 'not_applicable'
+        WHERE score_rows.run_id IS NULL AND sample_rate IS NOT NULL AND status = 'scored'
         GROUP BY method, metric ORDER BY method <> 'judge', metric
     """).fetchall()
     return {Pool(metric=metric, method=method): count for method, metric, count in rows}
@@ -66,7 +65,7 @@ def next_cases(con: DuckDBPyConnection, pool: Pool, count: int = 1, *, skipped: 
     rows, params = pool.rows()
     answered = "AND passed IS NOT NULL" if skipped else ""
     query = f"""
-        SELECT case_id, metric, method, conversation, scored_digest {rows}
+        SELECT case_id, metric, method, conversation, scored_digest {rows} AND NOT crashed
             AND scored_digest NOT IN (
                 SELECT case_digest FROM label_rows WHERE metric = ? AND chosen <> 'picked' {answered}
             )

@@ -2,20 +2,27 @@
 
 from collections import Counter, defaultdict
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import Struct
 
 from spanscore.errors import SpanscoreError
 from spanscore_collector.case import Case
 from spanscore_scorer.result import Score
-from spanscore_scorer.results.summary import Outcome, case_outcome, first_fault, outcome
+from spanscore_scorer.results.outcomes import (
+    Fault,
+    Outcome,
+    Standing,
+    case_standing,
+    crash_of,
+    first_fault,
+    outcome_of,
+    standing_of,
+)
+from spanscore_scorer.results.rates import Rate, Tally, Totals
 from spanscore_scorer.statistics import repeats
 from spanscore_scorer.statistics.intervals import Estimate
-
-Standing = Literal["passed", "failed", "crashed", "error", "no_evidence", "not_applicable"]
-"""An outcome that also tells a crash of the application, and evidence that should be there and is not."""
-UNSCORED: tuple[Standing, ...] = ("error", "no_evidence")
+from spanscore_scorer.statistics.weighted import weighted_rate
 
 
 class Attempt(Struct, frozen=True, kw_only=True):
@@ -35,31 +42,31 @@ class Attempt(Struct, frozen=True, kw_only=True):
 
     @property
     def outcome(self) -> Outcome:
-        if self.app_error or self.fault:
-            return "failed" if self.app_error else "error"
-        outcome = case_outcome(self.scores)
-        lacks_evidence = any(score.evidence_missing for score in self.scores)
-        return "not_applicable" if outcome == "passed" and lacks_evidence else outcome
+        return outcome_of(self.standing())
 
     @property
     def passed(self) -> bool:
-        return self.outcome == "passed"
+        return self.standing() == "passed"
 
     def standing(self, metric: str | None = None) -> Standing:
         """On one metric, or on all together."""
+        crashed = bool(self.app_error)
         if metric is None:
-            found, lacking = self.outcome, any(score.evidence_missing for score in self.scores)
-        elif score := next((score for score in self.scores if score.metric == metric), None):
-            found, lacking = outcome(score), score.evidence_missing
-        else:
-            found, lacking = "error", False
-        if found == "not_applicable":
-            return "no_evidence" if lacking else found
-        return "crashed" if self.app_error else found
+            return "error" if self.fault and not crashed else case_standing(self.scores, crashed=crashed)
+        if score := next((score for score in self.scores if score.metric == metric), None):
+            return standing_of(score, crashed=crashed)
+        return "crashed" if crashed else "error"
+
+    @property
+    def origin(self) -> Fault | None:
+        """Where its failure starts, which may be a crash."""
+        crash = crash_of(self.case) or Fault("application", len(self.case.turns) or None)
+        return first_fault(self.scores, crash if self.app_error else None)
 
     @property
     def first_fault(self) -> Score | None:
-        return first_fault(self.scores)
+        """The score at which its failure starts; None if that is a crash."""
+        return fault.score if (fault := self.origin) else None
 
     @property
     def reason(self) -> str | None:
@@ -67,8 +74,10 @@ class Attempt(Struct, frozen=True, kw_only=True):
         if self.passed:
             return None
         doubtful = (score for score in self.scores if score.status == "error" or score.evidence_missing)
-        worst = self.first_fault or next(doubtful, None)
-        return self.app_error or self.fault or (f"{worst.metric}: {worst.reason}" if worst else "no metric applied")
+        if (worst := self.first_fault) is None and (problem := self.app_error or self.fault):
+            return problem
+        worst = worst or next(doubtful, None)
+        return f"{worst.metric}: {worst.reason}" if worst else "no metric applied"
 
     @property
     def trace_ids(self) -> list[str]:
@@ -125,34 +134,46 @@ class RunRecord(Struct, frozen=True, kw_only=True):
         return Counter(attempt.standing(metric) for attempt in self.attempts)
 
     def outcomes(self, metric: str | None = None) -> dict[str, list[bool]]:
-        """Whether each repeat passed, by golden. A metric's leave out only the cases to which it does not apply."""
+        """Whether each repeat that was checked passed, by golden."""
         self.check_metric(metric)
         found: defaultdict[str, list[bool]] = defaultdict(list)
         for attempt in self.attempts:
-            standing = attempt.standing(metric)
-            if metric is None or standing != "not_applicable":
-                found[attempt.golden_id].append(standing == "passed")
+            if (outcome := outcome_of(attempt.standing(metric))) != "unchecked":
+                found[attempt.golden_id].append(outcome == "passed")
         return dict(found)
 
     def check_metric(self, metric: str | None) -> None:
         if metric is not None and metric not in self.metrics:
             raise SpanscoreError(f"the run has no metric {metric!r}; it has {', '.join(self.metrics)}")
 
+    def rate(self, metric: str | None = None) -> Rate:
+        """The pass rate with its interval and counts, and the share of attempts that were not checked."""
+        totals = self._totals(metric)
+        return totals.as_rate(self.metrics[metric].method if metric else None)
+
     @property
-    def pass_rate(self) -> float:
-        """The share of all attempts that passed."""
-        return sum(attempt.passed for attempt in self.attempts) / self.planned if self.planned else 0.0
+    def pass_rate(self) -> float | None:
+        """The share of the checked attempts that passed; None if none was checked. A gate also counts the others."""
+        totals = self._totals(None)
+        return totals.passed / totals.checked if totals.checked else None
 
     def interval(self, metric: str | None = None, *, confidence: float = 0.95) -> Estimate | None:
-        """The pass rate as (value, low, high), with repeats clustered by golden. None if there is no case."""
-        return repeats.pass_rate(self.outcomes(metric), confidence)
+        """The pass rate as (value, low, high), with repeats clustered by golden. None if nothing was checked."""
+        return weighted_rate(self._totals(metric).sums, confidence)
+
+    def _totals(self, metric: str | None) -> Totals:
+        self.check_metric(metric)
+        tally = Tally(metric)
+        for attempt in self.attempts:
+            tally.add(attempt.standing(metric), cluster=attempt.golden_id)
+        return tally.totals()
 
     def pass_shares(self, metric: str | None = None) -> dict[str, float]:
-        """The share of its repeats that each golden passed."""
+        """The share of its checked repeats that each golden passed."""
         return repeats.pass_shares(self.outcomes(metric))
 
     def flaky(self, metric: str | None = None) -> list[str]:
-        """The goldens that passed some repeats and not others."""
+        """The goldens that passed some repeats and failed others."""
         return repeats.flaky(self.outcomes(metric))
 
     def pass_at_k(self, k: int, metric: str | None = None) -> float | None:

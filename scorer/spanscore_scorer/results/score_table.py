@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from duckdb import DuckDBPyConnection
 from msgspec import json
@@ -25,6 +25,15 @@ _NOT_IN_SAMPLE = (None, None, None)
 
 _plain_values = attrgetter(*_PLAIN)
 _encode = json.Encoder(enc_hook=str).encode
+_key = attrgetter("case_id", "metric", "method")
+
+
+class _Stored(NamedTuple):
+    rowid: int
+    status: str
+    case_digest: str
+    expected_digest: str | None
+    chance: tuple[Any, ...]
 
 
 def load_scores(con: DuckDBPyConnection, condition: str, params: Sequence[object] = ()) -> list[Score]:
@@ -97,24 +106,36 @@ def save_scores(
     *,
     run_id: str | None = None,
     chances: Mapping[str, Chance] | None = None,
-) -> None:
-    """Each replaces the one for the same case, metric, method and run.
+) -> int:
+    """Each replaces the one for the same case, metric, method and run, but an error replaces no verdict that is fresh.
+
+    Returns how many errors were withheld for that reason.
 
     `chances` are by case id, and a case that has none counts towards no rate. Without them every case was certain.
     """
     if chances is None:
         chances = {} if run_id else {score.case_id: Chance() for score in scores}
     drawn = {case_id: _values(chance) for case_id, chance in chances.items()}
-    earlier = _delete_replaced(con, scores, run_id)
+    now = datetime.now(UTC)
+    starts = {case.id: tables.timestamp(case.start_ns) for case in cases if case.start_ns is not None}
+    stored = _stored(con, scores, run_id)
+    withheld = [score for score in scores if score.status == "error" and _stands(stored.get(_key(score)), score)]
+    if withheld:
+        _note_withheld(con, withheld, starts, chances)
+        spared = set(map(_key, withheld))
+        scores = [score for score in scores if _key(score) not in spared]
+    if rowids := [stored[key].rowid for key in map(_key, scores) if key in stored]:
+        con.execute(
+            "DELETE FROM score_rows WHERE rowid IN (SELECT unnest(?::JSON::BIGINT[]))", [_encode(rowids).decode()]
+        )
 
     def chance_of(score: Score) -> tuple[Any, ...]:
         """New settings or a second try do not undo the sample that the unchanged case was in."""
-        now = drawn.get(score.case_id, _NOT_IN_SAMPLE)
-        before = earlier and earlier.get((score.case_digest, score.metric, score.method))
-        return before if before and before[0] > (now[0] or 0) else now
+        latest = drawn.get(score.case_id, _NOT_IN_SAMPLE)
+        old = stored.get(_key(score)) if stored else None
+        was_likelier = old and old.case_digest == score.case_digest and (old.chance[0] or 0) > (latest[0] or 0)
+        return old.chance if old and was_likelier else latest
 
-    now = datetime.now(UTC)
-    starts = {case.id: tables.timestamp(case.start_ns) for case in cases if case.start_ns is not None}
     settings: dict[str, Any] = {score.metric_key: score.settings for score in scores}
     settings = {key: _encode(value).decode() for key, value in settings.items()}
     rows = (
@@ -131,21 +152,40 @@ def save_scores(
         for score in scores
     )
     tables.insert_rows(con, "score_rows", rows, columns=_COLUMNS)
+    return len(withheld)
 
 
-def _delete_replaced(
-    con: DuckDBPyConnection, scores: Sequence[Score], run_id: str | None
-) -> dict[tuple[str, str, str], tuple[Any, ...]]:
-    """Returns the chances that the deleted scores had, by case digest, metric and method."""
+def _stored(con: DuckDBPyConnection, scores: Sequence[Score], run_id: str | None) -> dict[tuple[str, ...], _Stored]:
+    """The rows about the same cases, by case id, metric and method."""
     # A late span can move a case's start, so no range of time narrows this search. It is made once for all metrics.
-    keys = {(score.case_id, score.metric, score.method) for score in scores}
     in_run, params = ("run_id IS NULL", []) if run_id is None else ("run_id = ?", [run_id])
     found = con.execute(
-        f"SELECT rowid, case_id, metric, method, case_digest, {', '.join(_CHANCE)} FROM score_rows "
-        f"WHERE {in_run} AND case_id {IN_JSON_LIST}",
+        f"SELECT case_id, metric, method, rowid, status, case_digest, expected_digest, {', '.join(_CHANCE)} "
+        f"FROM score_rows WHERE {in_run} AND case_id {IN_JSON_LIST}",
         [*params, json_list(list({score.case_id for score in scores}))],
     ).fetchall()
-    if replaced := [row for row in found if row[1:4] in keys]:
-        rowids = _encode([row[0] for row in replaced]).decode()
-        con.execute("DELETE FROM score_rows WHERE rowid IN (SELECT unnest(?::JSON::BIGINT[]))", [rowids])
-    return {(digest, metric, method): tuple(chance) for _, _, metric, method, digest, *chance in replaced if chance[0]}
+    return {row[:3]: _Stored._make((*row[3:7], row[7:])) for row in found}
+
+
+def _stands(old: _Stored | None, error: Score) -> bool:
+    if old is None or old.status == "error" or old.case_digest != error.case_digest:
+        return False
+    return error.expected_digest in (None, old.expected_digest)
+
+
+def _note_withheld(
+    con: DuckDBPyConnection, errors: Sequence[Score], starts: Mapping[str, datetime], chances: Mapping[str, Chance]
+) -> None:
+    """The verdicts that stand were drawn by this sample too."""
+    if drawn := [error for error in errors if error.case_id in chances]:
+        raise_rates(con, drawn, chances)
+    marks = json_list([error.case_digest + error.metric_key for error in errors])
+    con.execute(f"DELETE FROM withheld_errors WHERE case_digest || metric_key {IN_JSON_LIST}", [marks])
+    own = ("case_digest", "metric_key", "method", "trace_id", "session_id")
+    columns = {
+        **{name: [getattr(error, name) for error in errors] for name in own},
+        "scored_at": [datetime.now(UTC)] * len(errors),
+        "sample_rate": [chances[error.case_id].rate if error.case_id in chances else None for error in errors],
+        "start_time": [starts.get(error.case_id) for error in errors],
+    }
+    tables.insert(con, "withheld_errors", columns)

@@ -8,9 +8,9 @@ from spanscore.errors import SpanscoreError
 from spanscore_collector.store import Store, tables
 from spanscore_collector.store.read.cases import decode_case
 from spanscore_scorer.datasets.stored import Database, open_store
+from spanscore_scorer.results.outcomes import by_case
 from spanscore_scorer.results.run_record import Attempt, MetricRecord, RunRecord
 from spanscore_scorer.results.score_table import load_scores, save_scores
-from spanscore_scorer.results.summary import by_case
 
 UNFINISHED = "-unfinished"
 """Ends the id of the empty run that stands for one under way."""
@@ -23,6 +23,7 @@ _RUN = (
     *("dataset", "dataset_version", "goldens_digest", "judge", "repeats"),
 )
 _ATTEMPT = ("golden_id", "repeat", "app_error", "fault", "stop_reason")
+_STORED_OUTCOMES = {"crashed": "failed", "no_evidence": "not_applicable"}
 
 
 class NoSuchRun(SpanscoreError):
@@ -40,7 +41,8 @@ def save_run(store: Store, run: RunRecord) -> None:
         "passed": sum(attempt.passed for attempt in attempts),
     }
     attempt_columns = {
-        **{name: [getattr(one, name) for one in attempts] for name in (*_ATTEMPT, "outcome", "reason", "trace_ids")},
+        **{name: [getattr(one, name) for one in attempts] for name in (*_ATTEMPT, "reason", "trace_ids")},
+        "outcome": [_STORED_OUTCOMES.get(standing, standing) for standing in map(Attempt.standing, attempts)],
         **{name: [getattr(case, name) for case in cases] for name in ("input", "output", "trace_id", "session_id")},
         "run_id": [run.id] * len(attempts),
         "position": list(range(1, len(attempts) + 1)),

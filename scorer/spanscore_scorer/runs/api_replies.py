@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from spanscore_scorer.results.findings import GoldenResult, Rate
+from spanscore_scorer.results.rates import Rate
+from spanscore_scorer.results.run_view import GoldenResult
 from spanscore_scorer.runs.run import Run
 
 RunStatus = Literal["open", "queued", "running", "done", "failed"]

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable, Coroutine, Iterable, Sequence
-from contextlib import AbstractContextManager, AsyncExitStack, nullcontext
+from contextlib import AsyncExitStack
 from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import UTC, datetime
 from functools import update_wrapper
@@ -31,16 +31,12 @@ from spanscore_scorer.runs.run import Run
 from spanscore_scorer.runs.scoring import score_attempts
 from spanscore_scorer.runs.sources import Rows, app_from, goldens_from, ready_made_attempts
 from spanscore_scorer.runs.trials import Caller
+from spanscore_scorer.scoring.driver import Progress, no_progress
 from spanscore_scorer.scoring.golden_index import Masker
 from spanscore_scorer.simulation.conversation import MAX_USER_SIMULATIONS, NextTurn
 
 APPLICATION_LOOP = UserLoop()
 P = ParamSpec("P")
-Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
-
-
-def _no_progress(label: str, total: int) -> AbstractContextManager[Callable[[int], None]]:
-    return nullcontext(lambda done: None)
 
 
 @dataclass
@@ -104,21 +100,15 @@ class Evaluation:
         self.engine: Engine | None = None
         self.server_address: str | None = None
 
-    async def run(self, progress: Progress = _no_progress, *, stored: bool = True) -> Run:
+    async def run(self, progress: Progress = no_progress, *, stored: bool = True) -> Run:
         draft = Draft(self.store, name=self.name, stored=stored)
         if self.server is not None:
             return await self._run_on(self.server, draft, progress)
-        async with start_engine(self._chosen_metrics(), self._model(self.judge)) as self.engine:
+        requested = self.metrics is not None or self.collection is not None
+        async with start_engine(self._chosen_metrics(), self._model(self.judge), requested=requested) as self.engine:
             attempts = await self._attempts(draft, progress)
-            with progress("Scoring", len(attempts) * len(self.engine.plans)) as self.engine.on_progress:
-                run = await score_attempts(
-                    self.engine,
-                    attempts,
-                    requested=self.metrics is not None or self.collection is not None,
-                    started_at=draft.started_at,
-                    repeats=self.repeats,
-                    **draft.about,
-                )
+            about = {"started_at": draft.started_at, "repeats": self.repeats, **draft.about}
+            run = await score_attempts(self.engine, attempts, progress, **about)
             await draft.finish(run)  # before the engine raises, if its judge has stopped
         return run
 

@@ -83,13 +83,14 @@ def _attempt(trial: Trial, cases: dict[str, Case], masker: Masker, store: Store)
     elif not turns or not cases.keys() >= set(trial.trace_ids):
         fault = f"the application's spans did not reach {store.path}; it must export them to a collector on that file"
     case = _case(trial, turns)
+    crashed = _crashed(trial) or case.error is not None
     return Attempt(
         golden_id=trial.golden_id,
         repeat=trial.repeat,
         case=masker.expecting(case, trial.golden.expected),
         # The trace has the message as the application's own redaction rules left it.
-        app_error=f"the application failed: {case.error or type(trial.error).__name__}" if _crashed(trial) else None,
-        fault=None if _crashed(trial) else fault,
+        app_error=f"the application failed: {case.error or type(trial.error).__name__}" if crashed else None,
+        fault=None if crashed else fault,
         stop_reason=trial.stop_reason,
     )
 

@@ -12,20 +12,20 @@ _OF_SERIES = f"metric || ' ' || method {IN_JSON_LIST}"
 _OF_OTHER_UNIT = f"{_OF_SERIES} AND run_id IS NULL AND sample_rate < 1 AND by_session <> ?"
 _NAMES_SCORES = """
     SELECT count(*) FROM json_tree(json_serialize_sql(?::VARCHAR))
-    WHERE key = 'table_name' AND regexp_matches(value::VARCHAR, 'score|label|_rates', 'i')
+    WHERE key = 'table_name' AND regexp_matches(value::VARCHAR, 'score|label|_rates|_results|_units|failure|cause', 'i')
 """
-_ANY_SAMPLED = "SELECT EXISTS (FROM score_rows WHERE sample_rate < 1)"
 
 
 def is_second_look(con: DuckDBPyConnection, task: Task) -> bool:
     """Whether the condition depends on an earlier sample: it reads scores or labels, or picks only sampled cases.
 
-    Such cases were not picked by chance, and making them certain would take their weight out of the rate.
+    Such cases were not picked by chance, and making them certain would fill the rate with failures, or take their
+    weight out of it.
     """
     selection = task.population.selection
     if not task.counts or task.retry is not None or not (selection.where or selection.trace_ids):
         return False
-    if selection.where and _reads_sampled_scores(con, selection.where):
+    if selection.where and _reads_scores(con, selection.where):
         return True
     query, params = task.query()
     only_sampled = f"""
@@ -38,9 +38,9 @@ def is_second_look(con: DuckDBPyConnection, task: Task) -> bool:
     return bool(con.execute(only_sampled, [*params, _series(task)]).fetchall())
 
 
-def _reads_sampled_scores(con: DuckDBPyConnection, where: str) -> bool:
+def _reads_scores(con: DuckDBPyConnection, where: str) -> bool:
     condition, _ = Selection(where).sql()
-    return bool(scalar(con, _NAMES_SCORES, [f"SELECT {condition}"]) and scalar(con, _ANY_SAMPLED))
+    return bool(scalar(con, _NAMES_SCORES, [f"SELECT {condition}"]))
 
 
 def drawn_by_other_unit(con: DuckDBPyConnection, task: Task) -> list[str]:

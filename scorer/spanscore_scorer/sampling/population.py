@@ -64,8 +64,15 @@ _FAILED = """(error OR case_digest IN (
 # A judge's error is tried again after a pause. A local metric's would only come back the same.
 _LACKING_SCORES = f"""
     ANTI JOIN (
-        SELECT hash(case_digest) AS case_key, min(coalesce(sample_rate, 0)) AS rate FROM score_rows
-        WHERE run_id IS NULL AND {{recent}} AND metric_key {IN_JSON_LIST}
+        WITH tried AS (
+            SELECT case_digest, metric_key, method, scored_at, sample_rate, start_time, status
+            FROM score_rows WHERE run_id IS NULL
+            UNION ALL
+            SELECT case_digest, metric_key, method, scored_at, sample_rate, start_time, 'error'
+            FROM withheld_errors ANTI JOIN score_rows USING (case_digest, metric_key)
+        )
+        SELECT hash(case_digest) AS case_key, min(coalesce(sample_rate, 0)) AS rate FROM tried
+        WHERE {{recent}} AND metric_key {IN_JSON_LIST}
             AND NOT (status = 'error' AND method = 'judge' AND scored_at < ?)
         GROUP BY case_key HAVING count(*) >= ?
     ) done ON done.case_key = hash(drawn.case_digest) AND done.rate >= drawn.rate

@@ -2,27 +2,28 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import timedelta
 from itertools import compress, takewhile
-from typing import NamedTuple
 
 from spanscore_collector.case import Case
 from spanscore_collector.store import Store, StoredCase
 from spanscore_collector.store.access.spool import Spool
 from spanscore_collector.store.tables import scalar, stream
 from spanscore_scorer.distributed.scoring import ClusterScorer
-from spanscore_scorer.engine import Earlier, Engine, Plan
+from spanscore_scorer.engine import Earlier, Plan
 from spanscore_scorer.result import Score
 from spanscore_scorer.results.score_table import Rates, partial_rates, raise_rates, save_scores, scores_of
+from spanscore_scorer.results.summary import Batch, crashes_in
 from spanscore_scorer.sampling.accumulation import drawn_by_other_unit, is_second_look, release
 from spanscore_scorer.sampling.design import EVERY_CASE, Chance, Sample
 from spanscore_scorer.sampling.dimensions import check_dimension
 from spanscore_scorer.sampling.loading import StoredTraffic, Traffic, load, pages, still_stored
 from spanscore_scorer.sampling.population import Drawn, Population
 from spanscore_scorer.sampling.tasks import Task, due_tasks, tasks_for
+from spanscore_scorer.scoring.driver import Source
 from spanscore_scorer.scoring.golden_index import GoldenIndex
 
 LOCAL_BATCH = 10_000
@@ -33,32 +34,26 @@ CLUSTER_BATCHES = 3
 """Under way at once, so that workers stay busy while cases are loaded and scores saved."""
 
 
-class Batch(NamedTuple):
-    scores: list[Score]
-    chances: dict[str, Chance]
-    """By case id, under the sample that was asked for. The store may know a larger one, from an earlier sample."""
-
-
 @dataclass
-class StoreScoring:
+class StoreScoring(Source):
     """Draws from a population, loads and scores what was drawn, and saves each score with its chance."""
 
-    engine: Engine
     store: Store
     population: Population
     goldens: GoldenIndex | None = None
     traffic: Traffic | None = None
     """By default the store's own traces."""
     cluster: ClusterScorer | None = None
-    on_drawn: Callable[[int], None] = lambda scores: None
-    """Told how many scores are coming."""
+    is_second_look: bool = False
+    """The cases turned out to be chosen by their scores, so the new ones count towards no rate."""
+    verdicts_kept: int = 0
+    """Stored verdicts that were still fresh, and so were not replaced by an error."""
 
     def count_unsettled(self) -> int:
         with self._traffic.read() as con:
             return int(scalar(con, *self.population.unsettled()))
 
     async def screen(self) -> None:
-        """Runs the free metrics on every case, so that a sample can favour those that fail them."""
         free = [plan for plan in self.engine.plans if not plan.judged]
         async for _ in self._run(tasks_for(self.population, free, EVERY_CASE)):
             pass
@@ -101,8 +96,10 @@ class StoreScoring:
         with self._traffic.read() as con:
             for name in task.sample.strata:
                 check_dimension(con, name)
-            if self.engine.dry_run or is_second_look(con, task):
+            if self.engine.dry_run:
                 task = task._replace(counts=False)
+            elif is_second_look(con, task):
+                task, self.is_second_look = task._replace(counts=False), True
             superseded = drawn_by_other_unit(con, task)
             for rows in stream(con.execute(*task.query())):
                 spool.extend([rows])
@@ -130,13 +127,14 @@ class StoreScoring:
             new = [one for one in kept.scores if _should_replace(earlier.get((one.case_id, one.metric_key)), one)]
             raised = _drawn_at_a_higher_rate(earlier, rates, kept.chances, task.plans)
             self._save(cases, new, raised, kept.chances)
-        return Batch(scores, chances)
+        return Batch(scores, chances, crashes_in(cases), task.population.conversations)
 
-    def _save(self, cases: list[Case], new: list[Score], raised: list[Score], chances: dict[str, Chance]) -> None:
+    def _save(self, cases: list[Case], new: list[Score], raised: list[Score], chances: Mapping[str, Chance]) -> None:
         if not new and not raised:
             return
         with self.store.write() as con:
-            save_scores(con, cases, new if self.traffic else still_stored(con, cases, new), chances=chances)
+            wanted = new if self.traffic else still_stored(con, cases, new)
+            self.verdicts_kept += save_scores(con, cases, wanted, chances=chances)
             if raised:
                 raise_rates(con, raised, chances)
 
@@ -161,7 +159,7 @@ class StoreScoring:
 
 
 def _drawn_at_a_higher_rate(
-    earlier: Earlier, rates: Rates, chances: dict[str, Chance], plans: Sequence[Plan]
+    earlier: Earlier, rates: Rates, chances: Mapping[str, Chance], plans: Sequence[Plan]
 ) -> list[Score]:
     """The stored scores of these metrics that this sample was likelier to make than the one that made them."""
     keys = {plan.key for plan in plans}
@@ -179,7 +177,7 @@ def _until_stopped(batch: Batch) -> Batch:
 
     The sample ends where the judge stopped: stored scores beyond that are no fair share of the cases around them.
     """
-    scores, chances = batch
+    scores, chances = batch.scores, batch.chances
     unanswered = {score.case_id for score in scores if score.status == "error" and score.method == "judge"}
     kept = [score for score in scores if score.status != "error" or score.method != "judge"]
     return Batch(kept, dict(takewhile(lambda item: item[0] not in unanswered, chances.items())))

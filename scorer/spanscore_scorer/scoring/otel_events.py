@@ -14,7 +14,7 @@ from opentelemetry.trace import NonRecordingSpan, SpanContext, TraceFlags, set_s
 
 from spanscore.errors import SpanscoreError
 from spanscore_scorer.result import Score
-from spanscore_scorer.results.summary import outcome
+from spanscore_scorer.results.outcomes import verdict_of
 
 EVENT_NAME = "gen_ai.evaluation.result"
 EVENTS_A_REQUEST = 512
@@ -42,7 +42,7 @@ def _event(score: Score) -> LogRecord:
     attributes: dict[str, Any] = {
         "gen_ai.evaluation.name": score.metric,
         "gen_ai.evaluation.score.value": score.score,
-        "gen_ai.evaluation.score.label": None if score.status == "error" else outcome(score),
+        "gen_ai.evaluation.score.label": None if score.status == "error" else verdict_of(score),
         "gen_ai.evaluation.explanation": score.reason,
         "gen_ai.conversation.id": score.session_id,
         "error.type": "_OTHER" if score.status == "error" else None,

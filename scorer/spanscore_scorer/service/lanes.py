@@ -130,7 +130,7 @@ class JudgedLane(Lane):
             engine.plans = self._watch.over(engine.plans)
             limit = 1 if was_down else CASES_A_SLOT * self._judge.concurrency
             has_scored = await _score_due(engine, due, limit, self.status)
-            outage = engine.client and engine.client.endpoint and engine.client.endpoint.outage
+            outage = engine.outage
         self._is_down = bool(outage)
         if outage:
             raise JudgeFailed(outage)

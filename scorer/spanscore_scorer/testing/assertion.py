@@ -8,11 +8,12 @@ from msgspec import structs
 from spanscore.errors import SpanscoreError
 from spanscore_scorer.gating.decision import check_share, meets
 from spanscore_scorer.gating.soundness import ONLY_LOOPS, only_loops_checked
+from spanscore_scorer.gating.strictness import strict_count
 from spanscore_scorer.gating.text import golden_lines, printable
 from spanscore_scorer.goldens import AnyGolden
 from spanscore_scorer.metric import Metric
-from spanscore_scorer.results.findings import golden_results
-from spanscore_scorer.results.run_record import UNSCORED
+from spanscore_scorer.results.outcomes import UNSCORED
+from spanscore_scorer.results.run_view import view_of
 from spanscore_scorer.runs.apps import App
 from spanscore_scorer.runs.evaluation import APPLICATION_LOOP, Evaluation
 from spanscore_scorer.runs.run import Run
@@ -54,19 +55,20 @@ def assert_test(
         run = structs.replace(run, attempts=tuple(attempts))
     gathered[place] = encode_part(evaluation.store.path, run)
     unscored = any(attempt.standing(metric) in UNSCORED for attempt in run.attempts for metric in run.metrics)
-    if unscored or unchecked or not meets(run.pass_rate, min_pass_rate):
+    passed, total = strict_count(run, None)
+    if unscored or unchecked or not meets(passed / total, min_pass_rate):
         raise AssertionError(_failure_text(run))
     return run
 
 
 def _failure_text(run: Run) -> str:
     """The first fault, then whatever else went wrong in any repeat."""
-    [golden] = golden_results(run)
+    [golden] = view_of(run).goldens
     others = (
         f"{score.metric}: {score.reason}"
         for attempt in run.failures
         for score in attempt.scores
-        if attempt.standing(score.metric) in ("failed", *UNSCORED) and not attempt.fault
+        if attempt.standing(score.metric) in ("failed", *UNSCORED) and not (attempt.fault or attempt.app_error)
     )
     also = [f"  also {printable(reason)}" for reason in dict.fromkeys(others) if reason != golden.reason]
     return "\n".join([*golden_lines(golden), *also])

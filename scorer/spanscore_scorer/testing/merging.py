@@ -11,6 +11,7 @@ from spanscore.paths import database_path
 from spanscore_collector.case import case_digest, digest
 from spanscore_collector.store import Store
 from spanscore_collector.store.access.database import is_absent
+from spanscore_scorer.gating.strictness import NOT_IN_ITS_TEST
 from spanscore_scorer.result import Score
 from spanscore_scorer.results.run_record import Attempt, MetricRecord
 from spanscore_scorer.results.stored_runs import save_empty_run, save_run
@@ -107,6 +108,7 @@ def _attempt(
         else Score(
             status="not_applicable",
             reason="Its test does not use this metric.",
+            details=NOT_IN_ITS_TEST,
             case_id=case.id,
             case_digest=content,
             trace_id=case.trace_id,

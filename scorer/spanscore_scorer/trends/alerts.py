@@ -28,6 +28,11 @@ class Drop(NamedTuple):
         key = self.point.key
         return key.isoformat() if isinstance(key, datetime) else key or ""
 
+    @property
+    def mark(self) -> str:
+        """What is remembered of it once it is sent. Two services may number their versions alike."""
+        return f"{self.point.service}\n{self.place}" if self.point.service else self.place
+
     def describe(self) -> str:
         series, key = self.series, self.point.key
         subject = f"{series.metric} ({series.method})" if series.metric else "whole cases"
@@ -37,8 +42,9 @@ class Drop(NamedTuple):
             return (
                 f"The pass rate of {subject} fell from {before} to {after} in the period from {key:%Y-%m-%d %H:%M} UTC."
             )
+        whose = f" of {self.point.service}" if self.point.service else ""
         others = "the version before" if self.by == "version" else "the others"
-        return f"The pass rate of {subject} is {after} for {self.by} {key}, against {before} for {others}."
+        return f"The pass rate of {subject} is {after} for {self.by} {key}{whose}, against {before} for {others}."
 
 
 def drops_in(trends: Trends) -> list[Drop]:
@@ -77,10 +83,10 @@ def announce_drops(store: Store, trends: Trends, url: str, *, scope: str | None 
             told = {
                 row[0] for row in con.execute("SELECT place FROM announced_drops WHERE watch = ?", [watch]).fetchall()
             }
-        if drop.place not in told and not _has_moved(drop, told, trends):
+        if told.isdisjoint((drop.mark, drop.place)) and not _has_moved(drop, told, trends):
             _post(url, _payload(drop, scope))
             with store.write(drain=False) as con:
-                con.execute("INSERT INTO announced_drops VALUES (?, ?, now())", [watch, drop.place])
+                con.execute("INSERT INTO announced_drops VALUES (?, ?, now())", [watch, drop.mark])
             sent.append(drop)
     return sent
 
@@ -107,6 +113,7 @@ def _payload(drop: Drop, scope: str | None) -> dict[str, Any]:
         "conversations": drop.series.conversations,
         "by": drop.by or "time",
         "at": drop.place,
+        "service": drop.point.service,
         "where": scope,
         "before": drop.shift.before,
         "after": drop.shift.after,

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from functools import cached_property
 from itertools import pairwise
 from math import sqrt
-from typing import NamedTuple
+from operator import sub
+from typing import Any
 
 from duckdb import DuckDBPyConnection
 
@@ -15,41 +15,35 @@ from spanscore.errors import SpanscoreError
 from spanscore_collector.store import Selection
 from spanscore_collector.store.store import EVERYTHING
 from spanscore_collector.store.tables import IN_JSON_LIST, json_list, timestamp
-from spanscore_scorer.result import STAGES, Stage
+from spanscore_scorer.results.outcomes import ORIGINS
+from spanscore_scorer.results.rates import Rate, StageCount, Totals
 from spanscore_scorer.sampling.dimensions import check_dimension
 from spanscore_scorer.statistics.drops import Shift, shift, shifts
-from spanscore_scorer.statistics.intervals import Estimate
-from spanscore_scorer.statistics.weighted import Sums, pooled, weighted_rate
+from spanscore_scorer.statistics.weighted import Sums, pooled
 from spanscore_scorer.trends.sums import sums_query
 
 
-@dataclass
-class Point:
+@dataclass(kw_only=True)
+class Point(Totals):
     key: datetime | str | None
     """The start of the period, or the value of the group. None for a total, and for traces that have no value."""
-    passed: int
-    failed: int
-    errors: int
-    not_applicable: int
+    service: str | None
+    """Whose version it is, if the groups are versions."""
     unknown_upstream: int
     """Cases whose application did not say at what rate it kept traces. They are weighted as if it kept all."""
     stored_cases: float
     """About how many stored cases the scored ones stand for."""
-    sums: Sums
+    at_best: Sums
+    """The sums if all that was not checked had passed."""
     shift: Shift | None = None
-    """Against the periods before it, the version before it, or all other groups."""
-
-    @cached_property
-    def estimate(self) -> Estimate | None:
-        """None if the metric applied to nothing."""
-        return weighted_rate(self.sums)
+    """Against the periods before it, the service's version before it, or all other groups."""
 
     def falls_short_of(self, stored: int) -> bool:
         """Whether the rate surely leaves out part of so many stored cases: they were in no sample, or have changed."""
-        scored = self.passed + self.failed + self.errors + self.not_applicable
-        if not self.sums.w:
+        scored = self.checked + self.errors + self.no_evidence + self.not_applicable
+        if not self.traffic:
             return False
-        noise = 3 * sqrt(self.sums.ww) / self.sums.w if self.stored_cases > scored else 0
+        noise = 3 * sqrt(self.at_best.ww) / self.traffic if self.stored_cases > scored else 0
         return self.stored_cases * (1 + noise) < 0.99 * stored
 
     @property
@@ -60,7 +54,7 @@ class Point:
 @dataclass
 class Series:
     metric: str | None
-    """None for whole cases, which pass if every metric that applied passed."""
+    """None for whole cases."""
     method: str | None
     conversations: bool
     """Its cases are whole conversations, not single traces."""
@@ -70,13 +64,9 @@ class Series:
     groups: list[Point] = field(default_factory=list)
     """In order of first appearance."""
 
-
-class StageCount(NamedTuple):
-    stage: Stage | None
-    conversations: bool
-    cases: int
-    traffic: float
-    """How many failed cases those stand for."""
+    def rate(self, point: Point | None = None) -> Rate:
+        """At one of its points, or in all."""
+        return (point or self.total).as_rate(self.method, conversations=self.conversations)
 
 
 @dataclass
@@ -99,7 +89,7 @@ def read_trends(
     metrics: Sequence[str] = (),
     whole_cases: bool = True,
 ) -> Trends:
-    """Errors count as not passed. Stale scores, and the scores and traces of evaluation runs, are left out.
+    """Rates are over what was checked. Stale scores, and the scores and traces of evaluation runs, are left out.
 
     `by` is a name that `dimension_sql` knows. A conversation is selected, dated and grouped by its first turn.
     Without `whole_cases`, which take half the time, there are no first stages either.
@@ -115,17 +105,18 @@ def read_trends(
         condition, params = f"{condition} AND metric {IN_JSON_LIST}", [*params, json_list(metrics)]
     points: dict[tuple[str | None, str | None, bool], dict[str, list[Point]]] = defaultdict(lambda: defaultdict(list))
     stages = []
-    for part, metric, method, whole, bucket, label, _, counts, sums in con.execute(
+    for part, metric, method, whole, bucket, label, _, counts, sums, at_best in con.execute(
         sums_query(condition, every, by, whole_cases=whole_cases), params
     ).fetchall():
         if part == "stage":
-            stages.append(StageCount(dict(enumerate(STAGES, 1)).get(bucket), whole, int(counts[0]), max(0, counts[1])))
+            stages.append(StageCount(ORIGINS[bucket - 1], whole, int(counts[0]), max(0, counts[1])))
         else:
-            key = timestamp(bucket * 1000) if part == "time" else label
-            points[metric, method, whole][part].append(_point(key, counts, Sums(*sums)))
+            key, service = (timestamp(bucket * 1000), None) if part == "time" else label or (None, None)
+            point = _point(metric, counts, Sums(*sums), Sums(*at_best), key=key, service=service)
+            points[metric, method, whole][part].append(point)
     series = [Series(*about, parts["total"][0], parts["time"], parts["group"]) for about, parts in points.items()]
     for one in series:
-        _find_shifts(one, len(series), ordered=by == "version")
+        _find_shifts(one, len(series), by_version=by == "version")
     return Trends(series, sorted(stages, key=lambda count: -count.traffic), every, by)
 
 
@@ -137,29 +128,59 @@ def check_scored(con: DuckDBPyConnection, metrics: Sequence[str]) -> None:
         raise SpanscoreError(f"no traffic is scored by {unknown[0]!r}; the metrics with scores are {', '.join(scored)}")
 
 
-def _point(key: datetime | str | None, counts: list[float | None], sums: Sums) -> Point:
-    passed, failed, errors, not_applicable, unknown, stored, rarest = (count or 0 for count in counts)
-    # An interval allows for one unseen case of typical weight. For whole cases that must be the weight of the most
-    # rarely sampled metric, which this brings about without moving the rate or its variance.
-    if sums.w <= 0:  # weights below 0 can outweigh the rest among a handful of whole cases
-        sums = Sums()
-    else:
-        rate, more = min(1.0, max(0.0, sums.y / sums.w)), max(0.0, rarest - sums.ww)
-        sums = Sums(sums.w, rate * sums.w, sums.ww + more, sums.wy + rate * more, sums.yy + rate * rate * more)
-    return Point(key, int(passed), int(failed), int(errors), int(not_applicable), int(unknown), stored, sums)
+def _point(metric: str | None, counts: list[float | None], sums: Sums, at_best: Sums, **place: Any) -> Point:
+    passed, failed, errors, no_evidence, not_applicable, unknown, stored, rarest = (count or 0 for count in counts)
+    return Point(
+        metric=metric,
+        passed=int(passed),
+        failed=int(failed),
+        errors=int(errors),
+        no_evidence=int(no_evidence),
+        not_applicable=int(not_applicable),
+        sums=_sound(sums, rarest) if passed or failed else Sums(),
+        traffic=max(0.0, at_best.w),
+        at_best=_sound(at_best, rarest),
+        unknown_upstream=int(unknown),
+        stored_cases=stored,
+        **place,
+    )
 
 
-def _find_shifts(series: Series, watched: int, *, ordered: bool) -> None:
-    over_time = shifts([point.sums for point in series.over_time], series=watched)
+def _sound(sums: Sums, rarest: float) -> Sums:
+    """An interval allows for one unseen case of typical weight. For whole cases that must be the weight of the most
+    rarely sampled metric, which this brings about without moving the rate or its variance."""
+    if sums.w <= 1e-9:  # weights below 0 can outweigh the rest among a handful of whole cases
+        return Sums()
+    rate, more = min(1.0, max(0.0, sums.y / sums.w)), max(0.0, rarest - sums.ww)
+    return Sums(sums.w, rate * sums.w, sums.ww + more, sums.wy + rate * more, sums.yy + rate * rate * more)
+
+
+def _find_shifts(series: Series, watched: int, *, by_version: bool) -> None:
+    """A case that fails one metric stays checked while another metric is out, and one that would pass does not. So an
+    outage lowers the rate of whole cases, and their drops are confirmed against `at_best`."""
+    is_whole = series.metric is None
+    at_best = [point.at_best for point in series.over_time] if is_whole else None
+    over_time = shifts([point.sums for point in series.over_time], series=watched, at_best=at_best)
     for point, found in zip(series.over_time, over_time, strict=True):
         point.shift = found
     groups = [point for point in series.groups if point.sums.w]
-    if ordered:
-        versions = [point for point in groups if point.key is not None]
-        for before, after in pairwise(versions):
-            after.shift = shift(before.sums, after.sums, comparisons=watched * (len(versions) - 1))
-    elif len(groups) > 1:
-        everything = pooled(point.sums for point in groups)
-        for point in groups:
-            others = Sums(*(whole - own for whole, own in zip(everything, point.sums, strict=True)))
-            point.shift = shift(others, point.sums, comparisons=watched * len(groups))
+    pairs = _successive_versions(groups) if by_version else _each_against_the_rest(groups)
+    for before, before_at_best, point in pairs:
+        best = (before_at_best, point.at_best) if is_whole else None
+        point.shift = shift(before, point.sums, comparisons=watched * len(pairs), at_best=best)
+
+
+def _successive_versions(groups: Sequence[Point]) -> list[tuple[Sums, Sums, Point]]:
+    of_service = defaultdict(list)
+    for point in groups:
+        if point.key is not None:
+            of_service[point.service].append(point)
+    return [(old.sums, old.at_best, new) for versions in of_service.values() for old, new in pairwise(versions)]
+
+
+def _each_against_the_rest(groups: Sequence[Point]) -> list[tuple[Sums, Sums, Point]]:
+    def less(whole: Sums, own: Sums) -> Sums:
+        return Sums(*map(sub, whole, own))
+
+    sums, at_best = pooled(point.sums for point in groups), pooled(point.at_best for point in groups)
+    return [(less(sums, point.sums), less(at_best, point.at_best), point) for point in groups if len(groups) > 1]

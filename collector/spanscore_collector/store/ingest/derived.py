@@ -9,7 +9,7 @@ from msgspec import Struct, json
 
 from spanscore.config import read_section
 from spanscore_collector import rebuild
-from spanscore_collector.case import Case, digest
+from spanscore_collector.case import FEEDBACK, Case, case_digest, digest
 from spanscore_collector.records import Log, Span
 from spanscore_collector.store.access.extents import trace_key
 from spanscore_collector.store.access.raw import log_time_ns
@@ -106,7 +106,7 @@ def _case_columns(case: Case) -> Row:
         _count(case.input_tokens),
         _count(case.output_tokens),
         case.cost,
-        digest(encoded),
+        case_digest(case) if FEEDBACK in case.metadata else digest(encoded),
         len(encoded),
         encoded.decode(),
     )

@@ -14,7 +14,9 @@ from spanscore_scorer.result import Result, not_applicable
 
 Call = TypeVar("Call", ToolCall, ExpectedTool)
 
-CALLS_NOT_RECORDED = not_applicable("Tool calls were not recorded.", evidence_missing=True)
+CALLS_NOT_RECORDED = not_applicable(
+    "Tool calls were not recorded.", evidence_missing=True, details={"missing": "tools_called"}
+)
 _LOOK_UP_VERBS = frozenset(
     ["get", "find", "search", "lookup", "look", "list", "fetch", "read", "query", "check", "retrieve", "load"]
 )
