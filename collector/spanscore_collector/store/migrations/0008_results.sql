@@ -126,8 +126,8 @@ of_runs AS NOT MATERIALIZED (
         CASE WHEN a.outcome IN ('passed', 'failed') THEN a.outcome ELSE 'unchecked' END AS outcome,
         CASE WHEN a.app_error IS NOT NULL
             THEN fault_order(coalesce(
-                list_position([json_exists(turn, '$.error') FOR turn IN json_extract(a.case_json, '$.turns[*]')], true),
-                nullif(json_array_length(a.case_json, '$.turns'), 0)
+                list_position([json_exists(turn, '$.error') FOR turn IN json_extract(TRY_CAST(a.case_json AS JSON), '$.turns[*]')], true),
+                nullif(json_array_length(TRY_CAST(a.case_json AS JSON), '$.turns'), 0)
             ), 'application')
         END AS crash,
         least(s.fault, crash) AS first_fault,
