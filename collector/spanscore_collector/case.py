@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 
 from msgspec import Struct, json, structs
 
+from spanscore_collector.reasoning import split_reasoning, without_reasoning
+
 Amount = TypeVar("Amount", int, float)
 
 FEEDBACK = "feedback"
@@ -117,6 +119,10 @@ class Passage(_Part, frozen=True):
     span_id: str | None = None
     cut: bool = False
 
+    def __post_init__(self) -> None:
+        if self.role == "assistant":
+            structs.force_setattr(self, "text", without_reasoning(self.text))
+
 
 class ToolDefinition(_Part, frozen=True):
     name: str
@@ -144,12 +150,18 @@ class Expected(_Part, frozen=True):
     user_digest: str | None = None
     """Identifies a conversation's persona, given turns and script, so that a baseline notices an edit."""
 
+    def __post_init__(self) -> None:
+        if isinstance(self.output, str):  # as a golden that was harvested from a reasoning model has it
+            structs.force_setattr(self, "output", without_reasoning(self.output))
+
 
 class Case(_Part, frozen=True, kw_only=True):
     id: str
     """The trace id, the session id of a stored conversation, or the row's id."""
     input: str | None = None
     output: str | None = None
+    """Never holds a model's reasoning, such as a `<think>` block: however a case is made, that moves to `reasoning`."""
+    reasoning: str | None = None
     retrievals: tuple[Retrieval, ...] | None = None
     tools_called: tuple[ToolCall, ...] | None = None
     model_calls: tuple[ModelCall, ...] = ()
@@ -180,6 +192,13 @@ class Case(_Part, frozen=True, kw_only=True):
     start_ns: int | None = None
     duration_ms: float | None = None
     metadata: dict[str, Any] = {}
+
+    def __post_init__(self) -> None:
+        if isinstance(self.output, str):
+            answer, reasoning = split_reasoning(self.output)
+            if answer is not self.output:
+                structs.force_setattr(self, "output", answer)
+                structs.force_setattr(self, "reasoning", reasoning or self.reasoning)
 
     @property
     def chunks(self) -> list[Chunk]:
@@ -252,6 +271,7 @@ def conversation(case_id: str, turns: Sequence[Case]) -> Case:
         id=case_id,
         input=turns[0].input,
         output=turns[-1].output,
+        reasoning=turns[-1].reasoning,
         retrievals=None if all(turn.retrievals is None for turn in turns) else tuple(retrievals),
         tools_called=None if any(turn.tools_called is None for turn in turns) else tuple(calls),
         model_calls=tuple(call for turn in turns for call in turn.model_calls),

@@ -19,7 +19,7 @@ _CLOSING_TAG = re.compile(_CLOSING, re.I)
 # Code is matched so that the tags quoted in it are passed over.
 _TOKEN = re.compile(rf"```.*?```|`[^`\n]*`|(?P<opening>{_OPENING})|(?P<closing>{_CLOSING})", re.I | re.S)
 _ANSWER_MARKS = re.compile(r"<\|(?:(?:begin|end)_of_solution|(?:START|END)_RESPONSE|return)\|>")
-_SENTENCE_END = re.compile(r"(?:\A|[\n.!?。！？])[ \t]*\Z")  # noqa: RUF001
+_SENTENCE_END = re.compile(r"(?:\A|[\n.!?。！？])[ \t]*\Z")
 _SPOKEN_OF = re.compile(r"[,.)\"']\s|[.)\"']?\Z| (?:tags?|tokens?|blocks?|markers?|is|and|or|to)\b")
 _GLANCE = 16
 _MOST_PASSES = 8
@@ -66,11 +66,11 @@ def _from_json(text: str, thoughts: list[str]) -> str | None:
 def _from_prose(text: str, thoughts: list[str]) -> str:
     said: list[str] = []
     kept_from = at = 0
-    unclosed: set[str] = set()
+    ahead: dict[str, re.Match[str] | None] = {}
     while tag := _TOKEN.search(text, at):
         at = tag.end()
         if tag["opening"]:
-            closing = _closing_of(tag, unclosed)
+            closing = _closing_of(tag, ahead)
             if not _opens_reasoning(tag, closing, kept_from):
                 at = closing.end() if closing and closing.start() - at < 4 * _GLANCE else at
                 continue
@@ -87,15 +87,13 @@ def _from_prose(text: str, thoughts: list[str]) -> str:
     return _ANSWER_MARKS.sub("", _joined([*said, text[kept_from:]])).strip()
 
 
-def _closing_of(opening: re.Match[str], unclosed: set[str]) -> re.Match[str] | None:
-    """`unclosed` remembers the tags that are never closed, so that the text is searched once for each."""
+def _closing_of(opening: re.Match[str], ahead: dict[str, re.Match[str] | None]) -> re.Match[str] | None:
+    """`ahead` remembers the next closing tag of each name, so that the text is searched once for each."""
     name = _name(opening[0])
-    if name not in unclosed:
-        for closing in _CLOSING_TAG.finditer(opening.string, opening.end()):
-            if _name(closing[0]) == name:
-                return closing
-        unclosed.add(name)
-    return None
+    if name not in ahead or ((known := ahead[name]) and known.start() < opening.end()):
+        closings = _CLOSING_TAG.finditer(opening.string, opening.end())
+        ahead[name] = next((closing for closing in closings if _name(closing[0]) == name), None)
+    return ahead[name]
 
 
 def _name(tag: str) -> str:
@@ -114,7 +112,9 @@ def _opens_reasoning(tag: re.Match[str], closing: re.Match[str] | None, kept_fro
         return not (is_spoken_of and _SPOKEN_OF.match(text, closing.end()) and closing.end() < len(text))
     # Elsewhere, <reasoning> and its like are as often elements of an answer in XML.
     is_thinking = _name(tag[0]) in ("think", "")
-    return is_thinking and not is_spoken_of and any(map(str.isalpha, text[tag.end() : tag.end() + _GLANCE].split("<")[0]))
+    return (
+        is_thinking and not is_spoken_of and any(map(str.isalpha, text[tag.end() : tag.end() + _GLANCE].split("<")[0]))
+    )
 
 
 def _ends_reasoning(tag: re.Match[str]) -> bool:

@@ -8,6 +8,7 @@ from spanscore_collector.reasoning import split_reasoning
 from spanscore_collector.rebuild.transcript import read_transcript
 from spanscore_scorer import ExactMatch
 from spanscore_scorer.datasets.case_files import as_cases
+from support.traces import at, case_of, chat, j, tool
 
 THOUGHT, ANSWER = "Usually 12 months. But follow the text.", "It lasts 24 months."
 
@@ -95,3 +96,19 @@ def test_each_message_of_a_transcript_is_read_by_itself():
     said = [("user", "How long?"), ("assistant", "Hm.</think>Let me look."), ("assistant", f"Ah.</think>{ANSWER}")]
     case = read_transcript("1", [{"role": role, "content": text} for role, text in said])
     assert (case.output, case.reasoning) == (f"Let me look.\n\n{ANSWER}", "Hm.\n\nAh.")
+
+
+@pytest.mark.parametrize("passed_on", [ANSWER, f"{THOUGHT}</think>{ANSWER}"])
+def test_a_trace_has_the_reasoning_whether_or_not_the_application_took_it_out(passed_on):
+    root = {"spanscore.kind": "agent", "spanscore.output": j({"said": passed_on, "days": 30})}
+    case = case_of(at(1, None, 0, 9, root), at(2, 1, 1, 8, chat(reply=f"{THOUGHT}</think>{ANSWER}")))
+    assert (case.output, case.reasoning) == (ANSWER, THOUGHT)
+
+
+@pytest.mark.parametrize("result", [ANSWER, f"<think>{THOUGHT}</think>{ANSWER}"])
+def test_a_reasoning_sub_agent_gives_no_evidence(result):
+    inner = chat(reply=f"<think>{THOUGHT}</think>{ANSWER}")
+    case = case_of(
+        at(1, None, 0, 9), at(2, 1, 1, 5, tool(result=result)), at(3, 2, 2, 4, inner), at(4, 1, 6, 8, chat())
+    )
+    assert case.tools_called[0].generated

@@ -90,6 +90,7 @@ def assemble(
         id=trace_id,
         input=question.text,
         output=answer.text,
+        reasoning=final.reasoning if final else None,
         retrievals=None if unseen_retrieval else tuple(retrievals),
         tools_called=None if unseen_tools else tuple(tools),
         model_calls=tuple([call.priced(prices, is_excused=is_abandoned and was_cancelled(call)) for call in calls]),

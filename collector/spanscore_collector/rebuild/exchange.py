@@ -116,6 +116,8 @@ def find_answer(last: Step, call: Call | None, root: Step | None, mapped: list[S
     for outer in declared + _wrappers(last, call):
         output = outer.output()
         answer = answer_in(output, reply)
+        if answer is None and call and call.said != reply:  # the application passed the reasoning on
+            answer = answer_in(output, call.said)
         is_broken = outer.cut_output and conventions.KIND not in outer.attributes
         if is_broken and reply and (answer is None or is_conversation(output)):
             continue  # the answer was in the part that is lost
@@ -130,7 +132,7 @@ def find_answer(last: Step, call: Call | None, root: Step | None, mapped: list[S
     # What a model said before the application failed never reached the user.
     if call is None or reply is None or (failed and root is not call.step):
         return Text()
-    return Text(reply, call.step.span.span_id, call.step.cut_output or has_cut_mark(reply))
+    return Text(reply, call.step.span.span_id, call.step.cut_output or has_cut_mark(call.said or ""))
 
 
 def _continues(whole: str | None, cut: str) -> bool:

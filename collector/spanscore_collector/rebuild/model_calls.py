@@ -12,6 +12,7 @@ from spanscore_collector.dialects.parts import Request
 from spanscore_collector.dialects.step import Step
 from spanscore_collector.dialects.usage import Usage
 from spanscore_collector.prices import Prices
+from spanscore_collector.reasoning import split_reasoning
 from spanscore_collector.rebuild.duplicate_spans import without_duplicates
 from spanscore_collector.rebuild.tree import chronological
 
@@ -22,7 +23,10 @@ _MAX_COMPARED = 64
 class Call:
     """What the spans of one model call say between them."""
 
-    __slots__ = ("answer", "duplicates", "end", "model", "prompt", "provider", "reply", "requests", "step", "usage")
+    __slots__ = (
+        "answer", "duplicates", "end", "model", "prompt", "provider", "reasoning", "reply", "requests", "said", "step",
+        "usage",
+    )  # fmt: skip
 
     def __init__(self, step: Step) -> None:
         self.step = step
@@ -34,12 +38,15 @@ class Call:
         self.prompt = step.prompt()
         self.reply = step.reply()
         self.requests: list[Request] = []
-        self.answer: str | None = None
-        """What the model said last."""
+        self.said: str | None = None
+        """What the model said last, with any reasoning that is in that text."""
         for message in self.reply:
             self.requests += message.requests
             if message.text and message.role == "assistant":
-                self.answer = message.text
+                self.said = message.text
+        self.answer, self.reasoning = split_reasoning(self.said) if self.said else (None, None)
+        if self.requests:
+            self.answer = self.answer or None
 
     @property
     def metered(self) -> bool:
@@ -81,6 +88,7 @@ class Call:
         self.prompt = best.prompt or rest.prompt
         heard = best if best.reply else rest
         self.reply, self.requests, self.answer = heard.reply, heard.requests, heard.answer
+        self.said, self.reasoning = heard.said, heard.reasoning
 
     def priced(self, prices: Prices, *, is_excused: bool) -> ModelCall:
         """An excused call has not failed, whatever its span says, and so its tokens are owed."""

@@ -27,7 +27,7 @@ class OwnWords:
         self._lines: set[str] = set()
 
     def add(self, call: Call) -> None:
-        if reply := call.answer:
+        for reply in filter(None, (call.answer, call.reasoning)):
             reply = reply.strip()
             self._lines.update(reply.split("\n"))
             if len(reply) >= _SHORTEST_QUOTE:

@@ -10,6 +10,7 @@ from spanscore_collector.case import ToolCall
 from spanscore_collector.dialects.parts import Message, Request
 from spanscore_collector.dialects.tools import failure_message, read_result
 from spanscore_collector.dialects.values import has_cut_mark, read, shallow
+from spanscore_collector.reasoning import without_reasoning
 
 
 class Asked(Struct, gc=False):
@@ -92,7 +93,7 @@ class Ledger:
         asked.result, failed = read_result(message.result)
         asked.failed = failed or message.failed
         if isinstance(asked.result, str):
-            asked.generated = self._asked_before_reply.get(asked.result.strip(), 0) > asked.position
+            asked.generated = self._asked_before_reply.get(without_reasoning(asked.result).strip(), 0) > asked.position
 
 
 def _is_not_reply(message: Message) -> bool:

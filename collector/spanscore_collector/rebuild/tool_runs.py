@@ -10,6 +10,7 @@ from spanscore_collector.dialects.own import Own
 from spanscore_collector.dialects.step import Step
 from spanscore_collector.dialects.tools import failure_message, read_result, split_arguments
 from spanscore_collector.dialects.values import as_dict, has_cut_mark, parse, shallow
+from spanscore_collector.reasoning import without_reasoning
 from spanscore_collector.rebuild.duplicate_spans import without_duplicates
 from spanscore_collector.rebuild.model_calls import Call
 from spanscore_collector.rebuild.requests import Asked
@@ -81,6 +82,7 @@ class Run:
         arguments = self.arguments(definitions)
         arguments_cut = asked.cut if asked and arguments is asked.arguments else step.cut_input
         explained = self.failure if self.failure and not self.failure.isupper() else None  # not a code like TOOL_ERROR
+        is_written = bool(written) and isinstance(result, str) and without_reasoning(result).strip() in written
         return ToolCall(
             asked.name if asked else self.name,
             arguments,
@@ -94,7 +96,7 @@ class Run:
             asked.batch if asked else None,
             cut=arguments_cut or step.cut_output or (isinstance(result, str) and has_cut_mark(result)),
             arguments_cut=arguments_cut,
-            generated=(isinstance(result, str) and result.strip() in written) or bool(asked and asked.generated),
+            generated=is_written or bool(asked and asked.generated),
             paused=conventions.PAUSED in step.attributes,
             agent=step.agent,
         )

@@ -6,7 +6,8 @@ from typing import Any
 from spanscore_collector.case import Case, Passage, conversation
 from spanscore_collector.dialects.messages import read_messages
 from spanscore_collector.dialects.parts import Message
-from spanscore_collector.rebuild.requests import Ledger
+from spanscore_collector.reasoning import split_reasoning
+from spanscore_collector.rebuild.requests import Asked, Ledger
 
 
 def read_transcript(case_id: str, messages: list[dict[str, Any]]) -> Case:
@@ -35,17 +36,20 @@ def read_transcript(case_id: str, messages: list[dict[str, Any]]) -> Case:
                 batch += 1
     asked_before.append(len(ledger.asked))
     cases = [
-        Case(
-            id=f"{case_id}:{index + 1}",
-            input=next((message.text for message in turn if message.role == "user"), None),
-            output="\n\n".join(message.text for message in turn if message.role == "assistant" and message.text)
-            or None,
-            retrievals=(),
-            tools_called=tuple(
-                asked.as_call() for asked in ledger.asked[asked_before[index] : asked_before[index + 1]]
-            ),
-            instructions=tuple(instructions[index].values()),
-        )
-        for index, turn in enumerate(turns)
+        _turn(f"{case_id}:{index + 1}", turn, ledger.asked[asked_before[index] : asked_before[index + 1]], given)
+        for index, (turn, given) in enumerate(zip(turns, instructions, strict=True))
     ]
     return conversation(case_id, cases)
+
+
+def _turn(turn_id: str, messages: list[Message], asked: list[Asked], instructions: dict[str, Passage]) -> Case:
+    replies = [split_reasoning(message.text) for message in messages if message.role == "assistant" and message.text]
+    return Case(
+        id=turn_id,
+        input=next((message.text for message in messages if message.role == "user"), None),
+        output="\n\n".join(answer for answer, _ in replies if answer) if replies else None,
+        reasoning="\n\n".join(reasoning for _, reasoning in replies if reasoning) or None,
+        retrievals=(),
+        tools_called=tuple(request.as_call() for request in asked),
+        instructions=tuple(instructions.values()),
+    )
