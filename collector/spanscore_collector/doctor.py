@@ -8,6 +8,7 @@ from itertools import chain
 from duckdb import DuckDBPyConnection
 from msgspec import Struct
 
+from spanscore import conventions
 from spanscore_collector.case import Case
 from spanscore_collector.dialects import DIALECTS
 from spanscore_collector.dialects.step import Step
@@ -55,6 +56,14 @@ _LATEST_TRACES = """
     GROUP BY spans.service, worked, trace_id
     QUALIFY row_number() OVER (PARTITION BY spans.service, worked ORDER BY max(start_time) DESC, trace_id) <= ?
     ORDER BY max(start_time) DESC, trace_id
+"""
+_LIBRARIES = """
+    SELECT service, list_distinct(flatten(list(resource ->> ?))), list_distinct(list(scope ->> 'name'))
+    FROM (
+        SELECT DISTINCT service, resource, scope FROM spans
+        WHERE start_time >= (SELECT max(start_time) - INTERVAL 1 DAY FROM spans WHERE start_time <= now())
+    )
+    GROUP BY service ORDER BY service
 """
 
 
@@ -128,6 +137,7 @@ def store_notes(store: Store) -> list[str]:
             """,
             [Deriver(store.config).identity],
         ).fetchall()
+        untraced = _untraced_libraries(con)
     rejected = store.inbox / REJECTED
     counts = {
         "Traces read by an older version, mapping or price list: {:,}. Run `spanscore rederive`.": outdated,
@@ -137,4 +147,20 @@ def store_notes(store: Store) -> list[str]:
     notes = [note.format(count) for note, count in counts.items() if count]
     if files := sum(1 for _ in rejected.glob("*.pb")):
         notes.append(f"Requests that could not be stored: {files:,}. They are in {rejected}.")
+    for service, library in untraced:
+        notes.append(
+            f"{service} loads {library}, which is not traced. If it calls a model through it, put @spanscore.llm on "
+            "the function that does, or install an OpenTelemetry instrumentor for it."
+        )
     return notes
+
+
+def _untraced_libraries(con: DuckDBPyConnection) -> list[tuple[str, str]]:
+    """Those of each service in the store's last day of spans, but for any that another instrumentor records."""
+    rows = con.execute(_LIBRARIES, [f'$.attributes."{conventions.UNTRACED}"[*]']).fetchall()
+    return [
+        (service or "A service", library)
+        for service, libraries, scopes in rows
+        for library in sorted(libraries)
+        if not any(library.replace(".", "_") in scope.replace(".", "_") for scope in scopes)
+    ]

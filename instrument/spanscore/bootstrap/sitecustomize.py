@@ -10,11 +10,12 @@ from pathlib import Path
 def _start_tracing() -> None:
     try:
         import spanscore
-        from spanscore.bootstrap import SETTINGS_VARIABLE
+        from spanscore.bootstrap import SETTINGS_VARIABLE, silence
     except ImportError:
         print(f"spanscore is not installed for {sys.executable}, so this program is not traced.", file=sys.stderr)
         return
     if os.environ.get(SETTINGS_VARIABLE):
+        silence.watch()
         spanscore.init()
 
 

@@ -1,6 +1,6 @@
 """Auto-instrumentation of model clients, vector stores, and agent and web frameworks. It imports none of them."""
 
-from spanscore.integrations import bodies
+from spanscore.integrations import bodies, untraced
 from spanscore.integrations.patching import Patcher
 
 __all__ = ["install", "uninstall"]
@@ -38,6 +38,7 @@ _patcher = Patcher(
 def install() -> None:
     """Patches each library that is imported, and each of the others when it is. A second call changes nothing."""
     _patcher.install()
+    untraced.watch()
 
 
 def uninstall() -> None:

@@ -3,7 +3,7 @@
 import multiprocessing
 import os
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,10 @@ recorded: dict[int, Any] = {}
 """The `Recording` that gathers each trace, by trace id."""
 handed_over: dict[int, dict[str, Any]] = {}
 """The attributes of spans that are ending, by span id. With no other reader, they skip the SDK's costly checks."""
+untraced: tuple[str, ...] = ()
+"""The model libraries that are loaded and that no integration covers."""
+has_traced = False
+on_first_span: Callable[[], object] | None = None
 
 
 class Runtime:
@@ -58,7 +62,7 @@ class Runtime:
         self.private_errors: OrderedDict[int, None] = OrderedDict()
         """The traces whose errors, from now on, keep only their type."""
         self._service = service
-        self._origins: dict[tuple[int, int], tuple[bytes, object, object]] = {}
+        self._origins: dict[tuple[int, int, int], tuple[bytes, object, object]] = {}
         self._last_state: tuple[TraceState | None, str] = (None, "")
 
         limits = _span_limits()
@@ -140,11 +144,13 @@ class Runtime:
 
     def _origin(self, span: ReadableSpan) -> bytes:
         resource, scope = span.resource, span.instrumentation_scope
-        key = (id(resource), id(scope))  # hashing a resource would serialise it
+        key = (id(resource), id(scope), len(untraced))  # hashing a resource would serialise it
         known = self._origins.get(key)
         if known is None:
             hidden = () if self.capture_content else scrubbing.COMMAND_LINE
             attributes = {name: value for name, value in resource.attributes.items() if name not in hidden}
+            if untraced:
+                attributes[conventions.UNTRACED] = untraced
             origin = encode_origin(resource, {**attributes, **self._service}, scope)
             scrubbing.mask_attributes(origin.resource.attributes, self.redactor)
             scrubbing.mask_attributes(origin.scope_spans[0].scope.attributes, self.redactor)
@@ -179,6 +185,8 @@ class Processor(SpanProcessor):
         if runtime is None:
             return
         try:
+            if not has_traced and span.name != conventions.UNTRACED:
+                _note_first_span()
             attributes = _copy(span.attributes)
             runtime.finish(span, attributes | ours if attributes else ours, is_own=self._is_own)
         except Exception as error:
@@ -188,6 +196,13 @@ class Processor(SpanProcessor):
 
     def force_flush(self, timeout_millis: int = 30000) -> bool:
         return active.outbox.flush(timeout_millis / 1000) if active and active.outbox else True
+
+
+def _note_first_span() -> None:
+    global has_traced
+    has_traced = True
+    if on_first_span:
+        on_first_span()
 
 
 def _copy(attributes: Any) -> dict[str, Any]:
