@@ -9,11 +9,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from opentelemetry import trace
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
 import spanscore
 from spanscore import guard
 from spanscore.capture.values import MAX_CHARS
 from spanscore.errors import SpanscoreError
+from spanscore.export.encoding import fill_value
 from spanscore.redaction import user_patterns
 from spanscore.redaction.redactor import Redactor
 from spanscore_collector.store import Store
@@ -68,6 +70,39 @@ SECRETS = [
     ("1 error\nuser.password\n  Too short [type=too_short, input_value='hunter2', input_type=str]", "hunter2"),
     ('<Login><wsse:Password Type="text">hunter2</wsse:Password></Login>', "hunter2"),
     (json.dumps({"properties": {"api_key": {"type": "string", "default": "hunter2"}}}), "hunter2"),
+    (f"SECRET_KEY_BASE={RANDOM}", RANDOM),
+    (f"APP_ENV=live\nAPP_KEY=base64:{RANDOM}=\nAPP_DEBUG=false", RANDOM),
+    (f"export MAILGUN_KEY='{RANDOM}'", RANDOM),
+    (json.dumps({"env": {"NONCE_SALT": RANDOM}}), RANDOM),
+    ("DB_PASSWORD_PROD=swordfish", "swordfish"),
+    ("RABBIT_PASS=swordfish", "swordfish"),
+    ("DB_PASSWORD=p&ss(w0rd)tail", "tail"),
+    ("DB_PASSWORD=btx(lh2_uU8kb", "uU8kb"),
+    ("db:\n  token: Zl)0j9q]x&tail\n", "tail"),
+    ("POSTGRES_PASSWORD=my_password", "my_password"),
+    ("password = correct.horse.battery", "horse"),
+    ("password=Summer(2024)", "Summer"),
+    ("Login{user=al, password=secret, remember=true}", "=secret"),
+    ("auth:\n  token: swordfish\n  user: al", "swordfish"),
+    ("- secret: hunter2  # rotate", "hunter2"),
+    ("token: |\n  hunter2\n", "hunter2"),
+    ("env:\n- name: DB_PASSWORD\n  value: swordfish\n- name: PORT\n  value: '80'", "swordfish"),
+    ('env:\r\n  - name: "API_TOKEN"\r\n    value: "two words"', "words"),
+    ("env:\n- value: swordfish\n  name: DB_PASSWORD", "swordfish"),
+    ("env: [{name: DB_PASSWORD, value: swordfish}]", "swordfish"),
+    ("sent {'name': 'DB_PASSWORD', 'value': 'swordfish'}", "swordfish"),
+    ('<add key="SmtpPassword" value="swordfish" />', "swordfish"),
+    ("curl -u al:swordfish https://shop.example", "swordfish"),
+    ("curl https://shop.example \\\n  -H 'Accept: */*' \\\n  --user 'al:swordfish'", "swordfish"),
+    ("curl -sSu al:swordfish https://shop.example", "swordfish"),
+    ("mysql -h db -u root -pswordfish shop", "swordfish"),
+    ("/usr/bin/mysqldump -uroot -p'two words' shop", "words"),
+    ("Command '['mysql', '-uroot', '-pswordfish']' returned non-zero exit status 1.", "swordfish"),
+    (json.dumps(["mysql", "-uroot", "-pswordfish", "shop"]), "swordfish"),
+    (json.dumps(["curl", "-u", "al:swordfish", "https://shop.example"]), "swordfish"),
+    (json.dumps(["docker", "login", "-u", "al", "-p", "swordfish"]), "swordfish"),
+    ("sshpass -p swordfish ssh al@db", "swordfish"),
+    ("redis-cli -h cache -a swordfish ping", "swordfish"),
 ]
 ORDINARY = [
     '{"order_id": "48213", "max_tokens": 256, "input_tokens": 9, "session_id": "c-1", "token_count": 3}',
@@ -87,6 +122,22 @@ ORDINARY = [
     "<order><id>48213</id><token_count>5</token_count></order> and ('content-type', 'text/plain')",
     "def login(password: str): return password == stored",
     "4bf92f3577b34da6a3ce929d0e0e4736 550e8400-e29b-41d4-a716-446655440000",
+    "token = tokens[i]\nsecret = load_secret(path)\npassword = getpass()\nself.api_key = api_key",
+    "Client(token=token, api_key=self.api_key, password=args.db_password)",
+    "const token = await fetchToken();\nconst o = { token: token, apiKey: process.env.KEY };",
+    "class Login:\n    password: SecretStr\n    token: AccessToken\n    api_key: Optional[str] = None",
+    'API_KEY = os.environ["API_KEY"]\nDB_PASSWORD=${DB_PASSWORD} GITHUB_TOKEN=$TOKEN',
+    "SORT_KEY=created_at CACHE_KEY=user:42 MAX_TOKEN_COUNT=4096 TOKEN_URL=https://shop.example/oauth2token1234",
+    "permissions:\n  token: write\nCookies: twelve\ncredentials: include",
+    "- name: DB_PASSWORD\n  valueFrom:\n    secretKeyRef: {name: db}\n- name: PORT\n  value: '5432'",
+    "- name: PORT\n  value: high\n- name: DB_PASSWORD\n  value: $(FROM_ELSEWHERE)",
+    "mysql -u root -p shop; mkdir -pv out; docker run --name mysql -p3306:3306 -u 1000:1000 mysql",
+    'curl -u al https://shop.example:8443 && curl -u "$USER:$PASS" shop.example | sort -u a:b',
+    json.dumps(["mysql", "-u", "root", "-p", "shop"]),
+    "Order 4111111111111111, tracking number: 5555555555554444, part no. 123-45-6789",
+    '{"order_id": 4111111111111111, "trackingNumber": "5555555555554444", "sku": "123-45-6789"}',
+    "IMEI or not: 356938035643809, 4222222222222, 5999999999999993, 4111111111111112, 0.4111111111111111",
+    "2027-01-02, 415-555-0132, 000-12-3456, 987-65-4321, 978-123-45-6789",
 ]
 
 
@@ -110,13 +161,44 @@ def test_ordinary_data_is_left_alone(text):
         ("email", ["al.b+shop@mail.example.org", "Al.B+shop@Mail.example.org"]),
         ("phone", ["+1 415 555 0132", "(415) 555-0132", "415.555.0132", "+14155550132"]),
         ("phone", ["+44 20 7946 0958", "020 7946 0958"]),
-        ("card", ["4111111111111111", "4111 1111 1111 1111", "4111-1111-1111-1111"]),
+        ("card", ["5999999999999993", "5999 9999 9999 9993", "5999-9999-9999-9993"]),
     ],
 )
 def test_personal_data_is_masked_on_request_whatever_its_spelling(label, spellings):
     (masked,) = {PERSONAL.text(f"Use {spelling}, please.") for spelling in spellings}
     assert re.fullmatch(rf"Use \[{label}:\w+\], please\.", masked)
     assert DEFAULT.text(spellings[0]) == spellings[0]
+
+
+@pytest.mark.parametrize(
+    ("label", "number"),
+    [
+        *(("card", visa) for visa in ("4111111111111111", "4111 1111 1111 1111", "4111-1111-1111-1111")),
+        *(("card", other) for other in ("5555555555554444", "2223003122003222", "3782 822463 10005")),
+        *(("card", other) for other in ("6011111111111117", "3566002020360505", "30569309025904")),
+        ("ssn", "078-05-1120"),
+    ],
+)
+def test_cards_and_social_security_numbers_are_masked_by_default(label, number):
+    assert re.fullmatch(rf"It is \[{label}:\w+\]\.", DEFAULT.text(f"It is {number}."))
+    assert number not in DEFAULT.text(json.dumps({"order_id": "7", "note": f"mine:\n{number}", "tax_id": number}))
+
+
+def test_the_prefilter_finds_a_card_at_the_start_of_a_text_of_any_length():
+    for length in range(16, 300):
+        assert DEFAULT.might_match(AnyValue(string_value="4111111111111111".ljust(length)).SerializeToString())
+
+
+def test_the_card_rule_also_masks_what_is_called_an_order_number():
+    assert "4111" not in PERSONAL.text('{"order_id": 4111111111111111, "note": "order 4111111111111111"}')
+
+
+@pytest.mark.parametrize(("text", "secret"), SECRETS)
+def test_the_prefilter_finds_each_secret_in_protobuf(text, secret):
+    for value in (text, json.loads(text)) if text.startswith(('{"', "[")) else (text,):
+        pair = KeyValue(key="input")
+        fill_value(pair.value, value)
+        assert DEFAULT.might_match(pair.SerializeToString())
 
 
 def test_a_card_held_as_a_number_is_masked():
@@ -255,11 +337,17 @@ def test_a_bad_rule_is_refused(rule):
         "('a-",
         "abc\n  , input_value=",
         "://",
+        "mysql ",
+        "curl -u ",
+        "A_KEY_",
+        " KEY=",
+        "name: abc ",
+        "- value: '",
     ],
 )
 def test_repetitive_text_does_not_stall_the_scan(unit):
     every_hint = f" {KEY} eyJ{RANDOM} bearer {RANDOM} ://a:b@c.de password=x PRIVATE KEY 4111111111111111"
-    every_hint += " --token token> input_value= /bot123456: /" + RANDOM + "@"
+    every_hint += " mysql curl -p -u name: token --token token> input_value= /bot123456: /" + RANDOM + "@"
     assert KEY not in PERSONAL.text(unit * (100_000 // len(unit)) + "\n" + every_hint)
 
 
@@ -271,6 +359,11 @@ def test_masking_twice_changes_nothing(pieces):
 
 def test_the_prefilter_passes_over_ordinary_model_spans(tracing):
     attributes = {"llm.token_count.prompt": 5, "gen_ai.usage.input_tokens": 5, "parameters": '{"max_tokens": 5}'}
+    attributes |= {
+        "db.system": "mysql",
+        "created": 1798913888123,
+        "body": '{"at": 1798913888123456789, "p": 0.41234567891234567}',
+    }
     trace.get_tracer("other").start_span("task-list", attributes=attributes).end()
     assert not DEFAULT.might_match(tracing.requests()[0])
 

@@ -1,6 +1,7 @@
 """Reads the redaction rules in spanscore.toml, for applications and the collector alike."""
 
 import re
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from msgspec import Struct
 
 from spanscore.config import read_section
 from spanscore.errors import SpanscoreError
+from spanscore.paths import CONFIG_NAME
 from spanscore.redaction.redactor import RedactionRule, Redactor
 from spanscore.redaction.sensitive import PERSONAL
 
@@ -39,6 +41,13 @@ def read_redactor(*configs: Path, rules: Iterable[RedactionRule] = ()) -> Redact
     if patterns and len(starts) == len(patterns):
         return _SkippingRedactor(names, patterns, starts)
     return Redactor([*names, *patterns])
+
+
+def redactor_in_force(*configs: Path) -> Redactor:
+    """For text that no trace carried: also by the current folder's file, and by what `spanscore.init` was given."""
+    runtime = sys.modules.get("spanscore.tracing.runtime")  # slow to import, and `init` cannot have run without it
+    given = runtime.active.redactor.rules if runtime and runtime.active else ()
+    return read_redactor(*configs, Path(CONFIG_NAME), rules=given)
 
 
 def _fixed_start(pattern: str) -> bytes | None:

@@ -1,5 +1,6 @@
 """Masks secrets, and on request personal data, with placeholders that are the same for the same value."""
 
+import copy
 import hmac
 import json
 import os
@@ -10,8 +11,12 @@ from typing import Any
 from urllib.parse import quote
 
 from spanscore import guard
+from spanscore.redaction.commands import secret_items
+from spanscore.redaction.names import names_secret
+from spanscore.redaction.personal import ALWAYS, PERSONAL, names_a_reference
 from spanscore.redaction.prefilter import finds
-from spanscore.redaction.sensitive import PERSONAL, SECRETS, Rule, is_secret_name, secret_items
+from spanscore.redaction.rule import Rule
+from spanscore.redaction.sensitive import SECRETS
 
 RedactionRule = str | re.Pattern[str] | Callable[[str], str]
 
@@ -19,7 +24,7 @@ KEY_VARIABLE = "SPANSCORE_REDACTION_KEY"
 WITHHELD = "[withheld:00]"
 """Stands for text that could not be checked."""
 
-_PLACEHOLDER = re.compile(r"(\[(?:secret|email|phone|card|redacted|withheld):[0-9a-f]{2,12}\])")
+_PLACEHOLDER = re.compile(r"(\[(?:secret|email|phone|card|ssn|redacted|withheld):[0-9a-f]{2,12}\])")
 _JSON_START = re.compile(r'\s*[\[{"]')
 _LONG_SECRET = 20
 _DISTINCT_LENGTH = 6  # any text may hold a shorter secret by chance
@@ -30,16 +35,26 @@ _SCHEMA_VALUES = ("default", "const", "enum", "example", "examples")
 
 
 class Redactor:
-    """Always masks secrets. Each rule adds "email", "phone", "card", a regular expression or a function of the text."""
+    """Always masks secrets, card numbers and US social security numbers.
+
+    Each rule adds "email", "phone", "card" (of any issuer), a regular expression or a function of the text.
+    """
 
     def __init__(self, rules: RedactionRule | Iterable[RedactionRule] = ()) -> None:
-        given = listed_rules(rules)
+        self.rules = given = listed_rules(rules)
         names = {rule for rule in given if isinstance(rule, str)}
-        self._built_in = [*SECRETS, *(rule for name, rule in PERSONAL.items() if name in names)]
+        self._built_in = [*SECRETS, *ALWAYS, *(rule for name, rule in PERSONAL.items() if name in names)]
         self._any_hint = "|".join(dict.fromkeys(rule.hint for rule in self._built_in))
         self._patterns = [_user_rule(rule) for rule in given if not callable(rule) and rule not in list(PERSONAL)]
         self._functions = [rule for rule in given if callable(rule)]
         self._key = os.fsencode(os.environ.get(KEY_VARIABLE, ""))
+        self._originals: dict[str, str] | None = None
+
+    def noting(self, originals: dict[str, str]) -> "Redactor":
+        """A copy that writes down what each of its placeholders stands for."""
+        twin = copy.copy(self)
+        twin._originals = originals
+        return twin
 
     @cached_property
     def secrets_only(self) -> "Redactor":
@@ -95,7 +110,11 @@ class Redactor:
         for key, item in record.items():
             inherits = secret and (not is_schema or key in _SCHEMA_VALUES)
             shown_key = self._by_patterns(key) if isinstance(key, str) else key
-            masked[shown_key] = self._walk(item, depth, secret=inherits or _holds_secret(record, key))
+            is_secret = inherits or _holds_secret(record, key)
+            masked[shown_key] = shown = self._walk(item, depth, secret=is_secret)
+            if shown is not item and not is_secret and _is_a_reference(key, item):
+                by_request = self._by_functions(self._by_patterns(str(item), without=ALWAYS))
+                masked[shown_key] = item if by_request == str(item) else by_request
         return masked
 
     def _string(self, text: str, depth: int) -> str:
@@ -111,11 +130,11 @@ class Redactor:
                 return text if masked == data else json.dumps(masked, ensure_ascii=False, separators=(",", ":"))
         return self._by_functions(self._by_patterns(text))
 
-    def _by_patterns(self, text: str) -> str:
+    def _by_patterns(self, text: str, without: tuple[Rule, ...] = ()) -> str:
         data = _utf8(text)
         if finds(self._any_hint, data):
             for rule in self._built_in:
-                if finds(rule.hint, data):
+                if finds(rule.hint, data) and rule not in without:
                     text = self._apply(rule, text)
         try:
             for rule in self._patterns:
@@ -148,10 +167,17 @@ class Redactor:
         if not value:
             return match[0]
         before, after = match.string[match.start() : match.start(group)], match.string[match.end(group) : match.end()]
-        return before + self._placeholder(rule.label, value) + after
+        return before + self._noted(self._placeholder(rule.label, value), match[group]) + after
 
     def _whole_secret(self, value: str) -> str:
-        return value if not value or _PLACEHOLDER.fullmatch(value) else self._placeholder("secret", value)
+        if not value or _PLACEHOLDER.fullmatch(value):
+            return value
+        return self._noted(self._placeholder("secret", value), value)
+
+    def _noted(self, placeholder: str, original: str) -> str:
+        if self._originals is not None:
+            self._originals.setdefault(placeholder, original)
+        return placeholder
 
     def _placeholder(self, label: str, value: str) -> str:
         # Without a key anyone can hash guesses, so a guessable value gets a tag that many other values share.
@@ -162,6 +188,11 @@ class Redactor:
         else:
             digits = 4
         return f"[{label}:{hmac.digest(self._key, _utf8(value), 'sha256').hex()[:digits]}]"
+
+
+def unmasked(text: str, originals: dict[str, str]) -> str:
+    """Undoes what `Redactor.noting(originals)` did."""
+    return _PLACEHOLDER.sub(lambda found: originals.get(found[0], found[0]), text)
 
 
 def listed_rules(rules: RedactionRule | Iterable[RedactionRule]) -> list[RedactionRule]:
@@ -181,7 +212,13 @@ def _replaced(data: Any, masked: Any) -> Iterator[str]:
 def _holds_secret(record: dict[Any, Any], key: object) -> bool:
     """Form fields and variables come as {"name": "password", "value": ...}."""
     name = record.get("name", record.get("key")) if key == "value" else key
-    return isinstance(name, str) and is_secret_name(name)
+    return isinstance(name, str) and names_secret(name, record[key])
+
+
+def _is_a_reference(key: object, item: object) -> bool:
+    """An order's number, which may look like a card's by chance."""
+    is_number = isinstance(item, int) or (isinstance(item, str) and item.replace("-", "").isdigit())
+    return is_number and isinstance(key, str) and names_a_reference(key)
 
 
 def _is_schema(record: dict[Any, Any]) -> bool:

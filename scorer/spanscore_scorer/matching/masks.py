@@ -2,7 +2,7 @@
 
 import re
 
-_PLACEHOLDER = re.compile(r"\[(secret|email|phone|card|redacted|withheld):[0-9a-f]{2,12}\]")
+_PLACEHOLDER = re.compile(r"\[(secret|email|phone|card|ssn|redacted|withheld):[0-9a-f]{2,12}\]")
 
 
 def masked_kinds(text: str) -> frozenset[str]:

@@ -1,0 +1,46 @@
+"""One thing to mask.
+
+Every pattern starts at a literal or at the start of a run and never backtracks far, so a scan takes linear time.
+"""
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+
+class Pattern(Protocol):
+    def sub(self, replace: Callable[[Any], str], text: str, /) -> str: ...
+
+
+class LazyPattern:
+    """Compiled on first use, which most processes never reach: it takes milliseconds."""
+
+    def __init__(self, source: str, flags: int = 0) -> None:
+        self._source, self._flags = source, flags
+
+    def sub(self, replace: Callable[[Any], str], text: str, /) -> str:
+        return re.sub(self._source, replace, text, flags=self._flags)
+
+
+class Rule(NamedTuple):
+    label: str
+    pattern: Pattern
+    """Masks its group `value` if it has one, else the whole match."""
+    hint: str
+    """An RE2 pattern that finds at least as much in serialized data."""
+    identify: Callable[[re.Match[str]], str | None] | None = None
+    """The value in its canonical spelling, or None for a false alarm."""
+
+
+def ascii_pattern(source: str) -> Pattern:
+    return LazyPattern(source, re.ASCII)
+
+
+def looks_random(text: str) -> bool:
+    """Tells a key from a word."""
+    return (
+        len(text) >= 16
+        or "_" in text
+        or any(char.isdigit() for char in text)
+        or any(char.isupper() for char in text[1:])
+    )
