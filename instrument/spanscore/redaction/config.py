@@ -22,9 +22,14 @@ class RedactSection(Struct, forbid_unknown_fields=True):
     patterns: list[str] = []
 
 
+class _MappedIds(Struct):
+    user_id: str | list[str] = []
+    session_id: str | list[str] = []
+
+
 def read_redactor(*configs: Path, rules: Iterable[RedactionRule] = ()) -> Redactor:
     """Secrets, what [redact] names in any of the files, and `rules`."""
-    names, patterns = list(rules), []
+    names, patterns, identifiers = list(rules), [], list[str]()
     for config in dict.fromkeys(configs):
         section = read_section(config, "redact", RedactSection)
         if unknown := set(section.rules) - PERSONAL.keys():
@@ -33,14 +38,17 @@ def read_redactor(*configs: Path, rules: Iterable[RedactionRule] = ()) -> Redact
                 "and a regular expression goes in `patterns`"
             )
         names += section.rules
+        mapped = read_section(config, "mapping", _MappedIds)
+        for given in mapped.user_id, mapped.session_id:
+            identifiers += [given] if isinstance(given, str) else given
         try:
             patterns += [re.compile(pattern) for pattern in section.patterns]
         except re.error as error:
             raise SpanscoreError(f"{config}: in [redact]: {error.pattern!r} is not a valid pattern: {error}") from error
     starts = [start for pattern in patterns if (start := _fixed_start(pattern.pattern))]
     if patterns and len(starts) == len(patterns):
-        return _SkippingRedactor(names, patterns, starts)
-    return Redactor([*names, *patterns])
+        return _SkippingRedactor(names, patterns, starts, identifiers)
+    return Redactor([*names, *patterns], identifiers)
 
 
 def redactor_in_force(*configs: Path) -> Redactor:
@@ -59,8 +67,10 @@ def _fixed_start(pattern: str) -> bytes | None:
 class _SkippingRedactor(Redactor):
     """Passes over data in which none of its patterns starts, as any redactor does for the built-in rules."""
 
-    def __init__(self, names: list[RedactionRule], patterns: list[re.Pattern[str]], starts: list[bytes]) -> None:
-        super().__init__([*names, *patterns])
+    def __init__(
+        self, names: list[RedactionRule], patterns: list[re.Pattern[str]], starts: list[bytes], identifiers: list[str]
+    ) -> None:
+        super().__init__([*names, *patterns], identifiers)
         self._without_patterns = Redactor(names)
         self._starts = starts
 

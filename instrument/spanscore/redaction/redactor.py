@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import quote
 
 from spanscore import guard
@@ -26,6 +26,8 @@ WITHHELD = "[withheld:00]"
 
 _PLACEHOLDER = re.compile(r"(\[(?:secret|email|phone|card|ssn|redacted|withheld):[0-9a-f]{2,12}\])")
 _JSON_START = re.compile(r'\s*[\[{"]')
+_IDENTIFIER = re.compile(r"(?i)(?:^|[._]|^end)(?:user|session|conversation|thread|chat)[_.-]?id$")
+_FULL_TAG = 12
 _LONG_SECRET = 20
 _DISTINCT_LENGTH = 6  # any text may hold a shorter secret by chance
 _LONG_NUMBER = 10**6  # below this, a number is a count and not an account or a card
@@ -38,9 +40,12 @@ class Redactor:
     """Always masks secrets, card numbers and US social security numbers.
 
     Each rule adds "email", "phone", "card" (of any issuer), a regular expression or a function of the text.
+    `identifiers` are attributes that hold a user's or a session's id, besides those whose names say so.
     """
 
-    def __init__(self, rules: RedactionRule | Iterable[RedactionRule] = ()) -> None:
+    def __init__(self, rules: RedactionRule | Iterable[RedactionRule] = (), identifiers: Iterable[str] = ()) -> None:
+        self._identifiers = frozenset(identifiers)
+        self._place: Literal["text", "metadata", "identifier"] = "text"
         self.rules = given = listed_rules(rules)
         names = {rule for rule in given if isinstance(rule, str)}
         self._built_in = [*SECRETS, *ALWAYS, *(rule for name, rule in PERSONAL.items() if name in names)]
@@ -72,6 +77,15 @@ class Redactor:
     def value(self, data: Any) -> Any:
         """Masks JSON data, without changing the original."""
         return self._walk(data, 0, secret=False)
+
+    def identifier(self, text: str) -> str:
+        """Masks the id of a user or a session. Its tag is long, since two people who shared one would become one."""
+        return self._within("identifier").text(text)
+
+    def without_key(self) -> "Redactor":
+        twin = copy.copy(self)
+        twin._key = b""
+        return twin
 
     def quotes_secret(self, text: str, arguments: str) -> bool:
         """Whether a text has a value that is masked in this JSON: as it is, as Python shows it, or as in a URL."""
@@ -111,11 +125,25 @@ class Redactor:
             inherits = secret and (not is_schema or key in _SCHEMA_VALUES)
             shown_key = self._by_patterns(key) if isinstance(key, str) else key
             is_secret = inherits or _holds_secret(record, key)
-            masked[shown_key] = shown = self._walk(item, depth, secret=is_secret)
+            masked[shown_key] = shown = self._for_key(key, depth)._walk(item, depth, secret=is_secret)
             if shown is not item and not is_secret and _is_a_reference(key, item):
-                by_request = self._by_functions(self._by_patterns(str(item), without=ALWAYS))
+                by_request = self._by_functions(self._for_key(key, depth)._by_patterns(str(item), without=ALWAYS))
                 masked[shown_key] = item if by_request == str(item) else by_request
         return masked
+
+    def _for_key(self, key: object, depth: int) -> "Redactor":
+        """An id among a tool's arguments is masked as in any text, so that metrics can compare it with the answer."""
+        if isinstance(key, str) and (depth == 1 or self._place == "metadata"):
+            if key in self._identifiers or _IDENTIFIER.search(key):
+                return self._within("identifier")
+            if key.endswith("metadata"):
+                return self._within("metadata")
+        return self
+
+    def _within(self, place: Literal["metadata", "identifier"]) -> "Redactor":
+        twin = copy.copy(self)
+        twin._place = place
+        return twin
 
     def _string(self, text: str, depth: int) -> str:
         if not self.might_match(_utf8(text)):
@@ -166,6 +194,8 @@ class Redactor:
         value = rule.identify(match) if rule.identify else match[group]
         if not value:
             return match[0]
+        if self._place == "identifier" and rule.label == "phone":
+            value = re.sub(r"\D", "", match[0])  # with its country code
         before, after = match.string[match.start() : match.start(group)], match.string[match.end(group) : match.end()]
         return before + self._noted(self._placeholder(rule.label, value), match[group]) + after
 
@@ -181,8 +211,8 @@ class Redactor:
 
     def _placeholder(self, label: str, value: str) -> str:
         # Without a key anyone can hash guesses, so a guessable value gets a tag that many other values share.
-        if self._key or label == "email":
-            digits = 12
+        if self._key or label == "email" or (self._place == "identifier" and label != "secret"):
+            digits = _FULL_TAG
         elif label == "secret":
             digits = 8 if len(value) >= _LONG_SECRET else 2
         else:
