@@ -1,3 +1,6 @@
-from .store import Selection, Store, StoreBusy, StoredCase, StoreError
-
-__all__ = ["Selection", "Store", "StoreBusy", "StoreError", "StoredCase"]
+from .importing.importer import import_paths as import_paths
+from .store import Selection as Selection
+from .store import Store as Store
+from .store import StoreBusy as StoreBusy
+from .store import StoredCase as StoredCase
+from .store import StoreError as StoreError

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from spanscore_scorer import Golden
 from spanscore_scorer.scripted import Reply, Request, tool_call
 
+SLOWEST_TOOLS = "select name, count(*) as calls, max(duration_ms) as slowest_ms from tool_calls group by 1"
+"""A query for a newcomer to try on its traces."""
 SERVICE = "spanscore-demo"
 
 

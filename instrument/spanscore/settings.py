@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from spanscore.bootstrap import SETTINGS_VARIABLE
 from spanscore.errors import SpanscoreError
 from spanscore.paths import database_path
 
+SETTINGS_VARIABLE = "SPANSCORE_TRACE"
+"""JSON: the options of `spanscore trace`, as arguments of `init()`."""
 INBOX_CAP = 1 << 30
 PROTOCOLS = ("http/protobuf", "grpc")
 

@@ -14,11 +14,12 @@ from hypothesis import strategies as st
 import spanscore
 from spanscore_collector.store import Store
 from spanscore_console.commands import ui
-from spanscore_console.web import conversations, sql_console, trace, traces
+from spanscore_console.web import sql_console, trace
 from spanscore_console.web.charts import MOST_BUCKETS, buckets_over
 from spanscore_console.web.claims import highlighted
 from spanscore_console.web.filters import Filters
 from spanscore_scorer import ConversationalGolden, Faithfulness, evaluate, pull_dataset
+from spanscore_scorer.browse import conversations, traces
 from spanscore_scorer.grounding.verdicts import ClaimVerdict
 from spanscore_scorer.results.stored_runs import save_empty_run
 from support.otlp import as_protobuf, chat_span, span, span_id, trace_id

@@ -13,7 +13,7 @@ import pytest
 from opentelemetry import trace
 
 import spanscore
-from spanscore.bootstrap import SETTINGS_VARIABLE
+from spanscore.settings import SETTINGS_VARIABLE
 from spanscore_scorer.scripted import ScriptedModel
 from support.tracing import Tracing
 

@@ -1,10 +1,5 @@
 """The DuckDB file, and the one way into it: through the inbox."""
 
-from spanscore_collector.store import tables
-from spanscore_collector.store.errors import StoreBusy, StoreError
-from spanscore_collector.store.ingest.counts import DrainCounts
-from spanscore_collector.store.read.cases import StoredCase
-from spanscore_collector.store.read.selection import Selection
-from spanscore_collector.store.store import Store
+import lazy_loader
 
-__all__ = ["DrainCounts", "Selection", "Store", "StoreBusy", "StoreError", "StoredCase", "tables"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
     from spanscore_collector.store.ingest.drain import Batch
 
+Connection = DuckDBPyConnection
+"""What `read` and `write` give."""
 EVERYTHING = Selection()
 BULK_BYTES = 4 * 2**20
 HALF_WRITTEN_SECONDS = 600  # no living writer takes so long over one request

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from spanscore_collector.receivers.refusal import Refusal
+from spanscore_collector.receivers import Refusal
 from spanscore_console.api.limits import MAX_DEPTH, MAX_VALUES
 
 M = TypeVar("M", bound=BaseModel)

@@ -11,11 +11,9 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from spanscore_collector.children import Child
-from spanscore_collector.receivers.http_bodies import Bodies
-from spanscore_collector.receivers.http_replies import JSON, media_type, refusal_reply
-from spanscore_collector.receivers.refusal import RETRY_AFTER_SECONDS, Refusal
+from spanscore_collector.receivers import JSON, RETRY_AFTER_SECONDS, Bodies, Refusal, media_type, refusal_reply
 from spanscore_console.api import limits
-from spanscore_scorer.service.settings import ServiceSettings
+from spanscore_scorer.service import ServiceSettings
 
 PREFIX = "/api/v1"
 

@@ -18,22 +18,18 @@ from typing import Any
 
 from spanscore.errors import SpanscoreError
 from spanscore.redaction.redactor import Redactor
-from spanscore_collector.receivers.refusal import Refusal
-from spanscore_collector.store import Store, tables
+from spanscore_collector.receivers import Refusal
+from spanscore_collector.store import Store
 from spanscore_console.api import limits
 from spanscore_console.api.bodies import BadField
 from spanscore_console.api.requests import NewRun, RunPart
 from spanscore_console.api.submission import Submission
 from spanscore_scorer.engine import start_engine
-from spanscore_scorer.judging.client import Judge
+from spanscore_scorer.judging import Judge
 from spanscore_scorer.metric import Metric
-from spanscore_scorer.results.run_record import Attempt
-from spanscore_scorer.results.run_view import view_of
-from spanscore_scorer.results.stored_runs import save_run
-from spanscore_scorer.runs.api_replies import RunState, RunStatus
-from spanscore_scorer.runs.run import Run, load_run
-from spanscore_scorer.runs.scoring import new_run_id, score_attempts
-from spanscore_scorer.service.watch import Watch
+from spanscore_scorer.results import Attempt, save_run, view_of
+from spanscore_scorer.runs import Run, RunState, RunStatus, load_run, new_run_id, score_attempts
+from spanscore_scorer.service import Watch, note_failure, note_submission, read_submission
 
 log = logging.getLogger("spanscore.serve")
 
@@ -41,7 +37,6 @@ RUNS_AT_ONCE = 4
 INTERRUPTED = "the run was interrupted, by a restart or a crash, before it was scored; submit it again"
 
 _ABOUT = {"name", "app", "git_commit", "git_dirty", "dataset", "dataset_version", "goldens_digest"}
-_KNOWN = "SELECT count(*) FROM (SELECT run_id FROM runs UNION ALL SELECT run_id FROM submitted_runs) WHERE run_id = ?"
 
 
 @dataclass
@@ -89,11 +84,8 @@ class Jobs:
         with job.adding:
             with self._admitting:
                 self._make_room(size, runs=1)
-                with self._store.write(drain=False) as con:
-                    if tables.scalar(con, _KNOWN, [job.id]):
-                        raise BadField("id", f"there is already a run {job.id}", status=409)
-                    note = [job.id, request.collection, now, job.submission.planned]
-                    con.execute("INSERT INTO submitted_runs VALUES (?, ?, ?, ?, NULL)", note)
+                if not note_submission(self._store, job.id, request.collection, now, job.submission.planned):
+                    raise BadField("id", f"there is already a run {job.id}", status=409)
                 self._unfinished[job.id] = job
             return self._start_if_whole(job)
 
@@ -115,11 +107,9 @@ class Jobs:
             job = self._unfinished.get(run_id)
         if job and not job.ended.wait(wait):
             return job.state()
-        with self._store.read(drain=False) as con:
-            noted = con.execute("SELECT planned, error FROM submitted_runs WHERE run_id = ?", [run_id]).fetchone()
-            is_stored = tables.scalar(con, "SELECT count(*) FROM runs WHERE run_id = ?", [run_id])
-        if noted and (noted[1] or not is_stored):
-            return RunState(id=run_id, status="failed", planned=noted[0], received=0, error=noted[1] or INTERRUPTED)
+        planned, error, is_stored = read_submission(self._store, run_id)
+        if planned is not None and (error or not is_stored):
+            return RunState(id=run_id, status="failed", planned=planned, received=0, error=error or INTERRUPTED)
         if not is_stored:
             raise Refusal(404, "there is no run with that id")
         return _finished(load_run(run_id, db=self._store))
@@ -165,8 +155,7 @@ class Jobs:
         save_run(self._patient_store, run)
 
     def _note_failure(self, job: _Job, error: str) -> None:
-        with self._store.write(drain=False) as con:
-            con.execute("UPDATE submitted_runs SET error = ? WHERE run_id = ?", [self._redactor.text(error), job.id])
+        note_failure(self._store, job.id, self._redactor.text(error))
 
     def _end(self, job: _Job) -> None:
         self._unfinished.pop(job.id, None)

@@ -12,8 +12,8 @@ from pydantic_core.core_schema import ModelSchema
 from spanscore_console.api import limits
 from spanscore_console.api.gateway import PREFIX
 from spanscore_console.api.operations import OPERATIONS, Operation
-from spanscore_scorer.files.fields import Record
-from spanscore_scorer.runs.api_replies import Problem
+from spanscore_scorer.files import Record
+from spanscore_scorer.runs import Problem
 
 _DESCRIPTION = (
     "Score cases, conversations and traces with the server's collections of metrics, and gate the run. "

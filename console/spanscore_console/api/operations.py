@@ -8,33 +8,38 @@ from typing import Any, TypeVar, get_type_hints
 
 from starlette.routing import compile_path
 
-from spanscore.errors import SpanscoreError
+from spanscore.errors import NotFound, SpanscoreError
 from spanscore.redaction.config import read_redactor
-from spanscore_collector.receivers.refusal import Refusal
-from spanscore_collector.store import Store, StoreError, tables
+from spanscore_collector.receivers import Refusal
+from spanscore_collector.store import Store
 from spanscore_console.api import limits
 from spanscore_console.api.bodies import BadField
 from spanscore_console.api.jobs import Jobs
 from spanscore_console.api.requests import DatasetQuery, GateRequest, NewRun, RunPart, RunQuery, UserTurnRequest
-from spanscore_scorer.datasets.stored import pull_dataset
+from spanscore_scorer.browse import dataset_versions
+from spanscore_scorer.datasets import pull_dataset
 from spanscore_scorer.engine import Plan, plan_metrics
-from spanscore_scorer.gating.decision import GateResult, gate
+from spanscore_scorer.gating import GateResult, gate
 from spanscore_scorer.goldens import golden_fields, golden_ids
-from spanscore_scorer.judging.client import Judge
-from spanscore_scorer.judging.faults import JudgeFailed, JudgeStopped
+from spanscore_scorer.judging import Judge, JudgeFailed, JudgeStopped
 from spanscore_scorer.registry import choose_metrics, read_collections
-from spanscore_scorer.results.stored_runs import HAS_RESULTS
-from spanscore_scorer.runs import api_replies
-from spanscore_scorer.runs.run import Run, load_run
-from spanscore_scorer.service.settings import ServiceSettings
-from spanscore_scorer.service.watch import Watch
-from spanscore_scorer.simulation.simulated_user import UserTurn, next_user_turn
+from spanscore_scorer.results import newest_other_run
+from spanscore_scorer.runs import (
+    CollectionEntry,
+    CollectionList,
+    DatasetContent,
+    DatasetEntry,
+    DatasetGolden,
+    DatasetList,
+    MetricEntry,
+    Run,
+    RunState,
+    load_run,
+)
+from spanscore_scorer.service import ServiceSettings, Watch
+from spanscore_scorer.simulation import UserTurn, next_user_turn
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-_NEWEST_OTHER = f"""
-    SELECT arg_max(run_id, started_at) FROM runs WHERE run_id != $2 AND $1 IN (run_id, name) AND {HAS_RESULTS}
-"""
 
 
 class Operation:
@@ -69,42 +74,36 @@ class Api:
         self._jobs = Jobs(self._store, self._config, self._judge, self.redactor, watch)
 
     @operation("GET", "/collections")
-    def list_collections(self) -> api_replies.CollectionList:
+    def list_collections(self) -> CollectionList:
         """The sets of metrics that a run can be scored with."""
         entries = []
         for name in read_collections(self._config):
             try:
-                metrics = [
-                    api_replies.MetricEntry(one.metric.name, one.method, one.settings) for one in self._plans(name)
-                ]
-                entries.append(api_replies.CollectionEntry(name, metrics))
+                metrics = [MetricEntry(one.metric.name, one.method, one.settings) for one in self._plans(name)]
+                entries.append(CollectionEntry(name, metrics))
             except SpanscoreError as error:
-                entries.append(api_replies.CollectionEntry(name, [], str(error)))
-        return api_replies.CollectionList(entries, self._judge.model if self._judge else None)
+                entries.append(CollectionEntry(name, [], str(error)))
+        return CollectionList(entries, self._judge.model if self._judge else None)
 
     @operation("GET", "/datasets")
-    def list_datasets(self) -> api_replies.DatasetList:
+    def list_datasets(self) -> DatasetList:
         """The datasets of goldens."""
         with self._store.read(drain=False) as con:
-            rows = con.execute("SELECT name, version, goldens, saved_at FROM datasets ORDER BY ALL").fetchall()
-        return api_replies.DatasetList([api_replies.DatasetEntry(*row) for row in rows])
+            rows = dataset_versions(con)
+        return DatasetList([DatasetEntry(*row) for row in rows])
 
     @operation("GET", "/datasets/{name}")
-    def pull_dataset(self, name: str, query: DatasetQuery) -> api_replies.DatasetContent:
+    def pull_dataset(self, name: str, query: DatasetQuery) -> DatasetContent:
         """One version of a dataset, with its goldens."""
         try:
             dataset = pull_dataset(name, query.version, db=self._store)
-        except StoreError:
-            raise
-        except SpanscoreError as error:
+        except NotFound as error:
             raise Refusal(404, f"the server has no dataset {name[:100]!r}, or not in that version") from error
         pairs = zip(golden_ids(dataset), map(golden_fields, dataset), strict=True)
-        return api_replies.DatasetContent(
-            dataset.name, dataset.version, [api_replies.DatasetGolden(*pair) for pair in pairs]
-        )
+        return DatasetContent(dataset.name, dataset.version, [DatasetGolden(*pair) for pair in pairs])
 
     @operation("POST", "/runs", 202)
-    def create_run(self, body: NewRun, size: int) -> api_replies.RunState:
+    def create_run(self, body: NewRun, size: int) -> RunState:
         """Submits attempts to a collection. They are scored in the background: fetch the run until it is done."""
         if body.collection not in (known := read_collections(self._config)):
             raise BadField("collection", f"the server has no such collection; it has {', '.join(known) or 'none'}")
@@ -115,12 +114,12 @@ class Api:
         return self._jobs.create(body, metrics, size)
 
     @operation("POST", "/runs/{run_id}/attempts", 202)
-    def add_attempts(self, run_id: str, body: RunPart, size: int) -> api_replies.RunState:
+    def add_attempts(self, run_id: str, body: RunPart, size: int) -> RunState:
         """Adds to a run that was created with more `planned` attempts than it had."""
         return self._jobs.add(run_id, body, size)
 
     @operation("GET", "/runs/{run_id}")
-    def fetch_run(self, run_id: str, query: RunQuery) -> api_replies.RunState:
+    def fetch_run(self, run_id: str, query: RunQuery) -> RunState:
         """The state of a run and, once it is done, its pass rates, cases and scores."""
         return self._jobs.state(run_id, wait=query.wait)
 
@@ -163,8 +162,7 @@ class Api:
 
     def _baseline(self, reference: str, run: Run) -> Run:
         """Looked up here, because the gate would also take the text for the path of a file."""
-        with self._store.read(drain=False) as con:
-            found = tables.scalar(con, _NEWEST_OTHER, [self.redactor.text(reference), run.id])
+        found = newest_other_run(self._store, self.redactor.text(reference), run)
         if found is None:
             raise BadField("baseline", "the server has no other run with that id or name")
         return load_run(found, db=self._store)

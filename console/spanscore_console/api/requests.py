@@ -10,11 +10,11 @@ from pydantic import BaseModel, ConfigDict, Discriminator, Field, StringConstrai
 
 from spanscore_console.api import limits
 from spanscore_console.api.bodies import UNION_TAGS
-from spanscore_scorer.datasets.case_files import CaseRow
+from spanscore_scorer.datasets import CaseRow
 from spanscore_scorer.goldens import ConversationalGolden, Golden, Turn
-from spanscore_scorer.runs.rebuilding import MAX_SPAN_WAIT_SECONDS
-from spanscore_scorer.simulation.conversation import StopReason
-from spanscore_scorer.statistics.comparison import DEFAULT_TOLERANCE
+from spanscore_scorer.runs import MAX_SPAN_WAIT_SECONDS
+from spanscore_scorer.simulation import StopReason
+from spanscore_scorer.statistics import DEFAULT_TOLERANCE
 
 RUN_ID = r"^[0-9]{8}-[0-9]{6}-[0-9a-f]{6}$"
 

@@ -9,23 +9,17 @@ from msgspec import structs
 
 from spanscore.inbox import write_request
 from spanscore.redaction.redactor import Redactor
-from spanscore_collector.otlp.admission import Admission
-from spanscore_collector.otlp.decode import BadRequest, decode_spans
-from spanscore_collector.otlp.encode import encode_spans
-from spanscore_collector.otlp.signals import TRACES
+from spanscore_collector.otlp import TRACES, Admission, BadRequest, decode_spans, encode_spans
 from spanscore_collector.records import Span
 from spanscore_collector.store import Store
-from spanscore_collector.store.tables import IN_JSON_LIST, json_list
 from spanscore_console.api.bodies import BadField
 from spanscore_console.api.limits import MAX_ATTEMPTS_A_REQUEST
 from spanscore_console.api.requests import NewRun, RunPart, SubmittedCase, SubmittedTrace
 from spanscore_scorer.goldens import AnyGolden, ConversationalGolden, Golden, golden_ids
-from spanscore_scorer.results.run_record import Attempt
-from spanscore_scorer.runs.rebuilding import attempts_of, wait_for_spans, wait_for_traces
-from spanscore_scorer.runs.trials import Trial
-from spanscore_scorer.scoring.golden_index import Masker
+from spanscore_scorer.results import Attempt
+from spanscore_scorer.runs import Trial, attempts_of, settled_traces, wait_for_spans, wait_for_traces
+from spanscore_scorer.scoring import Masker
 
-_SETTLED = f"SELECT trace_id, span_count FROM traces WHERE settled AND trace_id {IN_JSON_LIST}"
 _NOT_TEXT = ("id", "collection", "spans", "trace_ids")
 """Of a run and of its traces. They are checked against a pattern or a list, and spans are redacted once decoded."""
 
@@ -90,14 +84,13 @@ class Submission:
         if self._await_service:
             missing = wait_for_spans(store, trials, self._wait)
         else:
-            missing = wait_for_traces(store, set(trace_ids) - brought, self._wait, arrived=_SETTLED)
+            missing = wait_for_traces(store, set(trace_ids) - brought, self._wait)
         attempts = attempts_of(store, trials, Masker(config), missing)
         return [_reworded(attempt, trial, missing) for attempt, trial in zip(attempts, trials, strict=True)]
 
     def _store_spans(self, store: Store, trace_ids: list[str]) -> set[str]:
         """Returns the traces that they finish. A reader may add a run's traces, but not alter a finished one."""
-        with store.read() as con:
-            settled = dict(con.execute(_SETTLED, [json_list(trace_ids)]).fetchall())
+        settled = settled_traces(store, trace_ids)
         finished = set()
         while self._spans:
             if spans := [span for span in self._spans.pop() if span.trace_id not in settled]:

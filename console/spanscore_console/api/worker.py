@@ -9,7 +9,7 @@ from msgspec import json
 
 from spanscore.errors import SpanscoreError
 from spanscore_collector.children import join_parent
-from spanscore_collector.receivers.refusal import Refusal
+from spanscore_collector.receivers import Refusal
 from spanscore_collector.store import StoreBusy
 from spanscore_console.api.bodies import BadField, load_object, validated
 from spanscore_console.api.gateway import PREFIX, Reply
@@ -18,9 +18,8 @@ from spanscore_console.api.openapi import document
 from spanscore_console.api.operations import OPERATIONS, Api, Operation
 from spanscore_console.api.requests import RunPart
 from spanscore_console.api.submission import redacted
-from spanscore_scorer.runs.api_replies import Problem
-from spanscore_scorer.service.settings import ServiceSettings
-from spanscore_scorer.service.watch import Watch
+from spanscore_scorer.runs import Problem
+from spanscore_scorer.service import ServiceSettings, Watch
 
 log = logging.getLogger("spanscore.serve")
 

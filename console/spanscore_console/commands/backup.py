@@ -4,8 +4,7 @@ from pathlib import Path
 
 import click
 
-from spanscore_collector.store import Store
-from spanscore_collector.store.maintenance.backup import backup
+from spanscore_collector.store import Store, backup
 from spanscore_console.escaping import for_terminal
 from spanscore_console.options.common import db_option
 

@@ -15,9 +15,8 @@ from spanscore_console.terminal.calibration import check_text
 from spanscore_console.terminal.calibration_rows import COLUMNS, row_of
 from spanscore_console.terminal.progress import progress_bar
 from spanscore_scorer.engine import start_engine
-from spanscore_scorer.labelling.checks import Check, Unused, check_scores, check_store, count_unused
-from spanscore_scorer.labelling.history import SinceLast, record_checks
-from spanscore_scorer.trends.rates import check_scored
+from spanscore_scorer.labelling import Check, SinceLast, Unused, check_scores, check_store, count_unused, record_checks
+from spanscore_scorer.trends import check_scored
 
 
 @click.command("calibrate")
@@ -65,7 +64,7 @@ def command(
 
 
 async def _check_file(path: Path, field: str, scoring: ScoringOptions, database: Path) -> list[Check]:
-    from spanscore_scorer.labelling.label_files import read_labelled_cases
+    from spanscore_scorer.labelling import read_labelled_cases
 
     cases, verdicts, unlabelled = read_labelled_cases(path, field)
     if unlabelled:

@@ -8,8 +8,7 @@ from pathlib import Path
 import click
 
 from spanscore_collector.case import Case, ToolCall
-from spanscore_collector.store import Selection, Store
-from spanscore_collector.store.tables import timestamp
+from spanscore_collector.store import Selection, Store, timestamp
 from spanscore_console.escaping import one_line
 from spanscore_console.options.common import db_option, format_option, since_option, where_option
 from spanscore_console.rows import write_rows

@@ -10,8 +10,8 @@ from spanscore_collector.store import Selection, Store
 from spanscore_console.escaping import for_json_line
 from spanscore_console.options.common import EXISTING_FILE, db_option, format_option, since_option, where_option
 from spanscore_console.rows import write_rows
-from spanscore_scorer.datasets.harvest import goldens_from_traffic
-from spanscore_scorer.datasets.stored import Dataset, add_to_dataset, pull_dataset, save_dataset
+from spanscore_scorer.browse import DatasetVersion, dataset_versions
+from spanscore_scorer.datasets import Dataset, add_to_dataset, goldens_from_traffic, pull_dataset, save_dataset
 from spanscore_scorer.goldens import golden_fields, read_goldens
 from spanscore_scorer.wording import counted
 
@@ -59,7 +59,7 @@ def add(
     if file:
         goldens = read_goldens(file)[:limit]
     else:
-        from spanscore_console.trace_view import resolve_trace_id
+        from spanscore_scorer.browse import resolve_trace_id
 
         store = Store(db)
         selection = Selection(where, since, [resolve_trace_id(store, prefix) for prefix in trace_ids] or None)
@@ -93,10 +93,9 @@ def pull(name: str, row_format: str, db: Path | None) -> None:
 @db_option
 def list_(row_format: str, db: Path | None) -> None:
     """List every version of every dataset."""
-    columns = ["name", "version", "goldens", "saved_at"]
     with Store(db).read() as con:
-        rows = con.execute(f"SELECT {', '.join(columns)} FROM datasets ORDER BY name, version").fetchall()
-    write_rows(columns, rows, row_format)
+        rows = dataset_versions(con)
+    write_rows(DatasetVersion._fields, rows, row_format)
 
 
 def _described(dataset: Dataset) -> str:

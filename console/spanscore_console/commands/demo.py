@@ -11,28 +11,20 @@ import click
 from spanscore.errors import SpanscoreError
 from spanscore.inbox import waiting
 from spanscore.paths import database_path, inbox_path
-from spanscore_collector.store import Store
-from spanscore_collector.store.access.database import is_absent
-from spanscore_collector.store.maintenance.prune import prune
-from spanscore_collector.store.tables import scalar
+from spanscore_collector.store import Store, is_absent, prune
 from spanscore_console.escaping import for_terminal, one_line
 from spanscore_console.rows import write_rows
 from spanscore_console.terminal.summary import print_summary
 from spanscore_console.terminal.tree import print_trace
-from spanscore_console.trace_view import load_trace
-from spanscore_demo.script import GOLDENS, SERVICE
+from spanscore_demo.script import GOLDENS, SERVICE, SLOWEST_TOOLS
 from spanscore_scorer import ErrorRecovery, Faithfulness, LoopDetection, ToolCorrectness
+from spanscore_scorer.browse import has_other_services, load_trace
 from spanscore_scorer.engine import start_engine
-from spanscore_scorer.results.outcomes import by_case, first_failed_score
-from spanscore_scorer.results.phrases import stage_name
-from spanscore_scorer.results.summary import Batch, Summary
-from spanscore_scorer.sampling.population import Population
-from spanscore_scorer.scoring.driver import Driver
-from spanscore_scorer.scoring.golden_index import GoldenIndex
-from spanscore_scorer.scoring.of_store import StoreScoring
+from spanscore_scorer.results import Batch, Summary, by_case, first_failed_score, stage_name
+from spanscore_scorer.sampling import Population
+from spanscore_scorer.scoring import Driver, GoldenIndex, StoreScoring
 
 DEMO_DATABASE = "spanscore-demo.duckdb"
-SLOWEST_TOOLS = "select name, count(*) as calls, max(duration_ms) as slowest_ms from tool_calls group by 1"
 
 
 @click.command("demo")
@@ -78,7 +70,7 @@ def _emptied(path: Path) -> Store:
     foreign = any(SERVICE.encode() not in request.read_bytes() for request in waiting(inbox_path(path)))
     if not foreign and not is_absent(path):
         with Store(path).read(drain=False) as con:
-            foreign = scalar(con, "SELECT count(*) > 0 FROM spans WHERE service IS DISTINCT FROM ?", [SERVICE])
+            foreign = has_other_services(con, SERVICE)
     if foreign:
         raise SpanscoreError(f"{path} holds traces of your own; give the demo a new file with --db")
     store = Store(path, create=True)

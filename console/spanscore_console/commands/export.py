@@ -4,8 +4,7 @@ from pathlib import Path
 
 import click
 
-from spanscore_collector.store import Selection, Store
-from spanscore_collector.store.maintenance.export import export_otlp, export_parquet
+from spanscore_collector.store import Selection, Store, export_otlp, export_parquet
 from spanscore_console.escaping import for_terminal
 from spanscore_console.options.common import db_option, since_option, where_option
 

@@ -9,11 +9,10 @@ from spanscore_console.escaping import for_terminal
 from spanscore_console.options.common import db_option, format_option
 from spanscore_console.rows import write_rows
 from spanscore_console.terminal.summary import print_rates
-from spanscore_scorer.gating.decision import GateResult, gate
-from spanscore_scorer.gating.verdict import Check
-from spanscore_scorer.results.outcomes import UNSCORED
-from spanscore_scorer.runs.run import Run, load_run
-from spanscore_scorer.statistics.comparison import DEFAULT_TOLERANCE
+from spanscore_scorer.gating import Check, GateResult, gate
+from spanscore_scorer.results import UNSCORED
+from spanscore_scorer.runs import Run, load_run
+from spanscore_scorer.statistics import DEFAULT_TOLERANCE
 
 EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
 

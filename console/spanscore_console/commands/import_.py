@@ -6,7 +6,7 @@ import click
 
 from spanscore.errors import SpanscoreError
 from spanscore.redaction.sensitive import PERSONAL
-from spanscore_collector.importing.importer import import_paths
+from spanscore_collector import import_paths
 from spanscore_console.escaping import for_terminal
 from spanscore_console.options.common import db_option
 

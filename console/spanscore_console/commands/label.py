@@ -12,9 +12,17 @@ from spanscore_collector.store import Selection, Store
 from spanscore_console.escaping import for_terminal
 from spanscore_console.options.common import EXISTING_FILE, db_option, since_option, where_option
 from spanscore_console.terminal.label_queue import LabelQueue
-from spanscore_scorer.labelling.label_files import PlacedLabel, read_labels
-from spanscore_scorer.labelling.labels import UnknownCase, check_name, default_labeller, save_labels
-from spanscore_scorer.labelling.queue import Pool, pools
+from spanscore_scorer.browse import scored_metrics
+from spanscore_scorer.labelling import (
+    PlacedLabel,
+    Pool,
+    UnknownCase,
+    check_name,
+    default_labeller,
+    pools,
+    read_labels,
+    save_labels,
+)
 from spanscore_scorer.registry import BUILT_IN
 
 
@@ -85,7 +93,7 @@ def _save(store: Store, placed: list[PlacedLabel]) -> None:
 
 def _scored_metrics(store: Store) -> set[str]:
     with store.read() as con:
-        return {metric for (metric,) in con.execute("SELECT DISTINCT metric FROM score_rows").fetchall()}
+        return scored_metrics(con)
 
 
 def _choose_pool(store: Store, metric: str | None, method: str | None) -> Pool:

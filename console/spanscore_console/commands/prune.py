@@ -4,9 +4,7 @@ from pathlib import Path
 
 import click
 
-from spanscore_collector.store import Store
-from spanscore_collector.store.maintenance.prune import prune
-from spanscore_collector.store.read.selection import parse_time
+from spanscore_collector.store import Store, parse_time, prune
 from spanscore_console.options.common import db_option
 
 

@@ -5,8 +5,7 @@ from pathlib import Path
 import click
 from rich.console import Console
 
-from spanscore_collector.store import Store
-from spanscore_collector.store.maintenance.rederive import rederive
+from spanscore_collector.store import Store, rederive
 from spanscore_console.options.common import db_option
 
 

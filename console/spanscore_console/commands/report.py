@@ -14,10 +14,10 @@ from spanscore_console.web.filters import Filters
 from spanscore_console.web.overview import window_report
 from spanscore_console.web.rendering import render_report
 from spanscore_console.web.runs import comparison_page, run_page
-from spanscore_scorer.gating.baseline import find_baseline
-from spanscore_scorer.gating.decision import check_share
-from spanscore_scorer.runs.run import load_run
-from spanscore_scorer.statistics.comparison import DEFAULT_TOLERANCE
+from spanscore_scorer.browse import has_runs
+from spanscore_scorer.gating import check_share, find_baseline
+from spanscore_scorer.runs import load_run
+from spanscore_scorer.statistics import DEFAULT_TOLERANCE
 
 
 @click.command("report")
@@ -86,4 +86,4 @@ def command(
 
 def _has_runs(store: Store) -> bool:
     with store.read() as con:
-        return bool(con.execute("SELECT 1 FROM runs LIMIT 1").fetchall())
+        return has_runs(con)

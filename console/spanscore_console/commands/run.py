@@ -17,8 +17,8 @@ from spanscore_console.rows import write_rows
 from spanscore_console.terminal.progress import progress_bar
 from spanscore_console.terminal.run import print_run
 from spanscore_console.terminal.score_rows import COLUMNS, score_values
-from spanscore_scorer.calling.references import load_object
-from spanscore_scorer.runs.evaluation import Evaluation
+from spanscore_scorer.calling import load_object
+from spanscore_scorer.runs import Evaluation
 
 _COUNT = click.IntRange(1)
 
@@ -96,7 +96,7 @@ def _application(app: str, headers: tuple[str, ...]) -> Any:
         if headers:
             raise click.UsageError("--header is for an APP that is an http(s) address.")
         return load_object(app)
-    from spanscore_scorer.runs.http_app import HttpApp
+    from spanscore_scorer.runs import HttpApp
 
     if not all(":" in header for header in headers):
         raise click.UsageError("A header is written 'Name: value'.")

@@ -22,16 +22,12 @@ from spanscore_console.terminal.corrections import correction_remarks
 from spanscore_console.terminal.progress import progress_bar
 from spanscore_console.terminal.score_rows import ScorePrinter
 from spanscore_console.terminal.summary import print_summary
-from spanscore_scorer.distributed.scoring import ClusterScorer
+from spanscore_scorer.distributed import ClusterScorer
 from spanscore_scorer.engine import start_engine
 from spanscore_scorer.goldens import read_goldens
-from spanscore_scorer.results.summary import Batch, Summary
-from spanscore_scorer.sampling.design import Sample
-from spanscore_scorer.sampling.population import Population
-from spanscore_scorer.scoring.driver import Driver, Source
-from spanscore_scorer.scoring.golden_index import GoldenIndex
-from spanscore_scorer.scoring.of_cases import CaseScoring
-from spanscore_scorer.scoring.of_store import StoreScoring
+from spanscore_scorer.results import Batch, Summary
+from spanscore_scorer.sampling import Population, Sample
+from spanscore_scorer.scoring import CaseScoring, Driver, GoldenIndex, Source, StoreScoring
 
 
 @click.command("score")
@@ -96,11 +92,11 @@ def command(
         async with starting as engine, AsyncExitStack() as stack:
             cluster = traffic = None
             if engine_name == "ray":
-                from spanscore_scorer.distributed.cluster import ray_cluster
+                from spanscore_scorer.distributed import ray_cluster
 
                 cluster = stack.enter_context(ray_cluster(ray_address, workers=ray_workers))
             if store and exports:
-                from spanscore_scorer.distributed.exports import open_exports
+                from spanscore_scorer.distributed import open_exports
 
                 traffic = stack.enter_context(open_exports(exports, store, cluster))
             scorer = ClusterScorer(engine, cluster) if cluster else None
@@ -137,7 +133,7 @@ def _say(remark: str) -> None:
 
 
 def _read_cases(path: Path, goldens: GoldenIndex | None) -> list[Case]:
-    from spanscore_scorer.datasets.case_files import read_cases
+    from spanscore_scorer.datasets import read_cases
 
     return [goldens.apply(case) if goldens else case for case in read_cases(path)]
 
@@ -145,7 +141,7 @@ def _read_cases(path: Path, goldens: GoldenIndex | None) -> list[Case]:
 def _sink(row_format: str, show: str, send_to: str | None) -> Callable[[Batch], None]:
     printer, sender = ScorePrinter(row_format, show), None
     if send_to:
-        from spanscore_scorer.scoring.otel_events import EventSender
+        from spanscore_scorer.scoring import EventSender
 
         sender = EventSender(send_to)
 

@@ -12,16 +12,15 @@ from msgspec import structs
 
 from spanscore.errors import SpanscoreError
 from spanscore.paths import CONFIG_NAME, database_path, find_config
-from spanscore_collector.otlp.limits import MIB
-from spanscore_collector.receivers.access import Access, is_loopback
-from spanscore_collector.receivers.backlog import DEFAULT_MAX_BYTES
-from spanscore_collector.store.read.selection import parse_time
+from spanscore_collector.otlp import MIB
+from spanscore_collector.receivers import DEFAULT_MAX_BYTES, Access, is_loopback
+from spanscore_collector.store import parse_time
 from spanscore_console.commands.import_ import redact_option
 from spanscore_console.escaping import for_terminal
 from spanscore_console.options.common import EXISTING_FILE, db_option
 from spanscore_console.server.collector import Settings, run_collector
 from spanscore_console.server.listening import read_tls
-from spanscore_scorer.service.settings import DEFAULT_DAILY_BUDGET, ServiceSettings
+from spanscore_scorer.service import DEFAULT_DAILY_BUDGET, ServiceSettings
 
 PORT = click.IntRange(0, 65535)
 
@@ -120,7 +119,7 @@ def _daily_budget(service: ServiceSettings) -> float | None:
     if service.daily_budget is not None or service.judge_model is None:
         return None if service.daily_budget == math.inf else service.daily_budget
     from spanscore_collector.prices import Prices
-    from spanscore_scorer.judging.client import Judge
+    from spanscore_scorer.judging import Judge
 
     if Prices(Path(service.config)).cost(service.judge_model, None, 1, 1) is not None:
         return DEFAULT_DAILY_BUDGET

@@ -7,7 +7,7 @@ import click
 from spanscore_collector.store import Store
 from spanscore_console.options.common import db_option
 from spanscore_console.terminal.tree import print_trace
-from spanscore_console.trace_view import load_trace, resolve_trace_id
+from spanscore_scorer.browse import load_trace, resolve_trace_id
 
 
 @click.command("show")

@@ -4,16 +4,13 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import click
 import msgspec
 
 from spanscore.errors import SpanscoreError
-from spanscore_collector.store import Store, tables
-from spanscore_collector.store.access.spool import Spool
-from spanscore_collector.store.read.queries import typed_sql
-from spanscore_collector.store.read.recipes import recipes
+from spanscore_collector.store import Spool, Store, recipes, spool_result
 from spanscore_console.options.common import db_option, format_option
 from spanscore_console.rows import write_rows
 
@@ -38,13 +35,11 @@ def command(
     store = Store(db)
     sql = recipes()[recipe].sql if recipe else _query_text(query, file)
     with Spool() as spool:
-        with store.write(files=True) if write else store.read() as con, typed_sql(con, sql, write=write):
-            columns = con.execute(sql).description
-            if not columns:
-                return
-            spool.extend(tables.stream(con))
-        as_json = [index for index, column in enumerate(columns) if row_format == "jsonl" and str(column[1]) == "JSON"]
-        write_rows([column[0] for column in columns], _with_json(spool, as_json) if as_json else spool, row_format)
+        with store.write(files=True) if write else store.read() as con:
+            columns = spool_result(con, sql, spool, write=write)
+        as_json = [index for index, (_, kind) in enumerate(columns) if row_format == "jsonl" and kind == "JSON"]
+        if columns:
+            write_rows([name for name, _ in columns], _with_json(spool, as_json) if as_json else spool, row_format)
 
 
 def _query_text(query: str | None, file: BinaryIO | None) -> str:
@@ -59,7 +54,7 @@ def _query_text(query: str | None, file: BinaryIO | None) -> str:
         raise SpanscoreError(f"the query is not UTF-8 text: {error}") from error
 
 
-def _with_json(rows: Iterable[tables.Row], indexes: list[int]) -> Iterator[list[object]]:
+def _with_json(rows: Iterable[tuple[Any, ...]], indexes: list[int]) -> Iterator[list[object]]:
     for row in rows:
         cells = list(row)
         for index in indexes:

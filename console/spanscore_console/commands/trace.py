@@ -56,7 +56,7 @@ def command(
     search_path = [str(Path(bootstrap.__file__).parent), os.environ.get("PYTHONPATH")]
     environment = os.environ | {
         "PYTHONPATH": os.pathsep.join(filter(None, search_path)),
-        bootstrap.SETTINGS_VARIABLE: json.dumps(arguments),
+        settings.SETTINGS_VARIABLE: json.dumps(arguments),
     }
     if isinstance(destination, Path):  # the same for a process that starts in another folder
         environment["SPANSCORE_DB"] = str(destination)

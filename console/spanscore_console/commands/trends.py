@@ -4,26 +4,31 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
 import click
-from duckdb import DuckDBPyConnection
 
-from spanscore_collector.store import Selection, Store
-from spanscore_collector.store.tables import scalar
+from spanscore_collector.store import Connection, Selection, Store
 from spanscore_console.escaping import for_terminal
 from spanscore_console.options.common import db_option, format_option, since_option, where_option
 from spanscore_console.options.sampling import exports_option
 from spanscore_console.rows import write_rows
 from spanscore_console.terminal.corrections import remarks_on
 from spanscore_console.terminal.summary import unchecked_remarks, unknown_upstream_remark
-from spanscore_scorer.labelling.corrected import corrected_rates
-from spanscore_scorer.results.phrases import rate_cells
-from spanscore_scorer.sampling.population import Population
-from spanscore_scorer.trends.alerts import announce_drops, check_webhook, drops_in
-from spanscore_scorer.trends.rates import Point, Series, Trends, check_scored, read_trends
+from spanscore_scorer.labelling import corrected_rates
+from spanscore_scorer.results import rate_cells
+from spanscore_scorer.trends import (
+    Point,
+    Series,
+    Trends,
+    announce_drops,
+    check_scored,
+    check_webhook,
+    count_stored,
+    drops_in,
+    read_trends,
+)
 
 PERIODS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 COLUMNS = [
@@ -73,7 +78,7 @@ def command(
         trends = read_trends(con, selection, every=None if by else every or timedelta(days=1), by=by, metrics=metrics)
         if not trends.series:
             check_scored(con, metrics)
-        stored = scalar(con, *Population(replace(selection, settled_only=True)).size())
+        stored = count_stored(con, selection)
         corrected = corrected_rates(con, selection, trends=trends)
     if not trends.series:
         click.echo("No fresh score of live traffic matches. Run `spanscore score` first.", err=True)
@@ -95,9 +100,9 @@ def command(
 
 
 @contextmanager
-def _traffic(store: Store, exports: Sequence[Path]) -> Iterator[DuckDBPyConnection]:
+def _traffic(store: Store, exports: Sequence[Path]) -> Iterator[Connection]:
     if exports:
-        from spanscore_scorer.distributed.exports import open_exports
+        from spanscore_scorer.distributed import open_exports
 
         with open_exports(exports, store) as traffic, traffic.read() as con:
             yield con

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from spanscore.errors import SpanscoreError
-from spanscore_collector.receivers.access import Access, is_loopback
+from spanscore_collector.receivers import Access, is_loopback
 from spanscore_collector.store import Store
 from spanscore_console.escaping import for_terminal
 from spanscore_console.options.common import EXISTING_FILE, db_option

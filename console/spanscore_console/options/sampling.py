@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from spanscore_scorer.sampling.design import Sample
+from spanscore_scorer.sampling import Sample
 
 exports_option = click.option(
     "--export",

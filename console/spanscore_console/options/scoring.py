@@ -12,7 +12,7 @@ from spanscore.paths import CONFIG_NAME, find_config, verdict_cache_path
 from spanscore_console.escaping import for_terminal
 from spanscore_console.options.common import EXISTING_FILE
 from spanscore_scorer.engine import Engine
-from spanscore_scorer.judging.client import Judge
+from spanscore_scorer.judging import Judge
 from spanscore_scorer.metric import Metric
 from spanscore_scorer.registry import DEFAULT_METRICS, choose_metrics
 

@@ -10,9 +10,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Route
 
-from spanscore_collector.receivers.access import Access
-from spanscore_collector.receivers.http_replies import refusal_reply
-from spanscore_collector.receivers.refusal import Refusal
+from spanscore_collector.receivers import Access, Refusal, refusal_reply
 from spanscore_console.server.guard import Guard
 from spanscore_console.server.login import login_route
 

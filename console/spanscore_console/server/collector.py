@@ -10,18 +10,13 @@ from spanscore.errors import SpanscoreError
 from spanscore.inbox import waiting
 from spanscore.paths import config_path, inbox_path
 from spanscore.redaction.config import read_redactor
-from spanscore_collector.receivers.access import Access, is_loopback
-from spanscore_collector.receivers.backlog import Backlog
-from spanscore_collector.receivers.drainer import Drainer
-from spanscore_collector.receivers.http_receiver import HttpReceiver
-from spanscore_collector.receivers.intake import Intake
+from spanscore_collector.receivers import Access, Backlog, Drainer, HttpReceiver, Intake, is_loopback
 from spanscore_console.api.gateway import PREFIX, Gateway
 from spanscore_console.server.app import create_app
 from spanscore_console.server.heap import share_one_heap
 from spanscore_console.server.listening import GRACE_SECONDS, Tls, WebServer, address, listen, on_stop_signal
 from spanscore_console.server.pages import Pages
-from spanscore_scorer.service.scoring_process import ScoringProcess
-from spanscore_scorer.service.settings import ServiceSettings
+from spanscore_scorer.service import ScoringProcess, ServiceSettings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,7 +113,7 @@ def _describe_scoring(service: ServiceSettings) -> str:
 def _start_grpc(running: ExitStack, settings: Settings, intake: Intake, host: str) -> str | None:
     if settings.grpc_port is None:
         return None
-    from spanscore_collector.receivers.grpc_receiver import start_grpc
+    from spanscore_collector.receivers import start_grpc
 
     tls = settings.tls
     pem = (tls.key.read_bytes(), tls.certificate.read_bytes()) if tls else None

@@ -9,9 +9,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import Match, Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from spanscore_collector.receivers.access import Access, check_host, check_origin
-from spanscore_collector.receivers.http_replies import refusal_reply
-from spanscore_collector.receivers.refusal import Refusal
+from spanscore_collector.receivers import Access, Refusal, check_host, check_origin, refusal_reply
 
 LOGIN_PATH = "/login"
 SESSION_COOKIE = "spanscore_session"

@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from spanscore_collector.receivers.access import SESSION_SECONDS, Access
+from spanscore_collector.receivers import SESSION_SECONDS, Access
 from spanscore_console.server.guard import LOGIN_PATH, SESSION_COOKIE
 
 _MAX_FORM_BYTES = 8192

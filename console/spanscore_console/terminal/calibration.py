@@ -6,9 +6,8 @@ import click
 
 from spanscore_console.escaping import one_line
 from spanscore_console.terminal.corrections import basis_of
-from spanscore_scorer.labelling.checks import Check
-from spanscore_scorer.labelling.history import SinceLast
-from spanscore_scorer.statistics.intervals import Estimate
+from spanscore_scorer.labelling import Check, SinceLast
+from spanscore_scorer.statistics import Estimate
 from spanscore_scorer.wording import percent
 
 FINDING_COLOURS = {"useful": "green", "useless": "red", "unproven": "yellow"}

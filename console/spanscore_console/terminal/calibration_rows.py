@@ -1,8 +1,7 @@
 """A check as one flat row, for `calibrate --format jsonl` and `csv`."""
 
-from spanscore_scorer.labelling.checks import Check, Subject
-from spanscore_scorer.labelling.history import SinceLast
-from spanscore_scorer.statistics.agreement import Confusion
+from spanscore_scorer.labelling import Check, SinceLast, Subject
+from spanscore_scorer.statistics import Confusion
 
 ESTIMATES = (
     "agreement",

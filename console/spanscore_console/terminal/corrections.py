@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 from spanscore_collector.store import Selection, Store
 from spanscore_console.escaping import for_terminal
-from spanscore_scorer.labelling.corrected import Corrected, SeriesKey, corrected_rates
+from spanscore_scorer.labelling import Corrected, SeriesKey, corrected_rates
 from spanscore_scorer.wording import percent
 
 

@@ -8,17 +8,21 @@ from dataclasses import dataclass, field
 import click
 
 from spanscore_collector.case import Case
-from spanscore_collector.store import Selection, Store
-from spanscore_collector.store.tables import literal
+from spanscore_collector.store import Selection, Store, literal
 from spanscore_console.escaping import one_line
 from spanscore_console.terminal.labelling import case_text
 from spanscore_console.terminal.summary import VERDICT_STYLES
-from spanscore_scorer.labelling.label_files import read_verdict
-from spanscore_scorer.labelling.labels import MAX_NOTE_CHARACTERS, Label, save_labels
-from spanscore_scorer.labelling.questions import question_for
-from spanscore_scorer.labelling.queue import Draw, Pool, next_cases
-from spanscore_scorer.results.outcomes import verdict_of
-from spanscore_scorer.results.score_table import scores_of
+from spanscore_scorer.labelling import (
+    MAX_NOTE_CHARACTERS,
+    Draw,
+    Label,
+    Pool,
+    next_cases,
+    question_for,
+    read_verdict,
+    save_labels,
+)
+from spanscore_scorer.results import scores_of, verdict_of
 
 DRAWN_AT_ONCE = 10
 SHORT_FORMS = {"p": "pass", "s": "skip"}

@@ -7,9 +7,9 @@ import click
 
 from spanscore_console.rows import write_rows
 from spanscore_console.terminal.summary import print_rates
-from spanscore_scorer.gating.text import golden_lines, printable, section, stages_text
-from spanscore_scorer.results.run_view import GoldenResult, RunView, failing, view_of
-from spanscore_scorer.runs.run import Run
+from spanscore_scorer.gating import golden_lines, printable, section, stages_text
+from spanscore_scorer.results import GoldenResult, RunView, failing, view_of
+from spanscore_scorer.runs import Run
 from spanscore_scorer.wording import counted, percent
 
 

@@ -6,8 +6,8 @@ from operator import attrgetter
 from spanscore_console.rows import RowWriter
 from spanscore_console.terminal.summary import VERDICT_STYLES
 from spanscore_scorer.result import Score
-from spanscore_scorer.results.outcomes import verdict_of
-from spanscore_scorer.sampling.design import Chance
+from spanscore_scorer.results import verdict_of
+from spanscore_scorer.sampling import Chance
 
 COLUMNS = [
     *("case_id", "metric", "status", "score", "passed", "reason", "span_ids", "method"),

@@ -8,10 +8,7 @@ import click
 
 from spanscore_console.escaping import for_terminal
 from spanscore_console.rows import write_rows
-from spanscore_scorer.results.outcomes import Verdict
-from spanscore_scorer.results.phrases import rate_cells, stage_name
-from spanscore_scorer.results.rates import Rate
-from spanscore_scorer.results.summary import Summary
+from spanscore_scorer.results import Rate, Summary, Verdict, rate_cells, stage_name
 
 VERDICT_STYLES: dict[Verdict, tuple[str, str | None]] = {
     "passed": ("pass", "green"),

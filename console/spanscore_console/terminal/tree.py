@@ -10,11 +10,11 @@ import click
 from spanscore_collector.records import STATUS_ERROR
 from spanscore_console.escaping import for_terminal, one_line
 from spanscore_console.formats import duration
+from spanscore_console.span_summaries import span_summaries
 from spanscore_console.terminal.summary import VERDICT_STYLES
-from spanscore_console.trace_view import Node, TraceView, span_summaries
+from spanscore_scorer.browse import Node, TraceView
 from spanscore_scorer.result import Score
-from spanscore_scorer.results.outcomes import first_failed_score, verdict_of
-from spanscore_scorer.results.phrases import stage_name
+from spanscore_scorer.results import first_failed_score, stage_name, verdict_of
 
 DEEPEST_INDENT = 20
 MAX_TEXT_CHARS = 1000

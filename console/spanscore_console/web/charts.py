@@ -6,10 +6,10 @@ from itertools import groupby
 from math import floor, log10
 from typing import NamedTuple
 
-from spanscore_collector.store.tables import timestamp
+from spanscore_collector.store import timestamp
 from spanscore_console.web import formats
-from spanscore_scorer.statistics.intervals import Estimate
-from spanscore_scorer.trends.sums import MONDAY_US
+from spanscore_scorer.statistics import Estimate
+from spanscore_scorer.trends import MONDAY_US
 
 MOST_BUCKETS = 36
 _WIDTHS = [

@@ -2,18 +2,15 @@
 
 from urllib.parse import quote
 
-from duckdb import DuckDBPyConnection
-from msgspec import Struct, json
+from msgspec import Struct
 from starlette.responses import RedirectResponse, Response
 
 from spanscore.errors import SpanscoreError
 from spanscore_collector.store import Selection, Store
-from spanscore_console.trace_view import NotFound
-from spanscore_console.web.filters import PAGE_ROWS, Filters
-from spanscore_console.web.records import records
+from spanscore_console.web.filters import Filters
 from spanscore_console.web.rendering import Page, Params, read_params, url
-from spanscore_scorer.datasets.harvest import goldens_from_traffic
-from spanscore_scorer.datasets.stored import add_to_dataset
+from spanscore_scorer.browse import PAGE_ROWS, dataset_versions, read_dataset
+from spanscore_scorer.datasets import add_to_dataset, goldens_from_traffic
 
 
 class Addition(Struct):
@@ -24,28 +21,15 @@ class Addition(Struct):
     as_expected: bool = False
 
 
-def dataset_names(con: DuckDBPyConnection) -> list[str]:
-    query = "SELECT name FROM datasets GROUP BY name ORDER BY max(saved_at) DESC"
-    return [name for (name,) in con.execute(query).fetchall()]
-
-
 def listing(store: Store, params: Params) -> Page:
     with store.read() as con:
-        query = "FROM datasets QUALIFY version = max(version) OVER (PARTITION BY name) ORDER BY name"
-        return Page("datasets.html", {"rows": records(con, query)})
+        return Page("datasets.html", {"rows": dataset_versions(con, latest_only=True)})
 
 
 def page(store: Store, params: Params) -> Page:
     filters = read_params(params, Filters)
     with store.read() as con:
-        versions = records(con, "FROM datasets WHERE name = ? ORDER BY version DESC", [params["name"]])
-        dataset = next((one for one in versions if filters.version in (None, str(one.version))), None)
-        if dataset is None:
-            raise NotFound(f"no dataset {params['name']!r}{' of that version' if versions else ''}")
-        query = f"FROM goldens WHERE dataset = ? AND version = ? ORDER BY position {filters.window}"
-        rows = records(con, query, [dataset.name, dataset.version])
-    for row in rows:
-        row.golden = json.decode(row.golden)
+        dataset, versions, rows = read_dataset(con, params["name"], filters)
     values = {"dataset": dataset, "versions": versions, "rows": rows[:PAGE_ROWS], "more": len(rows) > PAGE_ROWS}
     return Page("dataset.html", {**values, "filters": filters})
 

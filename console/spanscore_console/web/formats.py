@@ -10,9 +10,8 @@ from msgspec import json
 from spanscore_console import formats
 from spanscore_console.rows import cell_text
 from spanscore_scorer import wording
-from spanscore_scorer.results.phrases import stage_name
-from spanscore_scorer.results.rates import Rate
-from spanscore_scorer.statistics.intervals import Estimate
+from spanscore_scorer.results import Rate, stage_name
+from spanscore_scorer.statistics import Estimate
 from spanscore_scorer.wording import counted
 
 LONGEST_TEXT = 20_000

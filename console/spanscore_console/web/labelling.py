@@ -5,18 +5,23 @@ from collections.abc import Sequence
 from typing import Any, Literal
 from urllib.parse import quote
 
-from duckdb import DuckDBPyConnection
-from msgspec import Struct, json
+from msgspec import Struct
 from starlette.responses import RedirectResponse, Response
 
-from spanscore_collector.store import Store
-from spanscore_collector.store.tables import scalar
+from spanscore_collector.store import Connection, Store
 from spanscore_console.web.rendering import Page, Params, read_params, url
-from spanscore_console.web.stored_case import read_case
-from spanscore_scorer.labelling.labels import Label, default_labeller, labels_of, save_labels
-from spanscore_scorer.labelling.questions import question_for
-from spanscore_scorer.labelling.queue import Pool, next_cases, pools
-from spanscore_scorer.results.score_table import load_scores
+from spanscore_scorer.browse import count_labelled, metric_settings, read_case
+from spanscore_scorer.labelling import (
+    Label,
+    Pool,
+    default_labeller,
+    labels_of,
+    next_cases,
+    pools,
+    question_for,
+    save_labels,
+)
+from spanscore_scorer.results import stored_score
 
 LABELLER_COOKIE = "spanscore_labeller"
 _A_YEAR = 365 * 24 * 3600
@@ -39,7 +44,7 @@ def labeller(params: Params) -> str:
     return params.get("labeller", "").strip() or default_labeller()
 
 
-def own_labels(con: DuckDBPyConnection, params: Params, case_ids: Sequence[str]) -> dict[tuple[str, str], bool | None]:
+def own_labels(con: Connection, params: Params, case_ids: Sequence[str]) -> dict[tuple[str, str], bool | None]:
     """What the reader has said of these cases as they are now, by case and metric."""
     mine = (label for label in labels_of(con, case_ids) if label.labeller == labeller(params) and not label.stale)
     return {(label.case_id, label.metric): label.passed for label in mine}
@@ -52,30 +57,27 @@ def queue(store: Store, params: Params) -> Page:
         pool = next((pool for pool in asked if params.get("method", pool.method) == pool.method), None)
         values: dict[str, Any] = {"sizes": sizes, "pool": pool, "labeller": labeller(params)}
         if pool:
-            query = "SELECT count(DISTINCT case_id) FROM label_rows WHERE metric = ? AND passed IS NOT NULL"
-            values |= {"labelled": scalar(con, query, [pool.metric]), "last": _revealed(con, params, pool)}
+            values |= {"labelled": count_labelled(con, pool.metric), "last": _revealed(con, params, pool)}
             values |= _next_question(con, pool)
     return Page("labels.html", values)
 
 
-def _next_question(con: DuckDBPyConnection, pool: Pool) -> dict[str, Any]:
+def _next_question(con: Connection, pool: Pool) -> dict[str, Any]:
     for draw in next_cases(con, pool):
-        query = "SELECT settings FROM score_rows WHERE case_id = ? AND metric = ? AND method = ? LIMIT 1"
-        settings = json.decode(scalar(con, query, [draw.case_id, draw.metric, draw.method]))
+        settings = metric_settings(con, draw.case_id, draw.metric, draw.method)
         case = read_case(con, draw.case_id, is_conversation=draw.conversation)
         return {"draw": draw, "case": case, "question": question_for(draw.metric, settings)}
     return {"draw": None}
 
 
-def _revealed(con: DuckDBPyConnection, params: Params, pool: Pool) -> dict[str, Any] | None:
+def _revealed(con: Connection, params: Params, pool: Pool) -> dict[str, Any] | None:
     """The score of the case just answered. It stays hidden unless the reader's own verdict is stored."""
     case_id = params.get("answered")
     mine = own_labels(con, params, [case_id]).get((case_id, pool.metric)) if case_id else None
     if mine is None:
         return None
-    condition = "case_id = ? AND metric = ? AND method = ? AND run_id IS NULL"
-    scores = load_scores(con, condition, [case_id, pool.metric, pool.method])
-    return {"mine": mine, "score": scores[0]} if scores else None
+    score = stored_score(con, str(case_id), pool.metric, pool.method)
+    return {"mine": mine, "score": score} if score else None
 
 
 def save(store: Store, params: Params) -> Response:

@@ -6,26 +6,30 @@ from datetime import datetime
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from duckdb import DuckDBPyConnection
 from msgspec import json, structs
 
 from spanscore.errors import SpanscoreError
 from spanscore_collector.case import Case
-from spanscore_collector.store import Store
-from spanscore_console.trace_view import conversation_scores, locate, trace_scores
+from spanscore_collector.store import Connection, Store
 from spanscore_console.web import charts
 from spanscore_console.web.charts import Chart
-from spanscore_console.web.conversations import find_conversations
-from spanscore_console.web.filters import Filters, all_of
+from spanscore_console.web.filters import Filters
 from spanscore_console.web.formats import bounds, compact, count, duration, money, percent
-from spanscore_console.web.records import records
 from spanscore_console.web.rendering import Page, Params, read_params
-from spanscore_console.web.stored_case import read_case
-from spanscore_console.web.traces import find_traces
 from spanscore_console.web.window import Window, find_window
+from spanscore_scorer.browse import (
+    conversation_scores,
+    find_conversations,
+    find_traces,
+    has_runs,
+    locate,
+    read_case,
+    trace_scores,
+    traffic_by_period,
+)
 from spanscore_scorer.result import Score
-from spanscore_scorer.results.outcomes import Fault, crash_of, first_fault
-from spanscore_scorer.trends.rates import Point, Series, read_trends
+from spanscore_scorer.results import Fault, crash_of, first_fault
+from spanscore_scorer.trends import Point, Series, read_trends
 from spanscore_scorer.wording import counted
 
 FAILURES_IN_A_REPORT = 25
@@ -54,8 +58,8 @@ def page(store: Store, params: Params) -> Page:
     with store.read() as con:
         if window := find_window(con, asked):
             return Page("overview.html", {**_overview(con, window), "asked": asked})
-        has_runs = bool(con.execute("SELECT 1 FROM runs LIMIT 1").fetchall())
-    return Page("welcome.html", {"has_runs": has_runs, "quoted_path": json.encode(str(store.path)).decode()})
+        any_runs = has_runs(con)
+    return Page("welcome.html", {"has_runs": any_runs, "quoted_path": json.encode(str(store.path)).decode()})
 
 
 def window_report(store: Store, asked: Filters) -> Page:
@@ -70,7 +74,7 @@ def window_report(store: Store, asked: Filters) -> Page:
         return Page("overview.html", {**_overview(con, window), "asked": asked, "latest_failures": latest})
 
 
-def _failure(con: DuckDBPyConnection, start_time: datetime, case_id: str, is_conversation: bool) -> Failure:
+def _failure(con: Connection, start_time: datetime, case_id: str, is_conversation: bool) -> Failure:
     if is_conversation:
         scores = conversation_scores(con, case_id).fresh
     else:
@@ -78,9 +82,9 @@ def _failure(con: DuckDBPyConnection, start_time: datetime, case_id: str, is_con
     return Failure(start_time, read_case(con, case_id, is_conversation=is_conversation), scores)
 
 
-def _overview(con: DuckDBPyConnection, window: Window) -> dict[str, Any]:
+def _overview(con: Connection, window: Window) -> dict[str, Any]:
     by = "version" if len(window.versions) > 1 and not window.filters.version else None
-    trends = read_trends(con, window.selection, until=window.end, every=window.buckets.width, by=by)
+    trends = read_trends(con, window.filters.selection, until=window.end, every=window.buckets.width, by=by)
     cards = [_rate_card(window, series) for series in trends.series if series.metric]
     return {
         **_traffic(con, window),
@@ -103,20 +107,9 @@ def _versions(cards: list[RateCard]) -> dict[str | None, list[object]]:
     return {service: [*reversed(keys)][:MOST_VERSIONS] for service, keys in of_service.items() if len(keys) > 1}
 
 
-def _traffic(con: DuckDBPyConnection, window: Window) -> dict[str, Any]:
-    where, buckets = all_of(window.filters.during(), window.filters.on_traces()), window.buckets
-    query = f"""
-        SELECT (epoch_us(start_time) - epoch_us(?)) // ? AS bucket,
-            count(*) AS traces, count(*) FILTER (is_case) AS cases, count(*) FILTER (error) AS errors,
-            quantile_cont(duration_ms, [0.5, 0.95]) AS latency, sum(cost) AS cost,
-            count(*) FILTER (cost IS NULL AND llm_calls > 0) AS unpriced,
-            count(*) FILTER (sample_probability < 1) AS sampled
-        FROM traces WHERE {where.sql} GROUP BY ROLLUP (bucket)"""
-    width_us = int(buckets.width.total_seconds()) * 10**6
-    rows = {row.bucket: row for row in records(con, query, [buckets.starts[0], width_us, *where.params])}
-    for row in rows.values():
-        row.median, row.slow = row.latency or (None, None)
-    total = rows.pop(None)
+def _traffic(con: Connection, window: Window) -> dict[str, Any]:
+    buckets = window.buckets
+    total, rows = traffic_by_period(con, window.filters, buckets.starts[0], buckets.width)
 
     def chart(
         fields: dict[str, str],

@@ -17,8 +17,8 @@ from spanscore.errors import SpanscoreError
 from spanscore_console.escaping import for_terminal, one_line
 from spanscore_console.rows import cell_text
 from spanscore_console.web import claims, formats
-from spanscore_scorer.results.outcomes import case_outcome, first_failed_score, verdict_of
-from spanscore_scorer.runs.run import Run
+from spanscore_scorer.results import case_outcome, first_failed_score, verdict_of
+from spanscore_scorer.runs import Run
 
 T = TypeVar("T")
 Params = Mapping[str, str]

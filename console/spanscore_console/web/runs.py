@@ -8,16 +8,13 @@ from msgspec import Meta, Struct
 
 from spanscore.errors import SpanscoreError
 from spanscore_collector.store import Store
-from spanscore_console.web.filters import PAGE_ROWS, Filters, PageNumber
-from spanscore_console.web.records import records
+from spanscore_console.web.filters import Filters
 from spanscore_console.web.rendering import Page, Params, read_params
-from spanscore_scorer.gating.decision import GateResult, gate
-from spanscore_scorer.gating.text import HEADLINES, advice, check_line
-from spanscore_scorer.results.run_record import Attempt
-from spanscore_scorer.results.run_view import view_of
-from spanscore_scorer.results.stored_runs import HAS_RESULTS
-from spanscore_scorer.runs.run import Run, load_run
-from spanscore_scorer.statistics.comparison import DEFAULT_TOLERANCE
+from spanscore_scorer.browse import PAGE_ROWS, PageNumber, find_runs, other_runs
+from spanscore_scorer.gating import HEADLINES, GateResult, advice, check_line, gate
+from spanscore_scorer.results import Attempt, view_of
+from spanscore_scorer.runs import Run, load_run
+from spanscore_scorer.statistics import DEFAULT_TOLERANCE
 
 GOLDENS_A_PAGE = 100
 
@@ -33,16 +30,14 @@ class Pair(Struct):
 def listing(store: Store, params: Params) -> Page:
     filters = read_params(params, Filters)
     with store.read() as con:
-        query = f"SELECT *, {HAS_RESULTS} AS has_results FROM runs ORDER BY started_at DESC, run_id {filters.window}"
-        rows = records(con, query)
+        rows = find_runs(con, filters)
     return Page("runs.html", {"rows": rows[:PAGE_ROWS], "more": len(rows) > PAGE_ROWS, "filters": filters})
 
 
 def page(store: Store, params: Params) -> Page:
     run = load_run(params["run"], db=store)
     with store.read(drain=False) as con:
-        query = f"FROM runs WHERE run_id <> ? AND {HAS_RESULTS} ORDER BY started_at > ?, started_at DESC LIMIT 50"
-        others = records(con, query, [run.id, run.started_at])
+        others = other_runs(con, run)
     shown = run_page(run, read_params(params, Filters).page)
     shown.values["others"] = others
     return shown

@@ -11,13 +11,10 @@ from starlette.routing import BaseRoute, Match, Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
-from spanscore.errors import SpanscoreError
-from spanscore_collector.store import Store
-from spanscore_collector.store.errors import StoreBusy
-from spanscore_console.trace_view import NotFound
+from spanscore.errors import NotFound, SpanscoreError
+from spanscore_collector.store import Store, StoreBusy
 from spanscore_console.web import conversations, datasets, labelling, overview, runs, span, sql_console, trace, traces
 from spanscore_console.web.rendering import STATIC, Page, Params, render
-from spanscore_scorer.results.stored_runs import NoSuchRun
 
 Handler = Callable[[Store, Params], Page | Response]
 
@@ -93,7 +90,7 @@ def _endpoint(store: Store, handler: Handler) -> Callable[[Request], Awaitable[R
 def _answer(store: Store, handler: Handler, params: Params) -> Response:
     try:
         answer = handler(store, params)
-    except (NotFound, NoSuchRun) as error:
+    except NotFound as error:
         answer = _problem(404, "Not found", error)
     except StoreBusy as error:
         answer = _problem(503, "The database is busy", error)

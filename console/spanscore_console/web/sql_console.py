@@ -5,15 +5,10 @@ from typing import Any
 
 from starlette.responses import Response
 
-from spanscore_collector.store import Store
-from spanscore_collector.store.errors import StoreError
-from spanscore_collector.store.read.recipes import recipes
-from spanscore_collector.store.reference import describe
-from spanscore_collector.store.sandbox import Limits, run_query
+from spanscore_collector.store import FIRST_QUERY, Limits, Store, StoreError, describe, recipes, run_query
 from spanscore_console.rows import write_rows
 from spanscore_console.web.rendering import Page, Params
 
-FIRST_QUERY = "SELECT start_time, name, duration_ms, input, output\nFROM traces\nORDER BY start_time DESC\nLIMIT 20"
 ON_SCREEN = Limits(cell_characters=2000, total_characters=2**20)
 IN_A_FILE = Limits(rows=100_000, cell_characters=2**20)
 

@@ -9,19 +9,25 @@ from starlette.responses import RedirectResponse, Response
 
 from spanscore_collector.records import STATUS_ERROR
 from spanscore_collector.store import Store
-from spanscore_collector.store.tables import timestamp
 from spanscore_console.escaping import one_line
-from spanscore_console.trace_view import Node, TraceView, locate, read_trace, resolve_trace_id, span_summaries
+from spanscore_console.span_summaries import span_summaries
 from spanscore_console.web import formats
 from spanscore_console.web.claims import claims_in
-from spanscore_console.web.datasets import dataset_names
-from spanscore_console.web.filters import PageNumber
 from spanscore_console.web.labelling import own_labels
-from spanscore_console.web.records import records
 from spanscore_console.web.rendering import Page, Params, read_params
-from spanscore_console.web.span import read_span
+from spanscore_scorer.browse import (
+    Node,
+    PageNumber,
+    TraceView,
+    dataset_names,
+    locate,
+    read_span,
+    read_trace,
+    resolve_trace_id,
+    trace_facts,
+)
 from spanscore_scorer.result import Score
-from spanscore_scorer.results.outcomes import first_failed_score
+from spanscore_scorer.results import first_failed_score
 
 WATERFALL_ROWS = 5000
 EVIDENCE = ("plain", "evidence")
@@ -58,12 +64,9 @@ def page(store: Store, params: Params) -> Page | Response:
         view = read_trace(con, extent)
         position = (wanted.page - 1) * WATERFALL_ROWS if wanted.page else _most_wanted(view, wanted.span)
         position = min(position, len(view.nodes) - 1)
-        query = """
-            SELECT * EXCLUDE (input, output), (SELECT min(run_id) FROM run_traces WHERE trace_id = $1) AS run_id
-            FROM traces WHERE trace_id = $1 AND start_time BETWEEN $2 AND $3"""
-        [facts] = records(con, query, [view.trace_id, timestamp(extent.first_ns), timestamp(extent.last_ns)])
+        facts = trace_facts(con, extent)
         values = {
-            **read_span(con, store, extent, view.nodes[position].span.span_id, view.case, view.scores),
+            **read_span(con, store, extent, view.nodes[position].span.span_id, view.case, view.scores)._asdict(),
             "labels": own_labels(con, params, [score.case_id for score in view.scores]),
             "datasets": dataset_names(con),
         }

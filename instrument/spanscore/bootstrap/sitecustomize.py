@@ -10,7 +10,8 @@ from pathlib import Path
 def _start_tracing() -> None:
     try:
         import spanscore
-        from spanscore.bootstrap import SETTINGS_VARIABLE, silence
+        from spanscore.bootstrap import silence
+        from spanscore.settings import SETTINGS_VARIABLE
     except ImportError:
         print(f"spanscore is not installed for {sys.executable}, so this program is not traced.", file=sys.stderr)
         return

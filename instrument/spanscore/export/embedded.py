@@ -8,8 +8,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from spanscore import guard, inbox
-from spanscore.bootstrap import SETTINGS_VARIABLE
 from spanscore.paths import inbox_path
+from spanscore.settings import SETTINGS_VARIABLE
 
 DRAIN_BYTES = 32 << 20
 DRAIN_SECONDS = 60

@@ -1,1 +1,5 @@
 """Where goldens and ready-made cases come from: the store, files and recorded traffic."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from duckdb import DuckDBPyConnection
 from msgspec import json
 
-from spanscore.errors import SpanscoreError
+from spanscore.errors import NotFound, SpanscoreError
 from spanscore_collector.store import Store, tables
 from spanscore_scorer.goldens import AnyGolden, Golden, as_goldens, golden_fields, golden_ids, goldens_digest
 
@@ -84,7 +84,7 @@ def pull_dataset(name: str, version: int | None = None, *, db: Database = None) 
         dataset = _load(con, name, version)
     if dataset is None:
         wanted = name if version is None else f"{name}@{version}"
-        raise SpanscoreError(f"no dataset {wanted!r} in {store.path}; `spanscore dataset list` shows them")
+        raise NotFound(f"no dataset {wanted!r} in {store.path}; `spanscore dataset list` shows them")
     return dataset
 
 

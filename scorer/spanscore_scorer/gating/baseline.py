@@ -10,12 +10,11 @@ from msgspec import Meta, Struct, json
 
 from spanscore.errors import SpanscoreError
 from spanscore_collector.case import digest
-from spanscore_collector.store import tables
 from spanscore_scorer.datasets.stored import Database, open_store
 from spanscore_scorer.gating.strictness import strict_standing
 from spanscore_scorer.results.outcomes import Standing
 from spanscore_scorer.results.run_record import Attempt, RunRecord
-from spanscore_scorer.results.stored_runs import HAS_RESULTS, load_record
+from spanscore_scorer.results.stored_runs import load_record, newest_other_run
 
 FORMAT_VERSION = 1
 MARKS: dict[Standing, str] = {
@@ -153,13 +152,7 @@ def _names_a_file(reference: str) -> bool:
 def _stored(reference: str, run: RunRecord, db: Database) -> RunRecord:
     """A name that the run shares, as on the main branch, means the newest other run of that name that finished."""
     store = open_store(db)
-    query = (
-        f"SELECT arg_max(run_id, started_at) FROM runs WHERE run_id != $2 AND {HAS_RESULTS} "
-        "AND ($1 IN (run_id, name) OR ($1 = 'latest' AND started_at <= $3))"
-    )
-    with store.read() as con:
-        other = tables.scalar(con, query, [reference, run.id, run.started_at])
-    return load_record(other or reference, db=store)
+    return load_record(newest_other_run(store, reference, run) or reference, db=store)
 
 
 def check_same_metrics(baseline: Baseline, now: Baseline) -> None:

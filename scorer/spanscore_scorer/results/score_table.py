@@ -57,6 +57,12 @@ def scores_of(con: DuckDBPyConnection, cases: Sequence[Case]) -> list[Score]:
     return load_scores(con, *_about(cases))
 
 
+def stored_score(con: DuckDBPyConnection, case_id: str, metric: str, method: str) -> Score | None:
+    """Outside any run."""
+    found = load_scores(con, "case_id = ? AND metric = ? AND method = ? AND run_id IS NULL", [case_id, metric, method])
+    return found[0] if found else None
+
+
 def _about(cases: Sequence[Case]) -> tuple[str, list[object]]:
     condition = f"run_id IS NULL AND case_id {IN_JSON_LIST}"
     params: list[object] = [json_list([case.id for case in cases])]

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from msgspec import json
 
-from spanscore.errors import SpanscoreError
+from spanscore.errors import NotFound
 from spanscore_collector.store import Store, tables
 from spanscore_collector.store.read.cases import decode_case
 from spanscore_scorer.datasets.stored import Database, open_store
@@ -24,10 +24,6 @@ _RUN = (
 )
 _ATTEMPT = ("golden_id", "repeat", "app_error", "fault", "stop_reason")
 _STORED_OUTCOMES = {"crashed": "failed", "no_evidence": "not_applicable"}
-
-
-class NoSuchRun(SpanscoreError):
-    pass
 
 
 def save_run(store: Store, run: RunRecord) -> None:
@@ -85,7 +81,7 @@ def load_record(reference: str = "latest", *, db: Database = None) -> RunRecord:
             [reference],
         ).fetchall()
         if not found:
-            raise NoSuchRun(f"no run {reference!r} in {store.path}; `spanscore sql 'from runs'` lists them")
+            raise NotFound(f"no run {reference!r} in {store.path}; `spanscore sql 'from runs'` lists them")
         [(run_id, metrics, planned, *fields)] = found
         query = f"SELECT case_json, {', '.join(_ATTEMPT)} FROM attempts WHERE run_id = ? ORDER BY position"
         rows = con.execute(query, [run_id]).fetchall()
@@ -101,3 +97,14 @@ def load_record(reference: str = "latest", *, db: Database = None) -> RunRecord:
         attempts=tuple(attempts),
         **dict(zip(_RUN, fields, strict=True)),
     )
+
+
+def newest_other_run(store: Store, reference: str, run: RunRecord) -> str | None:
+    """The id of the newest finished run but this one that has the id or name; for "latest", of the one before it."""
+    query = (
+        f"SELECT arg_max(run_id, started_at) FROM runs WHERE run_id != $2 AND {HAS_RESULTS} "
+        "AND ($1 IN (run_id, name) OR ($1 = 'latest' AND started_at <= $3))"
+    )
+    with store.read(drain=False) as con:
+        found: str | None = tables.scalar(con, query, [reference, run.id, run.started_at])
+    return found

@@ -1,1 +1,5 @@
 """Calling an application on goldens, and the record of how it did."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

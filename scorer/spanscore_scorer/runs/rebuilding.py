@@ -24,6 +24,7 @@ QUIET_SECONDS = 1.0
 """How long no span of a remote application must have come before its traces count as whole."""
 
 _PROGRESS = f"SELECT trace_id, span_count, settled FROM traces WHERE trace_id {IN_JSON_LIST}"
+_SETTLED = f"SELECT trace_id FROM traces WHERE settled AND trace_id {IN_JSON_LIST}"
 # A service's outermost span ends, and so is exported, last.
 _ANSWERED = f"""
     SELECT DISTINCT trace_id FROM traces JOIN spans USING (trace_id)
@@ -41,13 +42,18 @@ def store_spans(store: Store, trials: Sequence[Trial]) -> None:
             body.clear()
 
 
+def settled_traces(store: Store, trace_ids: Sequence[str]) -> set[str]:
+    with store.read() as con:
+        return {trace_id for (trace_id,) in con.execute(_SETTLED, [json_list(trace_ids)]).fetchall()}
+
+
 def wait_for_spans(store: Store, trials: Sequence[Trial], seconds: float) -> set[str]:
     """Returns the traces for which the remote application's spans did not come in time."""
     answered = [trace_id for trial in trials for trace_id in trial.trace_ids[: -1 if _crashed(trial) else None]]
     return wait_for_traces(store, set(answered), seconds, arrived=_ANSWERED)
 
 
-def wait_for_traces(store: Store, trace_ids: set[str], seconds: float, *, arrived: str) -> set[str]:
+def wait_for_traces(store: Store, trace_ids: set[str], seconds: float, *, arrived: str = _SETTLED) -> set[str]:
     """Returns those that the query `arrived` did not give in time. Spans can follow, so it also waits for quiet."""
     deadline, wanted = time.monotonic() + seconds, [json_list(list(trace_ids))]
     seen, changed_at = None, 0.0

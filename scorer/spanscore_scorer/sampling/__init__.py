@@ -1,1 +1,5 @@
 """Chooses which cases to score, and keeps the chance that each had."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from itertools import pairwise
 from math import sqrt
@@ -14,7 +14,7 @@ from duckdb import DuckDBPyConnection
 from spanscore.errors import SpanscoreError
 from spanscore_collector.store import Selection
 from spanscore_collector.store.store import EVERYTHING
-from spanscore_collector.store.tables import IN_JSON_LIST, json_list, timestamp
+from spanscore_collector.store.tables import IN_JSON_LIST, json_list, scalar, timestamp
 from spanscore_scorer.results.outcomes import ORIGINS
 from spanscore_scorer.results.rates import Rate, StageCount, Totals
 from spanscore_scorer.sampling.dimensions import check_dimension
@@ -118,6 +118,13 @@ def read_trends(
     for one in series:
         _find_shifts(one, len(series), by_version=by == "version")
     return Trends(series, sorted(stages, key=lambda count: -count.traffic), every, by)
+
+
+def count_stored(con: DuckDBPyConnection, selection: Selection) -> int:
+    """The settled cases of live traffic, which a rate should stand for."""
+    from spanscore_scorer.sampling.population import Population  # it loads the engine, which a page does not need
+
+    return int(scalar(con, *Population(replace(selection, settled_only=True)).size()))
 
 
 def check_scored(con: DuckDBPyConnection, metrics: Sequence[str]) -> None:

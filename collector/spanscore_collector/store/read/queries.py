@@ -7,8 +7,9 @@ import duckdb
 from duckdb import DuckDBPyConnection, StatementType
 
 from spanscore_collector.store.access.database import bar_files
+from spanscore_collector.store.access.spool import Spool
 from spanscore_collector.store.errors import StoreError, explained
-from spanscore_collector.store.tables import utf8
+from spanscore_collector.store.tables import stream, utf8
 
 # MULTI is how DuckDB parses a PIVOT.
 _ANSWERS = (StatementType.SELECT, StatementType.EXPLAIN, StatementType.MULTI, StatementType.PRAGMA, StatementType.CALL)
@@ -27,6 +28,14 @@ def typed_sql(con: DuckDBPyConnection, sql: str, *, write: bool = False) -> Iter
         yield
     except duckdb.Error as error:
         raise explained(error, with_statement=True) from error
+
+
+def spool_result(con: DuckDBPyConnection, sql: str, spool: Spool, *, write: bool = False) -> list[tuple[str, str]]:
+    """Runs `sql`, leaves its rows in the spool, and returns the name and type of each column."""
+    with typed_sql(con, sql, write=write):
+        if columns := con.execute(sql).description:
+            spool.extend(stream(con))
+    return [(column[0], str(column[1])) for column in columns or ()]
 
 
 def _confine(con: DuckDBPyConnection, kinds: list[StatementType]) -> None:

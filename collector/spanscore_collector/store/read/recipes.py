@@ -6,6 +6,9 @@ from pathlib import Path
 
 from msgspec import Struct, convert
 
+FIRST_QUERY = "SELECT start_time, name, duration_ms, input, output\nFROM traces\nORDER BY start_time DESC\nLIMIT 20"
+"""What the web console opens with."""
+
 
 class Recipe(Struct, frozen=True):
     title: str

@@ -4,24 +4,20 @@ import re
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection
 
-from spanscore.errors import SpanscoreError
-from spanscore_collector.case import Case
+from spanscore.errors import NotFound, SpanscoreError
+from spanscore_collector.case import Case, conversation
 from spanscore_collector.store import Store
 from spanscore_collector.store.access import extents
 from spanscore_collector.store.read.cases import decode_case
 from spanscore_collector.store.tables import timestamp
-from spanscore_console.rows import cell_text
+from spanscore_scorer.browse.conditions import records
 from spanscore_scorer.result import Score
 from spanscore_scorer.results.score_table import load_scores
-from spanscore_scorer.wording import counted
-
-
-class NotFound(SpanscoreError):
-    """What was asked for by its id is not in the store."""
 
 
 class Outline(NamedTuple):
@@ -106,6 +102,26 @@ def trace_case(con: DuckDBPyConnection, trace: extents.Extent) -> Case | None:
     return next((decode_case(encoded) for (encoded,) in rows if encoded), None)
 
 
+def read_case(con: DuckDBPyConnection, case_id: str, *, is_conversation: bool) -> Case:
+    if is_conversation:
+        query = "SELECT case_json FROM trace_rows WHERE session_id = ? ORDER BY start_time, trace_id"
+        turns = [decode_case(encoded) for (encoded,) in con.execute(query, [case_id]).fetchall() if encoded]
+        case = conversation(case_id, turns) if turns else None
+    else:
+        case = trace_case(con, locate(con, case_id))
+    if case is None:
+        raise NotFound(f"no case {case_id!r}; it may have been pruned")
+    return case
+
+
+def trace_facts(con: DuckDBPyConnection, trace: extents.Extent) -> SimpleNamespace:
+    """Its row of `traces`, less the question and the answer, and the run that made it."""
+    query = """
+        SELECT * EXCLUDE (input, output), (SELECT min(run_id) FROM run_traces WHERE trace_id = $1) AS run_id
+        FROM traces WHERE trace_id = $1 AND start_time BETWEEN $2 AND $3"""
+    return records(con, query, [trace.trace_id, timestamp(trace.first_ns), timestamp(trace.last_ns)])[0]
+
+
 def trace_scores(con: DuckDBPyConnection, trace: extents.Extent) -> Scores:
     """Its own, then those of its conversation as a whole."""
     for digest, session_id in extents.select(con, "trace_rows", "case_digest, session_id", [trace]):
@@ -128,22 +144,6 @@ def scores_where(con: DuckDBPyConnection, condition: str, params: Sequence[objec
     for score in load_scores(con, f"{condition} AND run_id IS NULL", params):
         (scores.fresh if score.case_digest in digests else scores.stale).append(score)
     return scores
-
-
-def span_summaries(case: Case) -> dict[str | None, str]:
-    """What each span did, by span id."""
-    parts: defaultdict[str | None, list[str]] = defaultdict(list)
-    for call in case.model_calls:
-        if call.input_tokens is not None:
-            parts[call.span_id].append(f"{call.input_tokens:,} → {call.output_tokens or 0:,} tokens")
-    for retrieval in case.retrievals or ():
-        if retrieval.chunks is not None:
-            parts[retrieval.span_id].append(counted(len(retrieval.chunks), "document"))
-    for tool in case.tools_called or ():
-        name = tool.name if tool.start_ns is None else ""  # the span is that of the model call which asked for it
-        result = f"failed: {tool.error_message or cell_text(tool.result)}" if tool.error else cell_text(tool.result)
-        parts[tool.span_id].append(f"{name}{cell_text(tool.arguments)} → {result}".removesuffix(" → "))
-    return {span_id: "; ".join(said) for span_id, said in parts.items()}
 
 
 def in_tree_order(spans: Sequence[Outline]) -> Iterator[Node]:

@@ -1,0 +1,17 @@
+from .access import SESSION_SECONDS as SESSION_SECONDS
+from .access import Access as Access
+from .access import check_host as check_host
+from .access import check_origin as check_origin
+from .access import is_loopback as is_loopback
+from .backlog import DEFAULT_MAX_BYTES as DEFAULT_MAX_BYTES
+from .backlog import Backlog as Backlog
+from .drainer import Drainer as Drainer
+from .grpc_receiver import start_grpc as start_grpc
+from .http_bodies import Bodies as Bodies
+from .http_receiver import HttpReceiver as HttpReceiver
+from .http_replies import JSON as JSON
+from .http_replies import media_type as media_type
+from .http_replies import refusal_reply as refusal_reply
+from .intake import Intake as Intake
+from .refusal import RETRY_AFTER_SECONDS as RETRY_AFTER_SECONDS
+from .refusal import Refusal as Refusal

@@ -1,0 +1,1 @@
+from .references import load_object as load_object

@@ -1,0 +1,12 @@
+from .baseline import find_baseline as find_baseline
+from .decision import GateResult as GateResult
+from .decision import check_share as check_share
+from .decision import gate as gate
+from .text import HEADLINES as HEADLINES
+from .text import advice as advice
+from .text import check_line as check_line
+from .text import golden_lines as golden_lines
+from .text import printable as printable
+from .text import section as section
+from .text import stages_text as stages_text
+from .verdict import Check as Check

@@ -1,0 +1,3 @@
+from .client import Judge as Judge
+from .faults import JudgeFailed as JudgeFailed
+from .faults import JudgeStopped as JudgeStopped
