@@ -47,6 +47,8 @@ class ToolCall(_Part, frozen=True):
     """It stopped to wait for a person, and runs again from its start if they go on."""
     agent: str | None = None
     """The name of the innermost agent around the step, here and in the other parts."""
+    replayed: bool = False
+    """A model asked for it before this trace began, and only a later request tells of it."""
 
 
 class Chunk(_Part, frozen=True):
@@ -173,6 +175,8 @@ class Case(_Part, frozen=True, kw_only=True):
     """Earlier turns, as they were replayed to the model."""
     prompts: tuple[Passage, ...] = ()
     """This turn's user-role messages other than the bare input: templates that the application filled in."""
+    tool_results: tuple[Passage, ...] = ()
+    """Results in this turn's requests that belong to none of `tools_called`: the call was made elsewhere."""
     tool_definitions: tuple[ToolDefinition, ...] = ()
     turns: tuple["Case", ...] = ()
     """Not empty for a conversation: see `conversation`."""
@@ -183,6 +187,8 @@ class Case(_Part, frozen=True, kw_only=True):
     """What is incomplete besides the parts that say so themselves: "input", "output", "attributes" (some were
     dropped), "history" (earlier turns are held by the provider, and so are not in this trace), "references"
     (messages are in the application's own storage) or "turns" (some of a conversation's were sampled out)."""
+    untraced: str | None = None
+    """Why the model may have had evidence that the case lacks, because some work was not traced."""
     finished: bool = True
     """False while the root span is missing."""
     trace_id: str | None = None
@@ -252,6 +258,17 @@ def case_digest(case: Case) -> str:
     return digest(json.encode(case))
 
 
+def _identity(call: ToolCall) -> tuple[str, Any]:
+    return call.name, call.arguments
+
+
+def _is_taken_up(call: ToolCall, following: Sequence[ToolCall]) -> bool:
+    """Whether the next turn resumed the call, or brought the result that this one lacks."""
+    return (call.paused or call.result is None) and any(
+        (call.paused or later.replayed) and _identity(later) == _identity(call) for later in following
+    )
+
+
 def conversation(case_id: str, turns: Sequence[Case]) -> Case:
     """Joins turns into one case that has the first input, the last output and every call and retrieval.
 
@@ -260,10 +277,12 @@ def conversation(case_id: str, turns: Sequence[Case]) -> Case:
     calls = []
     batches: dict[tuple[int, int], int] = {}  # each turn counts its own from 0
     for number, turn in enumerate(turns, 1):
+        earlier = turns[number - 2].tools_called or () if number > 1 else ()
+        known = [_identity(call) for call in earlier if call.result is not None and not call.paused]
         following = turns[number].tools_called or () if number < len(turns) else ()
         for call in turn.tools_called or ():
-            if call.paused and any((later.name, later.arguments) == (call.name, call.arguments) for later in following):
-                continue  # the next turn resumed it
+            if (call.replayed and _identity(call) in known) or _is_taken_up(call, following):
+                continue
             batch = None if call.batch is None else batches.setdefault((number, call.batch), len(batches))
             calls.append(structs.replace(call, turn=number, batch=batch))
     retrievals = [retrieval for turn in turns for retrieval in turn.retrievals or ()]
@@ -282,6 +301,7 @@ def conversation(case_id: str, turns: Sequence[Case]) -> Case:
         turns=tuple(turns),
         error=next((turn.error for turn in turns if turn.error), None),
         cut=tuple(sorted({part for turn in turns for part in turn.cut})),
+        untraced=next((turn.untraced for turn in turns if turn.untraced), None),
         finished=all(turn.finished for turn in turns),
         output_span_id=turns[-1].output_span_id,
         session_id=turns[0].session_id,

@@ -29,6 +29,8 @@ class Price(Struct, frozen=True, forbid_unknown_fields=True):
     output: _Dollars
     cache_read: _Dollars | None = None
     cache_write: _Dollars | None = None
+    cache_write_1h: _Dollars | None = None
+    """For a cache that is kept for an hour. If it is left out, it is `cache_write`."""
 
 
 class _Tier(NamedTuple):
@@ -39,6 +41,7 @@ class _Tier(NamedTuple):
     output: float
     cache_read: float
     cache_write: float
+    cache_write_1h: float
     request: float = 0.0
 
 
@@ -57,15 +60,20 @@ class Prices:
         cache_read_tokens: int | None = 0,
         cache_write_tokens: int | None = 0,
         at_ns: int | None = None,
+        *,
+        cache_write_1h_tokens: int | None = 0,
+        address: str | None = None,
     ) -> float | None:
         """US dollars at the prices of `at_ns` (default: now); None when the price or the usage is unknown.
 
-        `input_tokens` includes the tokens read from and written to the cache.
+        `input_tokens` includes the tokens read from and written to the cache, and `cache_write_tokens` those written
+        for an hour. A listed provider's `address` outranks `provider`, which may only name the client library.
         """
         if not model or input_tokens is None or output_tokens is None:
             return None
-        for above, fresh, output, read, write, request in self._tiers(
-            model, provider, (at_ns or time.time_ns()) // _PERIOD_NS
+        host = provider_at(address) if address else None
+        for above, fresh, output, read, write, write_1h, request in self._tiers(
+            model, host or provider, host is not None, (at_ns or time.time_ns()) // _PERIOD_NS
         ):
             if input_tokens > above:
                 cost = request + output * output_tokens
@@ -73,18 +81,24 @@ class Prices:
                     cost += read * cache_read_tokens
                     input_tokens -= cache_read_tokens
                 if cache_write_tokens:
-                    cost += write * cache_write_tokens
+                    for_an_hour = min(cache_write_1h_tokens or 0, cache_write_tokens)
+                    cost += write * (cache_write_tokens - for_an_hour) + write_1h * for_an_hour
                     input_tokens -= cache_write_tokens
                 return cost + fresh * input_tokens if input_tokens > 0 else cost
         return None
 
-    def _find_tiers(self, model: str, provider: str | None, period: int) -> tuple[_Tier, ...]:
+    def is_sold_by(self, model: str, provider: str | None) -> bool:
+        """Whether the model has a price of the user's, or one that is listed at this very provider."""
+        return bool(self._override(model.lower()) or (provider and _listed_model(model, provider, is_sure=True)))
+
+    def _find_tiers(self, model: str, provider: str | None, is_sure: bool, period: int) -> tuple[_Tier, ...]:
         """Highest tier first; empty for an unknown model."""
         if price := self._override(model.lower()):
             read = price.input if price.cache_read is None else price.cache_read
             write = price.input if price.cache_write is None else price.cache_write
-            return (_Tier(-1, price.input / 1e6, price.output / 1e6, read / 1e6, write / 1e6),)
-        if listed := _listed_model(model, provider):
+            write_1h = write if price.cache_write_1h is None else price.cache_write_1h
+            return (_Tier(-1, *(rate / 1e6 for rate in (price.input, price.output, read, write, write_1h))),)
+        if listed := _listed_model(model, provider, is_sure=is_sure):
             return _listed_tiers(listed.get_prices(datetime.fromtimestamp(period * _PERIOD_NS / 1e9, UTC)))
         return ()
 
@@ -106,7 +120,8 @@ def provider_at(address: str | None) -> str | None:
 
 
 @lru_cache(maxsize=1024)
-def _listed_model(model: str, provider: str | None) -> "ModelInfo | None":
+def _listed_model(model: str, provider: str | None, *, is_sure: bool) -> "ModelInfo | None":
+    """Unless the provider `is_sure`, a model that it does not list has its maker's price."""
     from genai_prices.data_snapshot import get_snapshot
 
     route, _, bare = model.partition("/")
@@ -117,7 +132,7 @@ def _listed_model(model: str, provider: str | None) -> "ModelInfo | None":
     candidates = [(model, provider), (model, (provider or "").partition(".")[0]), (model, None)]
     if bare:
         candidates += [(bare, route), (bare, None)]
-    for name, provider_id in candidates:
+    for name, provider_id in [(model, provider), (bare or model, provider)] if is_sure else candidates:
         with suppress(LookupError):
             return get_snapshot().find_provider_model(name, None, provider_id or None, None)[1]
     return None
@@ -131,6 +146,7 @@ def _listed_tiers(price: "ModelPrice") -> tuple[_Tier, ...]:
         return ()  # priced by the second or by the image, which tokens do not tell
     rates = [price.input_mtok, price.output_mtok, price.cache_read_mtok, price.cache_write_mtok]
     rates[2:] = [rates[0] if rate is None else rate for rate in rates[2:]]
+    rates.append(rates[3] if price.cache_write_1h_mtok is None else price.cache_write_1h_mtok)
     starts = {-1, *(tier.start for rate in rates if isinstance(rate, TieredPrices) for tier in rate.tiers)}
     request = float(calc_unit_price(price.requests_kcount, 1, 0, 1000))
     return tuple(

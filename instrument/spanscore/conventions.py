@@ -36,6 +36,8 @@ INPUT_TOKENS = "gen_ai.usage.input_tokens"
 OUTPUT_TOKENS = "gen_ai.usage.output_tokens"
 CACHE_READ_TOKENS = "gen_ai.usage.cache_read.input_tokens"
 CACHE_WRITE_TOKENS = "gen_ai.usage.cache_write.input_tokens"
+CACHE_WRITE_1H_TOKENS = "anthropic.usage.cache_creation.ephemeral_1h_input_tokens"
+"""Those of the written tokens that are kept for an hour, and cost more. The name is that of Anthropic's own spans."""
 REASONING_TOKENS = "gen_ai.usage.reasoning.output_tokens"
 
 TOOL_NAME = "gen_ai.tool.name"

@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 from msgspec import structs
 from msgspec.json import decode, encode
 
+from spanscore.capture.documents import read_documents
 from spanscore.errors import SpanscoreError
 from spanscore_collector.case import Case, Chunk, ToolDefinition
 from spanscore_collector.dialects import DIALECTS
-from spanscore_collector.dialects.documents import read_documents
+from spanscore_collector.dialects.chunks import read_chunks
 from spanscore_collector.dialects.tools import read_result
 from spanscore_collector.dialects.values import read
 from spanscore_collector.rebuild import Rebuilder
@@ -121,10 +122,15 @@ def test_a_tool_result_in_a_user_message_is_not_the_question():
         {"points": [{"id": 1, "payload": {"text": "a b"}}]},
         {"hits": {"hits": [{"_id": "1", "_source": {"body": "a b"}}]}},
         [{"node": {"text": "a b"}, "score": 1}],
+        [{"pageContent": "a b"}],
+        {"objects": [{"uuid": "d1", "properties": {"text": "a b"}}]},
+        {"retrievalResults": [{"content": {"text": "a b"}}]},
+        {"output": {"documents": [{"lc": 1, "id": ["Document"], "kwargs": {"page_content": "a b"}}]}},
     ],
 )
 def test_documents_are_read_under_any_usual_key(found):
-    assert [chunk.text for chunk in read_documents(found)] == ["a b"]
+    assert [chunk.text for chunk in read_chunks(found)] == ["a b"]
+    assert [document["content"] for document in read_documents(found)] == ["a b"]
 
 
 def test_documents_with_ids_only_are_unscorable_and_not_ungrounded():

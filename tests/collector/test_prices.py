@@ -65,3 +65,20 @@ def test_a_wrong_price_is_refused(tmp_path, fields):
 def test_a_bedrock_model_is_priced_without_its_providers_name():
     prices, model = Prices(None), "us.amazon.nova-pro-v1:0"
     assert prices.cost(model, None, 1000, 100) == prices.cost(model, "aws.bedrock", 1000, 100) > 0
+
+
+def test_a_cache_that_is_kept_for_an_hour_costs_twice_the_input(tmp_path):
+    tokens = (100_010, 20, 0, 100_000)
+    assert Prices(None).cost("claude-sonnet-4-5", "anthropic", *tokens, cache_write_1h_tokens=40_000) == pytest.approx(
+        (10 * 3 + 20 * 15 + 60_000 * 3.75 + 40_000 * 6) / 1e6
+    )
+    own = prices_with(tmp_path, "[prices.ours]\ninput = 0\noutput = 0\ncache_write = 1\ncache_write_1h = 2")
+    assert own.cost("ours", None, *tokens, cache_write_1h_tokens=40_000) == pytest.approx(0.14)
+
+
+def test_the_address_says_whose_price_counts():
+    prices, model = Prices(None), "openai/gpt-oss-120b"
+    at_groq = calc_price(Usage(input_tokens=1000, output_tokens=10), model, provider_id="groq").total_price
+    assert prices.cost(model, "openai", 1000, 10, address="api.groq.com") == pytest.approx(float(at_groq))
+    assert prices.cost("gpt-4o", "openai", 1000, 10, address="api.groq.com") is None
+    assert prices.cost("gpt-4o", "openai", 1000, 10, address="proxy.internal") == prices.cost("gpt-4o", None, 1000, 10)

@@ -3,7 +3,7 @@
 from typing import Any, ClassVar
 
 from spanscore_collector.case import Chunk, ToolDefinition
-from spanscore_collector.dialects.documents import read_documents
+from spanscore_collector.dialects.chunks import read_chunks
 from spanscore_collector.dialects.genai import GenAI
 from spanscore_collector.dialects.parts import Message
 from spanscore_collector.dialects.step import Keys, Kind
@@ -85,7 +85,7 @@ class OpenInference(GenAI):
 
     def documents(self) -> tuple[Chunk, ...] | None:
         listed = self.items("retrieval.documents.") or self.items("reranker.output_documents.")
-        return read_documents(listed or None) or super().documents()
+        return read_chunks(listed or None) or super().documents()
 
     def input(self) -> Any:
         return (self.reranks() and self.items("reranker.input_documents.")) or super().input()

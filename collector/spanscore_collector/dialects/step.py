@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Literal
 
 from spanscore import conventions
 from spanscore_collector.case import Chunk, ToolDefinition
+from spanscore_collector.dialects.chunks import read_chunks
 from spanscore_collector.dialects.context import is_response_id
-from spanscore_collector.dialects.documents import read_documents
 from spanscore_collector.dialects.flattened import Shape, list_shape, unflatten
 from spanscore_collector.dialects.messages import PLAIN_ROLES, read_messages, read_numbered_message
 from spanscore_collector.dialects.parts import Message
@@ -250,7 +250,7 @@ class Step:
         return self.label("tool_name") or self.span.name.removeprefix("execute_tool ")
 
     def documents(self) -> tuple[Chunk, ...] | None:
-        return read_documents(self.data("documents") if "documents" in self.layout.at else self.output())
+        return read_chunks(self.data("documents") if "documents" in self.layout.at else self.output())
 
     def failed(self) -> bool:
         return self.span.status_code == STATUS_ERROR or conventions.ERROR_TYPE in self.attributes

@@ -1,53 +1,79 @@
-"""Reads what a retriever returned as documents, whichever library made them."""
+"""Reads what a retriever returned as documents, whichever library made them: live objects, or a trace's JSON."""
 
 from collections.abc import Mapping, Sequence, ValuesView
-from itertools import islice
+from itertools import islice, zip_longest
 from numbers import Integral, Real
 from typing import Any
 
 from spanscore.capture.values import MAX_ITEMS
 
-_TEXT = ("content", "page_content", "text", "document", "chunk", "passage", "body", "snippet")
-_ID = ("id", "id_", "doc_id", "document_id", "_id", "uuid")
+_TEXT = ("content", "page_content", "pageContent", "text", "document", "chunk", "passage", "body", "snippet")
+_ID = ("id", "id_", "doc_id", "document_id", "_id", "node_id", "chunk_id", "uuid")
+_SOURCE = ("doc_uri", "source", "uri", "url", "path")
 _SCORE = ("score", "relevance_score", "similarity", "_score")
-_INNER = ("node", "payload", "_source", "entity", "properties", "metadata")
+_INNER = ("node", "document", "kwargs", "payload", "_source", "entity", "properties", "text_resource", "metadata")
 _LISTS = (
     "documents", "results", "matches", "hits", "points", "nodes", "source_nodes", "docs", "chunks", "data", "objects",
-    "retrievalResults",
+    "retrievalResults", "output", "outputs",
 )  # fmt: skip
 _NOT_METADATA = {*_ID, *_SCORE, *_INNER, "embedding", "vector", "values"}
 _FIELDS = {"id", "score", "content"}
+_MAX_ENVELOPES = 3
+LABELS = frozenset({*_TEXT, *_ID, *_SOURCE, *_SCORE, "metadata", "type", "title", "name", "distance", "rank"})
+"""The fields that say which document a record is, rather than what it says."""
 
 
 def read_documents(result: object) -> list[dict[str, Any]] | None:
-    """[{id?, score?, content}], or None for a result that cannot be read without consuming it.
+    """[{id?, score?, content, metadata?}], or None for a result that cannot be read without consuming it."""
+    items = listed_in(result)
+    return None if items is None else [read_document(item) for item in islice(items, MAX_ITEMS)]
 
-    A record with no text field, such as a database row, is its own content.
-    """
+
+def listed_in(result: Any) -> Sequence[Any] | None:
+    """The documents in rank order, out of whatever holds them."""
     if result is None:
         return []
     if isinstance(result, ValuesView) or (type(result).__name__ == "ndarray" and _field(result, "ndim")):
-        result = list(islice(result, MAX_ITEMS))  # type: ignore[call-overload]
+        result = list(islice(result, MAX_ITEMS))
     if not _is_list(result):
-        holders = (result, _field(result, "hits"))  # Elasticsearch has hits inside hits
-        listed = next((found for holder in holders for name in _LISTS if _is_list(found := _field(holder, name))), None)
-        if listed is None and not isinstance(result, str | Mapping) and _text(result) is None:
-            return None
-        result = [result] if listed is None else listed
-    items: Any = result
-    if len(items) == 1 and isinstance(items[0], list):  # one list for each query, as Chroma returns
-        items = items[0]
-    elif (
-        _is_pair(items)
-        and all(map(_is_list, items))
-        and len(items[0]) == len(items[1])
-        and all(map(_is_score, items[1]))
+        if (listed := _list_within(result, _MAX_ENVELOPES)) is not None:
+            result = listed
+        else:
+            return [result] if isinstance(result, str | Mapping) or _text(result) is not None else None
+    if len(result) == 1 and isinstance(result[0], list) and not _is_scored(result[0]):  # a list for each query
+        return result[0]
+    if (
+        len(result) == 2
+        and all(map(_is_list, result))
+        and len(result[0]) == len(result[1])
+        and all(map(_is_score, result[1]))
     ):
-        items = zip(*items, strict=True)  # (documents, scores)
-    return [_document(item) for item in islice(items, MAX_ITEMS)]
+        return list(zip(*result, strict=True))  # (documents, scores)
+    return result  # type: ignore[no-any-return]
 
 
-def _document(item: Any) -> dict[str, Any]:
+def _list_within(holder: object, depth: int) -> Sequence[Any] | None:
+    if isinstance(holder, dict) and _is_list(holder.get("ids")):
+        return _from_columns(holder)
+    found = [inner for name in _LISTS if (inner := _field(holder, name)) is not None]
+    if (listed := next(filter(_is_list, found), None)) is not None or not depth:
+        return listed
+    nested = (_list_within(inner, depth - 1) for inner in found if not isinstance(inner, str))
+    return next((listed for listed in nested if listed is not None), None)  # as Elasticsearch has hits inside hits
+
+
+def _from_columns(columns: dict[str, Any]) -> list[dict[str, Any]]:
+    """Chroma gives a list for each field, and within it a list for each query."""
+    ids, texts = (
+        [item for found in columns.get(name) or () for item in (found if isinstance(found, list) else [found])]
+        for name in ("ids", "documents")
+    )
+    rows = ({"id": document_id, "content": text} for document_id, text in zip_longest(ids, texts))
+    return [{name: value for name, value in row.items() if value is not None} for row in rows]
+
+
+def read_document(item: Any, *, with_metadata: bool = True) -> dict[str, Any]:
+    """A record with no text field, such as a database row, is its own content."""
     if type(item) is dict and type(item.get("content")) is str and item.keys() <= _FIELDS:
         return item
     if isinstance(item, str):
@@ -55,28 +81,31 @@ def _document(item: Any) -> dict[str, Any]:
     if type(item).__module__ == "langchain_core.documents.base" and hasattr(item, "page_content"):
         # Each field that a pydantic model lacks costs an exception.
         item = {"id": item.id, "page_content": item.page_content, "metadata": item.metadata}
-    if _is_pair(item) and _is_score(item[1]):
-        return {**_document(item[0]), "score": item[1]}
-    if _is_pair(item) and _is_score(item[0]) and not isinstance(item[0], Integral):  # that would be a row's id
-        return {**_document(item[1]), "score": item[0]}
-    holders = [item, *(inner for name in _INNER if (inner := _field(item, name)) is not None)]
+    if _is_scored(item):
+        inner, score = item if _is_score(item[1]) else item[::-1]
+        return {**read_document(inner, with_metadata=with_metadata), "score": score}
+    holders = [item, *(inner for inner in _values(item, _INNER) if not isinstance(inner, str))]
     document: dict[str, Any] = {}
-    if (document_id := _first(holders, _ID)) is not None:
-        document["id"] = str(document_id)
-    if (score := _first(holders, _SCORE)) is not None:
-        document["score"] = score
+    if ids := _labels(holders, _ID) or _labels(holders, _SOURCE):
+        document["id"] = str(ids[0])
+    if scores := _labels(holders, _SCORE):
+        document["score"] = scores[0]
     text = next((text for holder in holders if (text := _text(holder)) is not None), None)
     if text is not None:
         document["content"] = text
-        if metadata := _metadata(holders, text):
+        if with_metadata and (metadata := _metadata(holders, text)):
             document["metadata"] = metadata
     elif not (isinstance(item, Mapping) and item.keys() <= {*_ID, *_SCORE}):  # ids alone are not evidence
         document["content"] = item
     return document
 
 
-def _first(holders: list[Any], names: Sequence[str]) -> Any:
-    return next((value for holder in holders for name in names if (value := _field(holder, name)) is not None), None)
+def _labels(holders: list[Any], names: Sequence[str]) -> list[Any]:
+    """Of the outermost holder that has any. A serialised LangChain object has its class's path as its id."""
+    for holder in holders:
+        if found := [value for value in _values(holder, names) if not isinstance(value, list | dict)]:
+            return found
+    return []
 
 
 def _metadata(holders: list[Any], text: str) -> dict[Any, Any]:
@@ -98,12 +127,21 @@ def _text(holder: object) -> str | None:
     return "\n".join(texts) if texts and all(isinstance(text, str) for text in texts) else None
 
 
-def _is_pair(value: Any) -> bool:
-    return type(value) is tuple and len(value) == 2
+def _is_scored(value: Any) -> bool:
+    """(document, score), or the other way round unless the number is whole, as a row's id is."""
+    if type(value) not in (tuple, list) or len(value) != 2:
+        return False
+    return _is_score(value[1]) or (_is_score(value[0]) and not isinstance(value[0], Integral))
 
 
 def _is_score(value: object) -> bool:
     return isinstance(value, Real)
+
+
+def _values(holder: object, names: Sequence[str]) -> list[Any]:
+    if type(holder) is dict:
+        return [value for value in map(holder.get, names) if value is not None]
+    return [value for name in names if (value := _field(holder, name)) is not None]
 
 
 def _field(holder: object, name: str) -> Any:

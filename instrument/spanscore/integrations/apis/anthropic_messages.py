@@ -69,6 +69,7 @@ def _read_reply(body: Json) -> Reply:
     usage = body.get("usage") or {}
     fresh = usage.get("input_tokens")
     read, written = usage.get("cache_read_input_tokens"), usage.get("cache_creation_input_tokens")
+    for_an_hour = (usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens")
     reason = body.get("stop_reason")
     content = parts.read_content(body.get("content"), _read_block)
     return Reply(
@@ -80,6 +81,7 @@ def _read_reply(body: Json) -> Reply:
             conventions.OUTPUT_TOKENS: usage.get("output_tokens"),
             conventions.CACHE_READ_TOKENS: read,
             conventions.CACHE_WRITE_TOKENS: written,
+            conventions.CACHE_WRITE_1H_TOKENS: for_an_hour or None,
             conventions.REASONING_TOKENS: (usage.get("output_tokens_details") or {}).get("thinking_tokens"),
         },
     )

@@ -49,6 +49,7 @@ def _read_reply(body: Json) -> Reply:
     usage, reason = body.get("usage") or {}, body.get("stopReason")
     fresh = usage.get("inputTokens")
     read, written = usage.get("cacheReadInputTokens"), usage.get("cacheWriteInputTokens")
+    for_an_hour = [cache["inputTokens"] for cache in usage.get("cacheDetails") or () if cache.get("ttl") == "1h"]
     content = _read_blocks(((body.get("output") or {}).get("message") or {}).get("content"))
     return Reply(
         [parts.output_message(content, reason)] if content or reason else [],
@@ -59,6 +60,7 @@ def _read_reply(body: Json) -> Reply:
             conventions.OUTPUT_TOKENS: usage.get("outputTokens"),
             conventions.CACHE_READ_TOKENS: read,
             conventions.CACHE_WRITE_TOKENS: written,
+            conventions.CACHE_WRITE_1H_TOKENS: sum(for_an_hour) or None,
         },
     )
 

@@ -70,6 +70,7 @@ def _read_reply(body: Json) -> Reply:
     choices = body.get("choices") or ()
     usage = body.get("usage") or {}
     input_details = usage.get("prompt_tokens_details") or {}
+    by_lifetime = input_details.get("cache_creation_token_details") or {}  # LiteLLM's
     return Reply(
         [
             parts.output_message(
@@ -83,6 +84,7 @@ def _read_reply(body: Json) -> Reply:
             conventions.OUTPUT_TOKENS: usage.get("completion_tokens"),
             conventions.CACHE_READ_TOKENS: input_details.get("cached_tokens"),
             conventions.CACHE_WRITE_TOKENS: input_details.get("cache_write_tokens"),
+            conventions.CACHE_WRITE_1H_TOKENS: by_lifetime.get("ephemeral_1h_input_tokens") or None,
             conventions.REASONING_TOKENS: (usage.get("completion_tokens_details") or {}).get("reasoning_tokens"),
         },
     )
