@@ -5,7 +5,12 @@ import shop
 from aiobotocore.session import get_session
 from shop import scenario
 
-client = boto3.client("bedrock-runtime", endpoint_url=shop.URL)
+
+def new_client():
+    return boto3.client("bedrock-runtime", endpoint_url=shop.URL)
+
+
+client = new_client()
 MODEL = "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
 TOOL = {"name": "lookup_order", "description": "Finds an order.", "inputSchema": {"json": shop.SCHEMA}}
 REQUEST = {"modelId": MODEL, "system": [{"text": shop.INSTRUCTIONS}], "toolConfig": {"tools": [{"toolSpec": TOOL}]}}
@@ -75,4 +80,4 @@ def instrument():
     from openinference.instrumentation.bedrock import BedrockInstrumentor
 
     BedrockInstrumentor().instrument()
-    client = boto3.client("bedrock-runtime", endpoint_url=shop.URL)
+    client = new_client()
