@@ -110,7 +110,9 @@ def measure(framework, sink, options):
     with ours(sink):  # a tracer that a library takes now follows each change of provider
         app = importlib.import_module(module)
         function = shop.SCENARIOS[scenario][0]
-        run.ask(function)
+        [asked] = run.ask(function)
+    if "raised" in asked:
+        sys.exit(asked["raised"])
     gc.freeze()
 
     def microseconds(tracer):

@@ -202,7 +202,7 @@ def _tracing_jobs(bench: Bench) -> Iterator[Job]:
             spanscore.feedback(True, trace=spanscore.trace_reference())
 
     yield _job("init flush stats shutdown", "and shut down", partial(traced, annotated, 0))
-    for decorator in "agent", "llm", "retriever", "step", "tool":
+    for decorator in "agent", "guardrail", "llm", "retriever", "step", "tool":
         echo = getattr(spanscore, decorator)(lambda said: [said])
         yield _job(decorator, "20 calls with a long text", partial(traced, partial(echo, text), 20), INPUT)
     covers = "span session annotate feedback trace_id trace_reference"

@@ -1,7 +1,8 @@
 """Ordinary applications on each framework, with no spanscore in them, under `spanscore trace`.
 
 They run in the environments that `scripts/frameworks` builds. Each request must be one whole case, whose right answer
-passes and whose wrong one fails, also once the application has installed another instrumentor.
+passes and whose wrong one fails, also once the application has installed another instrumentor. A request that the
+model refuses must be one case too, with the error.
 """
 
 import json
@@ -41,8 +42,9 @@ def check(case, asked, served):
     assert (case.error, case.finished, case.cut) == (None, True, ())
     assert case.session_id == expected.get("session", case.session_id)
 
-    assert [call.name for call in case.tools_called] == expected.get("tools", ["lookup_order"])
-    for call in case.tools_called:
+    tools = [call for call in case.tools_called if not call.paused]
+    assert [call.name for call in tools] == expected.get("tools", ["lookup_order"])
+    for call in tools:
         assert call.arguments == {"order_id": order}
         assert call.agent == expected.get("agent", call.agent)
         assert call.error == ("tool_error" in expected)
@@ -71,7 +73,12 @@ def test_each_request_is_one_whole_case_with_the_right_verdict(name, subtests):
 
     for asked in report["asked"]:
         with subtests.test(asked["name"]):
-            assert "raised" not in asked, asked["raised"]
+            assert ("raised" in asked) == asked["order"].startswith("X"), asked.get("raised")
+            assert not asked["open_streams"]
             [case] = [case for case in cases if asked["order"] in ORDER.findall(repr(case))]
-            check(case, asked, model.calls[asked["order"]])
+            if "raised" in asked:
+                assert asked["question"] in case.input
+                assert (case.output, bool(case.error), case.finished) == (None, True, True)
+            else:
+                check(case, asked, model.calls[asked["order"]])
     assert len(cases) == len(report["asked"])

@@ -1,6 +1,7 @@
 """A loopback model for a small shop, which speaks each provider's API.
 
 It looks an order up if it has the tool, and then answers: rightly for an order R-n, with a wrong total for W-n.
+It refuses any request about an order X-n.
 """
 
 import json
@@ -17,7 +18,7 @@ from itertools import count
 from support import provider as wire
 
 INPUT_TOKENS, OUTPUT_TOKENS = 120, 20
-ORDER = re.compile(r"\b[RW]-\d+")
+ORDER = re.compile(r"\b[RWX]-\d+")
 _HANDOFFS = {
     "transfer_to_orders": {},
     "transfer_to_agent": {"agent_name": "orders"},
@@ -77,12 +78,14 @@ def _chat(turn, model, stream):
     head = {"id": f"chatcmpl-{turn.id}", "created": 1, "model": model}
     usage = {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS, "total_tokens": 140}
     function = {"name": turn.tool, "arguments": json.dumps(turn.arguments)}
-    calls = {"tool_calls": [{"index": 0, "id": turn.id, "type": "function", "function": function}]} if turn.tool else {}
+    calls = {"tool_calls": [{"id": turn.id, "type": "function", "function": function}]} if turn.tool else {}
     reason = "tool_calls" if turn.tool else "stop"
     if not stream:
         return wire.whole(
             {**wire.chat_completion(turn.text or None, finish_reason=reason, **calls), **head, "usage": usage}
         )
+    for call in calls.get("tool_calls", ()):
+        call["index"] = 0
     deltas = [{"role": "assistant", **calls}, *({"content": piece} for piece in turn.pieces)]
     chunks = [*map(wire.chat_chunk, deltas), wire.chat_chunk({}, finish_reason=reason)]
     chunks.append({**chunks[-1], "choices": [], "usage": usage})
@@ -251,8 +254,8 @@ class _Handler(BaseHTTPRequestHandler):
             data = [{"object": "embedding", "index": at, "embedding": [1.0, 0.0]} for at in range(len(texts))]
             return wire.whole({"data": data, "model": body["model"], "usage": {"prompt_tokens": 5, "total_tokens": 5}})
         api = next((api for sign, api in _APIS.items() if sign in self.path), None)
-        if api is None or not orders:
-            return wire.whole({"error": {"message": "No such model."}, "message": "No such model."}, status=404)
+        if api is None or not orders or orders[-1].startswith("X"):
+            return wire.whole({"error": {"message": "No such model."}, "message": "No such model."}, status=400)
         self.server.calls[orders[-1]] += 1
         in_path = re.search(r"/models?/([^/:]+)", self.path)
         stream = body.get("stream") or "stream" in self.path

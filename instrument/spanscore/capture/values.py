@@ -32,12 +32,15 @@ _encode = msgspec.json.Encoder().encode
 Mask = Callable[[str], str]
 
 
-def to_json(value: object, limit: int, mask: Mask) -> tuple[str, bool]:
+def to_json(value: object, limit: int, mask: Mask, *, is_plain: bool = False) -> tuple[str, bool]:
     """Valid JSON of at most `limit` characters, and whether anything was left out.
 
     `mask` is applied to a text before it is cut, since half a secret would no longer be recognised.
+    `is_plain` says that the value is small and holds only what JSON does, which spares a look at each item.
     """
     try:
+        if is_plain and len(text := _encode(value).decode()) <= limit and _has_few_containers(text):
+            return text, False
         if _is_small_and_plain(value, limit):
             text = _encode(value).decode()
             if len(text) <= limit:
@@ -98,6 +101,10 @@ def _is_small_and_plain(value: object, room: int) -> bool:
         elif kind not in _SCALARS:
             return False
     return room >= 0 and (len(pending) <= _NEVER_TOO_DEEP or _is_shallow(value))
+
+
+def _has_few_containers(text: str) -> bool:
+    return text.count("{") + text.count("[") <= _NEVER_TOO_DEEP
 
 
 def _is_shallow(value: Any) -> bool:

@@ -15,6 +15,7 @@ from opentelemetry.context import Context, get_current
 from spanscore import ambient
 from spanscore.guard import guarded
 from spanscore.integrations.apis.openai_chat import CHAT
+from spanscore.integrations.apis.routes import routes_for
 from spanscore.integrations.model_call import last_started, start_call
 
 _CALL_TYPES = ("completion", "acompletion", "anthropic_messages")
@@ -25,6 +26,15 @@ _contexts: dict[str, Context] = {}
 
 def _ns(moment: datetime) -> int:
     return int(moment.timestamp() * 1e9)
+
+
+def _is_surely_read(details: dict[str, Any]) -> bool:
+    """Listening for a call's end costs LiteLLM a thread's work, so most applications are spared it."""
+    url = (details.get("additional_args") or {}).get("api_base")
+    if not url or details["call_type"] == "anthropic_messages":  # which may be sent by compiled code
+        return False
+    is_routed = isinstance(url, str) and routes_for(urlsplit(url).path)
+    return bool(is_routed) or details.get("custom_llm_provider") in ("openai", "azure")
 
 
 @guarded
@@ -51,7 +61,7 @@ class Spanscore(CustomLogger):  # type: ignore[misc]
         self._litellm = litellm
 
     def log_pre_api_call(self, model: str, messages: object, kwargs: dict[str, Any]) -> None:
-        if kwargs.get("call_type") not in _CALL_TYPES:
+        if kwargs.get("call_type") not in _CALL_TYPES or _is_surely_read(kwargs):
             return
         if len(_contexts) > _MAX_WAITING:  # streams that were never read to their end
             _contexts.pop(next(iter(_contexts)), None)

@@ -25,6 +25,7 @@ _BATCH_BYTES = 32_768
 
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 _INSIDE_CALL = create_key("spanscore-model-call")
+_FEW = 40
 _MAX_REMEMBERED = 1000
 last_started: dict[str, int] = {}
 """When the latest call to each model and to each host began, by which a layer above knows that its call was seen."""
@@ -119,13 +120,14 @@ class ModelCall:
             return
         prompt = self._api.read_prompt(body)
         messages = latest_messages(prompt.messages, request_size=size)
-        self._set_messages(conventions.INPUT_MESSAGES, list(messages))
+        is_small = len(messages) <= _FEW and (size or 0) <= _BATCH_BYTES
+        self._set_messages(conventions.INPUT_MESSAGES, list(messages), is_small=is_small)
         if len(messages) < len(prompt.messages):
             span.mark_cut(conventions.INPUT_MESSAGES)
         if prompt.instructions:
-            span.set_json(conventions.SYSTEM_INSTRUCTIONS, prompt.instructions)
+            span.set_json(conventions.SYSTEM_INSTRUCTIONS, prompt.instructions, is_plain=is_small)
         if prompt.tools:
-            span.set_json(conventions.TOOL_DEFINITIONS, prompt.tools)
+            span.set_json(conventions.TOOL_DEFINITIONS, prompt.tools, is_plain=is_small and len(prompt.tools) <= _FEW)
 
     def expect(self, content_type: str) -> None:
         if content_type.startswith("application/vnd.amazon.eventstream"):
@@ -205,10 +207,10 @@ class ModelCall:
         reply = self._api.read_reply(body)
         for name, value in reply.attributes.items():
             span.set(name, value)
-        self._set_messages(conventions.OUTPUT_MESSAGES, reply.messages)
+        self._set_messages(conventions.OUTPUT_MESSAGES, reply.messages, is_small=True)
 
-    def _set_messages(self, name: str, messages: list[Json]) -> None:
+    def _set_messages(self, name: str, messages: list[Json], *, is_small: bool) -> None:
         if messages:
-            self.span.set_json(name, messages)
+            self.span.set_json(name, messages, is_plain=is_small)
             if parts.holds_blob([part for message in messages for part in message["parts"]]):
                 self.span.mark_cut(name)

@@ -58,12 +58,12 @@ class Span:
         if value is not None:
             self._attributes[name] = capture.well_formed(value) if type(value) is str else value
 
-    def set_json(self, name: str, value: object) -> None:
+    def set_json(self, name: str, value: object, *, is_plain: bool = False) -> None:
         """Content of any type, as bounded and masked JSON text. The value is read now."""
         if self.captures_content:
             owner = self._runtime
             try:
-                text, is_cut = capture.to_json(value, owner.max_chars, owner.redactor.text)
+                text, is_cut = capture.to_json(value, owner.max_chars, owner.redactor.text, is_plain=is_plain)
                 if name in _ARGUMENTS:
                     self._arguments = text
                 if is_cut or owner.is_shared:

@@ -64,7 +64,7 @@ for name, options in MODELS.items():
     add_scenarios(name, options)
 
 
-@scenario(tools=[])
+@scenario(tools=[], kinds="RW")
 def a_format_of_the_providers_own(question):
     """Only LiteLLM's callback knows of this call, and the application's own callback hears of it as before."""
     messages = [{"role": "system", "content": shop.record_of(question)}, {"role": "user", "content": question}]

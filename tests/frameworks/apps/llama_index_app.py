@@ -1,9 +1,11 @@
 import shop
 from llama_index.core import Settings, VectorStoreIndex
 from llama_index.core.agent.workflow import AgentWorkflow, FunctionAgent
+from llama_index.core.chat_engine import SimpleChatEngine
 from llama_index.core.embeddings import MockEmbedding
 from llama_index.core.postprocessor.types import BaseNodePostprocessor
 from llama_index.core.schema import TextNode
+from llama_index.core.workflow import StartEvent, StopEvent, Workflow, step
 from llama_index.llms.openai import OpenAI
 from shop import scenario
 
@@ -64,6 +66,23 @@ def chat_streamed(question):
 async def chat_streamed_async(question):
     response = await index(question).as_chat_engine(chat_mode="context").astream_chat(question)
     return "".join([piece async for piece in response.async_response_gen()])
+
+
+@scenario(tools=[])
+def chat_read_by_a_thread(question):
+    engine = SimpleChatEngine.from_defaults(system_prompt=shop.record_of(question))
+    return "".join(engine.stream_chat(question).response_gen)
+
+
+class Rag(Workflow):
+    @step
+    async def answer(self, ev: StartEvent) -> StopEvent:
+        return StopEvent(result=await index(ev.query).as_query_engine().aquery(ev.query))
+
+
+@scenario(**FOUND)
+async def workflow(question):
+    return str(await Rag().run(query=question))
 
 
 orders = FunctionAgent(name="orders", description="Orders.", system_prompt=shop.INSTRUCTIONS, tools=[shop.lookup_order])

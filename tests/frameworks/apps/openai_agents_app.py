@@ -15,6 +15,8 @@ from agents import (
 from pydantic import BaseModel
 from shop import scenario
 
+import spanscore
+
 MODEL = "gpt-4o-mini"
 
 
@@ -88,9 +90,20 @@ async def failing_tool(question):
     return (await Runner.run(orders.clone(tools=[lookup_order]), question)).final_output
 
 
+@scenario(agent="orders", kinds="RW")
+async def approved(question):
+    """The run that pauses and the one that goes on are one request here."""
+    careful = orders.clone(tools=[function_tool(shop.lookup_order, needs_approval=True)])
+    with spanscore.span("request"):
+        state = (paused := await Runner.run(careful, question)).to_state()
+        state.approve(paused.interruptions[0])
+        return (await Runner.run(careful, state)).final_output
+
+
 def instrument():
     from openinference.instrumentation.openai_agents import OpenAIAgentsInstrumentor
 
     set_trace_processors([])  # in place of the export to OpenAI
     set_tracing_disabled(False)
     OpenAIAgentsInstrumentor().instrument()
+    del shop.SCENARIOS["approved"]

@@ -1,9 +1,11 @@
 import shop
 from pydantic import BaseModel
-from pydantic_ai import Agent, ModelRetry
+from pydantic_ai import Agent, DeferredToolRequests, ModelRetry, Tool
 from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.providers.anthropic import AnthropicProvider
 from shop import scenario
+
+import spanscore
 
 orders = Agent("openai-chat:gpt-4o-mini", instructions=shop.INSTRUCTIONS, tools=[shop.lookup_order])
 claude = AnthropicModel("claude-sonnet-4-5", provider=AnthropicProvider(api_key="key", base_url=shop.URL))
@@ -50,6 +52,17 @@ async def failing_tool(question):
 
     broken = Agent(claude, instructions=shop.INSTRUCTIONS, tools=[lookup_order])
     return (await broken.run(question)).output
+
+
+@scenario(agent="careful", kinds="RW")
+async def approved(question):
+    """The run that pauses and the one that goes on are one request here."""
+    tools = [Tool(shop.lookup_order, requires_approval=True)]
+    careful = Agent(claude, instructions=shop.INSTRUCTIONS, tools=tools, output_type=[str, DeferredToolRequests])
+    with spanscore.span("request"):
+        paused = await careful.run(question)
+        approvals = paused.output.build_results(approve_all=True)
+        return (await careful.run(message_history=paused.all_messages(), deferred_tool_results=approvals)).output
 
 
 def instrument():

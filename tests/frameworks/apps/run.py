@@ -1,4 +1,4 @@
-"""`python run.py APP` asks each of the application's scenarios about two orders, and writes down what came back."""
+"""`python run.py APP` asks each of the application's scenarios about some orders, and writes down what came back."""
 
 import asyncio
 import importlib
@@ -14,39 +14,61 @@ from pathlib import Path
 import shop
 
 import spanscore
+from spanscore import guard
+from spanscore.integrations import bodies
 
 _numbers = count(1)
 _runner = asyncio.Runner()
 _runner.get_loop()  # for the synchronous calls too, since some clients are bound to the first loop that they meet
 
 
-def ask(function, kind="R"):
-    order = f"{kind}-{next(_numbers)}"
-    question = f"Where is my order {order}?"
+def request(function):
     is_loop = function.__module__ in ("litellm_app", "ollama_app", "bedrock_app") or "by_hand" in function.__name__
-    with spanscore.span("request") if is_loop else nullcontext():
-        is_async = inspect.iscoroutinefunction(function)
-        answer = _runner.run(function(question), context=copy_context()) if is_async else function(question)
-    return {"order": order, "question": question, "answer": answer}
+    return spanscore.span("request") if is_loop else nullcontext()
 
 
-def ask_all(suffix=""):
+def ask(function, kinds="R"):
+    """About one new order of each kind. An asynchronous scenario gets them all at once."""
+    orders = [f"{kind}-{next(_numbers)}" for kind in kinds]
+    asked = [{"order": order, "question": f"Where is my order {order}?"} for order in orders]
+
+    def note(entry):
+        try:
+            with request(function):
+                entry["answer"] = function(entry["question"])
+        except Exception:
+            entry["raised"] = traceback.format_exc()
+
+    async def note_async(entry):
+        try:
+            with request(function):
+                entry["answer"] = await function(entry["question"])
+        except Exception:
+            entry["raised"] = traceback.format_exc()
+
+    async def together():
+        await asyncio.gather(*map(note_async, asked))
+
+    if inspect.iscoroutinefunction(function):
+        _runner.run(together(), context=copy_context())
+    else:
+        for entry in asked:
+            note(entry)
+    return asked
+
+
+def ask_all(kinds, suffix=""):
     for name, (function, expected) in shop.SCENARIOS.items():
-        for kind in "RW":
-            try:
-                yield {"name": name + suffix, "expected": expected, **ask(function, kind)}
-            except Exception:
-                yield {"name": name + suffix, "raised": traceback.format_exc()}
+        for entry in ask(function, expected.get("kinds", kinds)):
+            yield {"name": name + suffix, "expected": expected, "open_streams": len(bodies._open), **entry}
 
 
 def main(name):
     app = importlib.import_module(name)
-    asked = list(ask_all())
+    asked = list(ask_all("RWX"))
     if hasattr(app, "instrument"):
         app.instrument()
-        asked += ask_all(" beside an instrumentor")
-    from spanscore import guard
-
+        asked += ask_all("RW", " beside an instrumentor")
     Path("asked.json").write_text(json.dumps({"app": name, "asked": asked, "failures": guard.failures}))
 
 

@@ -1,5 +1,6 @@
 """LlamaIndex, through a span handler on its root dispatcher: engines, workflows, retrievers, rerankers and tools."""
 
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -41,10 +42,25 @@ def _begin_engine(engine: object, arguments: dict[str, Any]) -> _Call:
     return _Call(start_run(type(engine).__name__, {"input": _query_in(arguments)}), _finish_engine)
 
 
+_written: dict[int, Span] = {}
+"""The spans of chats whose reply is being written to the history, by the id of the response."""
+
+
+def _end_written(response_id: int, error: BaseException | None = None) -> None:
+    if span := _written.pop(response_id, None):
+        if error is not None:
+            span.fail(error)
+        span.end()
+
+
 def _finish_engine(span: Span, response: Any) -> object:
     fields = getattr(response, "__dict__", {})
     if fields.get("is_writing_to_memory"):
-        return False  # a thread or task of the engine's is reading the stream already
+        _written[id(response)] = span  # a thread or task of the engine's is reading the stream already
+        weakref.finalize(response, _end_written, id(response))
+        if response.is_done or response.exception:
+            _end_written(id(response), response.exception)
+        return True
     for name, layout in (("response_gen", LAYOUTS["agent"]), ("chat_stream", None), ("achat_stream", None)):
         if followed := follow_result(fields.get(name), span, layout):
             fields[name] = followed
@@ -169,7 +185,8 @@ def _enter_step(run: _Call, run_span: Span, event: Any) -> _Call:
 
 
 @guarded
-def _leave(id_: str, result: object = None, error: BaseException | None = None) -> None:
+def _leave(id_: str, instance: object, result: object = None, error: BaseException | None = None) -> None:
+    _end_written(id(instance), error)
     if (call := _open.pop(id_, None)) is None:
         return
     if call.scope:
@@ -190,12 +207,12 @@ class _Handler(BaseSpanHandler):  # type: ignore[misc]
     ) -> None:
         _enter(id_, bound_args.arguments, instance, parent_id)
 
-    def span_exit(self, id_: str, result: object = None, **_: Any) -> None:
-        if id_ in _open:
-            _leave(id_, result)
+    def span_exit(self, id_: str, instance: object = None, result: object = None, **_: Any) -> None:
+        if _written or id_ in _open:
+            _leave(id_, instance, result)
 
-    def span_drop(self, id_: str, err: BaseException | None = None, **_: Any) -> None:
-        _leave(id_, error=err)
+    def span_drop(self, id_: str, instance: object = None, err: BaseException | None = None, **_: Any) -> None:
+        _leave(id_, instance, error=err)
 
     def new_span(self, *_: Any, **__: Any) -> None:
         pass
