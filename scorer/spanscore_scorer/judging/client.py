@@ -9,23 +9,25 @@ from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
 from msgspec import ValidationError
 
 from spanscore.errors import SpanscoreError
+from spanscore.paths import config_path, database_path
+from spanscore.redaction.config import redactor_in_force
 from spanscore_collector.case import digest
-from spanscore_collector.prices import Prices
 from spanscore_scorer.judging.cache import VerdictCache
 from spanscore_scorer.judging.endpoint import Endpoint, Target
 from spanscore_scorer.judging.faults import BadReply, DryRun, JudgeFailed, JudgeStopped, TooLong
+from spanscore_scorer.judging.keys import OPENAI_URL, Key, address_of, find_key
+from spanscore_scorer.judging.masking import Veil
+from spanscore_scorer.judging.pricing import Tariff
 from spanscore_scorer.judging.prompts import Prompt
-from spanscore_scorer.judging.replies import Completion, prompt_tokens, reply_object
+from spanscore_scorer.judging.replies import Usage, prompt_tokens, reply_object
 from spanscore_scorer.judging.spend import Price, Spend, SpendCap
 
 T = TypeVar("T")
 
-OPENAI_URL = "https://api.openai.com/v1"
 REPLY_ATTEMPTS = 3
 THINKING_TOKENS = 3500
 """Under a spend cap replies have a limit. It leaves this much room beyond the answer, and doubles at each attempt."""
@@ -45,18 +47,19 @@ class Judge:
     base_url: str | None = field(default=None, repr=False)
     """By default $OPENAI_BASE_URL, else OpenAI's."""
     api_key: str | None = field(default=None, repr=False)
-    """By default $OPENAI_API_KEY. An endpoint other than OpenAI's may need none."""
+    """By default $OPENAI_API_KEY for OpenAI and $OPENAI_BASE_URL, and $SPANSCORE_JUDGE_API_KEY for any other."""
     concurrency: int = 16
+    """The most requests at once. A server that cannot keep up is sent fewer."""
     max_cost: float | None = None
     """US dollars that one run may spend."""
     cache: Path | None = None
     """A file in which to keep verdicts."""
     config: Path | None = None
-    """A spanscore.toml whose [prices] apply."""
+    """A spanscore.toml whose [prices] and [redact] apply."""
     dry_run: bool = False
     """Count calls, tokens and cost, and send nothing."""
     timeout: float = 180.0
-    """Seconds for one request."""
+    """Seconds for one request, not counting its wait behind others of this run."""
     max_prompt_chars: int = 200_000
     """A longer question is split without being tried whole."""
 
@@ -76,26 +79,18 @@ class Judge:
     @property
     def address(self) -> str:
         """The URL without any credentials in it."""
-        try:
-            url = urlsplit(self.url)
-            if url.scheme in ("http", "https") and url.hostname and url.port != 0:
-                return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path.rstrip('/')}"
-        except ValueError:
-            pass
-        raise SpanscoreError("the judge's base URL must look like https://HOST/v1 or http://localhost:PORT/v1")
+        return address_of(self.url)
 
     @property
     def identity(self) -> str:
         """Two servers may give one name to different models, so the endpoint is part of it."""
         return f"{self.model} at {self.address}"
 
-    def key(self) -> str:
-        key = (self.api_key or os.environ.get("OPENAI_API_KEY") or "").strip()
-        if not key and self.address == OPENAI_URL:
-            raise JudgeStopped(f"{self.model} needs a key: set OPENAI_API_KEY, or OPENAI_BASE_URL for another endpoint")
-        if not (key.isascii() and key.isprintable()):
-            raise JudgeStopped("the API key holds characters that no key has; check OPENAI_API_KEY")
-        return key or "none"
+    def key(self) -> Key:
+        return find_key(self.address, self.model, self.api_key)
+
+    def tariff(self) -> Tariff:
+        return Tariff(self.model, self.address, Path(self.config) if self.config else None)
 
     def target(self) -> Target:
         return Target(
@@ -133,16 +128,17 @@ class JudgeClient:
         self.cache = cache
         self.spend = Spend()
         """The whole run's; in a dry run, the estimate."""
-        self._prices = Prices(Path(judge.config) if judge.config else None)
-        if judge.max_cost is not None and self.price(1, 1) is None:
+        self.tariff = judge.tariff()
+        if judge.max_cost is not None and not self.tariff.is_known:
             raise JudgeStopped(
-                f"a spend cap needs a price, and none is known for {judge.model}: "
+                f"a spend cap needs a price, and none is known for {judge.model} at {judge.address}: "
                 f'give input and output dollars per million tokens under [prices."{judge.model}"] in spanscore.toml'
             )
-        self.endpoint = None if judge.dry_run else Endpoint(judge.target(), judge.spend_cap(self.price, self.spend))
-
-    def price(self, input_tokens: int, output_tokens: int) -> float | None:
-        return self._prices.cost(self.judge.model, None, input_tokens, output_tokens)
+        # The cache lies beside the database, and so beside its settings.
+        beside_store = config_path(Path(judge.cache) if judge.cache else database_path())
+        self.redactor = redactor_in_force(beside_store, *([Path(judge.config)] if judge.config else []))
+        cap = judge.spend_cap(self.tariff.most, self.spend)
+        self.endpoint = None if judge.dry_run else Endpoint(judge.target(), cap)
 
     def consult(self) -> "Consultation":
         return Consultation(self)
@@ -154,6 +150,7 @@ class Consultation(Spend):
     def __init__(self, client: JudgeClient) -> None:
         super().__init__()
         self._client = client
+        self.veil = Veil(client.redactor)
 
     async def ask(
         self, prompt: Prompt, read: Callable[[Any], T], *, varied: bool = False, can_split: bool = False
@@ -162,10 +159,15 @@ class Consultation(Spend):
 
         A `varied` answer is sampled at the model's own temperature and is never cached. With `can_split`, the caller
         promises to answer `TooLong` by asking smaller questions.
+
+        This is the one way out to a judge, so the prompt is masked here. `read` sees the real values again.
         """
-        client = self._client
-        if prompt.chars > client.judge.max_prompt_chars:
+        if prompt.chars > self._client.judge.max_prompt_chars:
             raise TooLong(f"the question has {prompt.chars:,} characters, more than the judge's max_prompt_chars")
+        return await self._ask(self.veil.over(prompt), lambda reply: read(self.veil.lifted(reply)), varied, can_split)
+
+    async def _ask(self, prompt: Prompt, read: Callable[[Any], T], varied: bool, can_split: bool) -> T:
+        client = self._client
         if varied:
             return (await self._insist(prompt, read, varied=True, can_split=can_split))[1]
         key = digest(json.dumps([client.identity, prompt]).encode())
@@ -190,23 +192,19 @@ class Consultation(Spend):
     ) -> tuple[Any, T]:
         endpoint = self._client.endpoint
         if endpoint is None:
-            self._charge(prompt_tokens(prompt), prompt.reply_tokens)
+            self._charge(Usage(prompt_tokens(prompt), prompt.reply_tokens))
             raise DryRun
-
-        def charge(completion: Completion) -> None:
-            self._charge(completion.input_tokens, completion.output_tokens)
-
         asked, faults = prompt, []
         for attempt in range(REPLY_ATTEMPTS):
             limit = (THINKING_TOKENS + 2 * prompt.reply_tokens) << attempt
-            complete = partial(endpoint.complete, varied=varied, reply_limit=limit, charge=charge)
+            complete = partial(endpoint.complete, varied=varied, reply_limit=limit, charge=self._charge)
             completion = await complete(asked)
             was_cut = completion.prompt_was_cut
             if completion.prompt_may_be_cut and not was_cut:  # it was, if a longer prompt is counted as no longer
                 longer = await complete(asked._replace(system=asked.system + _PADDING))
-                was_cut = longer.input_tokens <= completion.input_tokens
+                was_cut = longer.usage.input_tokens <= completion.usage.input_tokens
             if was_cut:
-                raise TooLong(f"the endpoint read only {completion.input_tokens:,} tokens of a longer question")
+                raise TooLong(f"the endpoint read only {completion.usage.input_tokens:,} tokens of a longer question")
             try:
                 reply = reply_object(completion, prompt)
                 return reply, read(reply)
@@ -218,10 +216,10 @@ class Consultation(Spend):
                 asked = prompt._replace(system=f"{prompt.system}\n\n{_correction(fault, attempt)}")
         raise JudgeFailed(f"no usable reply in {REPLY_ATTEMPTS} attempts: {'; then '.join(dict.fromkeys(faults))}")
 
-    def _charge(self, input_tokens: int, output_tokens: int) -> None:
-        cost = self._client.price(input_tokens, output_tokens)
+    def _charge(self, usage: Usage) -> None:
+        cost = self._client.tariff.cost(usage)
         for account in (self, self._client.spend):
-            account.add(input_tokens, output_tokens, cost)
+            account.add(usage.input_tokens, usage.output_tokens, cost)
 
 
 def _correction(fault: Exception, attempt: int) -> str:

@@ -1,20 +1,22 @@
 """Gets a completion from an OpenAI-compatible endpoint: so many at once, with retries, in a form that it accepts."""
 
 import asyncio
-import re
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal, Self
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import msgspec
 import tenacity
 
 from spanscore_scorer.judging.faults import JudgeStopped, NoCompletion
-from spanscore_scorer.judging.http_errors import HttpError, Refused, Transient, meaning
+from spanscore_scorer.judging.http_errors import ATTEMPTS, Forbidden, HttpError, Refused, Transient, meaning
+from spanscore_scorer.judging.keys import Key, is_openai, takes_openai_settings
+from spanscore_scorer.judging.pace import Crowded, Pace
 from spanscore_scorer.judging.prompts import Prompt
-from spanscore_scorer.judging.replies import Completion, read_completion
+from spanscore_scorer.judging.replies import Completion, FailedWithin, Usage, read_completion
+from spanscore_scorer.judging.request_form import Forms, RequestForm
 from spanscore_scorer.judging.spend import SpendCap
 
 if TYPE_CHECKING:
@@ -22,53 +24,9 @@ if TYPE_CHECKING:
 
 BACKOFF = tenacity.wait_exponential(0.5, max=30) + tenacity.wait_random(0, 0.5)
 _CHAT_TEMPLATE_TOKENS = 64
-
-
-_ABOUT_FORMAT = re.compile(r"response.?format|schema|json_object|json mode|structured.output|grammar")
-_LIMIT_TOO_HIGH = re.compile(r"max_(completion_)?tokens.*(too large|at most|maximum|less than)")
-_LIMIT_THAT_ANY_MODEL_TAKES = 4096
-
-
-@dataclass(frozen=True)
-class RequestForm:
-    temperature: bool = True
-    reply_format: Literal["json_schema", "json_object", None] = "json_schema"
-    limit_name: str = "max_completion_tokens"
-    system_role: bool = True
-    highest_limit: int | None = None
-
-    def body(self, model: str, prompt: Prompt, *, varied: bool, reply_limit: int | None) -> dict[str, Any]:
-        messages = [{"role": "system", "content": prompt.system}, {"role": "user", "content": prompt.user}]
-        if not self.system_role:
-            messages = [{"role": "user", "content": f"{prompt.system}\n\n{prompt.user}"}]
-        body: dict[str, Any] = {"model": model, "messages": messages}
-        if self.temperature and not varied:
-            body["temperature"] = 0
-        if self.reply_format:
-            body["response_format"] = {"type": self.reply_format}
-        if self.reply_format == "json_schema":
-            body["response_format"]["json_schema"] = {"name": "reply", "strict": True, "schema": prompt.schema}
-        if reply_limit:
-            body[self.limit_name] = min(reply_limit, self.highest_limit or reply_limit)
-        return body
-
-    def without(self, complaint: str) -> Self:
-        """This form less the part that the endpoint complains of; the same form if it names none."""
-        complaint = complaint.lower()
-        if self.temperature and "temperature" in complaint:
-            return replace(self, temperature=False)
-        if self.reply_format and _ABOUT_FORMAT.search(complaint):
-            return replace(self, reply_format="json_object" if self.reply_format == "json_schema" else None)
-        if _LIMIT_TOO_HIGH.search(complaint):
-            return replace(self, highest_limit=_LIMIT_THAT_ANY_MODEL_TAKES)
-        if "max_completion_tokens" in complaint:
-            return replace(self, limit_name="max_tokens")
-        if re.search(r"\b(system|developer)\b", complaint) and re.search(r"role|instruction", complaint):
-            return replace(self, system_role=False)
-        return self
-
-    def bare(self) -> Self:
-        return replace(self, temperature=False, reply_format=None)
+FORBIDDEN_IN_A_ROW = 20
+"""More than one case's metrics can account for."""
+_GATEWAY_TIMEOUTS = (504, 524)
 
 
 class _Unreachable(Transient):
@@ -83,7 +41,7 @@ class Target:
     url: str = field(repr=False)
     address: str
     """The URL without any credentials in it."""
-    key: str = field(repr=False)
+    key: Key
     concurrency: int
     timeout: float
 
@@ -94,7 +52,9 @@ class Endpoint:
         self._cap = cap
         self._connection: Connection | None = None
         self._slots = asyncio.Semaphore(judge.concurrency)
-        self._form = RequestForm()
+        self._pace = Pace(judge.concurrency, judge.timeout)
+        self._forms = Forms(is_openai=is_openai(judge.address))
+        self._forbidden = 0
         self._has_answered = False
         self._paused_until = 0.0
         self._stopped: JudgeStopped | None = None
@@ -110,7 +70,7 @@ class Endpoint:
             await self._connection.close()
 
     async def complete(
-        self, prompt: Prompt, *, varied: bool, reply_limit: int, charge: Callable[[Completion], None]
+        self, prompt: Prompt, *, varied: bool, reply_limit: int, charge: Callable[[Usage], None]
     ) -> Completion:
         """`reply_limit` applies only under a spend cap. `charge` runs before the cap frees the call's share."""
         retrying = tenacity.AsyncRetrying(
@@ -127,40 +87,61 @@ class Endpoint:
             except Transient as error:
                 self._given_up = str(error)
                 raise
+            except Forbidden as error:
+                self._given_up, self._forbidden = str(error), self._forbidden + 1
+                if self._forbidden < FORBIDDEN_IN_A_ROW and (self._has_answered or self._judge.key.value):
+                    raise
+                self._stopped = JudgeStopped(str(error).replace("if it forbids every case, ", ""))
+                raise self._stopped from None
             except JudgeStopped as error:
                 self._stopped = error
                 raise
 
     async def _negotiate(
-        self, prompt: Prompt, varied: bool, reply_limit: int, charge: Callable[[Completion], None]
+        self, prompt: Prompt, varied: bool, reply_limit: int, charge: Callable[[Usage], None]
     ) -> Completion:
         """Drops whatever the model refuses. The form that works is kept for all later calls."""
-        form = first = self._form
+        form = first = self._forms.first_for(prompt)
         is_proven = self._has_answered
-        # A token is at least a byte.
-        most_input = len(msgspec.json.encode(prompt)) + _CHAT_TEMPLATE_TOKENS if self._cap else 0
         while True:
-            async with self._cap.hold(most_input, reply_limit) if self._cap else nullcontext() as limit:
-                try:
-                    body = form.body(self._judge.model, prompt, varied=varied, reply_limit=limit)
-                    completion = read_completion(await self._post(body), prompt)
-                except Refused as refusal:
-                    plainer = form.without(str(refusal))
-                    if plainer == form and not is_proven:
-                        plainer = form.bare()  # not every server says what it refuses
-                    if plainer == form:
-                        raise
-                    form = plainer
-                    continue
-                except TimeoutError:
-                    if self._cap and limit:
-                        self._cap.write_off(most_input, limit)
-                    raise Transient(f"the judge did not answer within {self._judge.timeout:g} s") from None
-                charge(completion)
-            self._has_answered = True
-            if form != first:
-                self._form = form
+            try:
+                completion = await self._request(form, prompt, varied, reply_limit, charge)
+            except Refused as refusal:
+                plainer = form.without(str(refusal))
+                if plainer == form and not is_proven:
+                    plainer = form.bare()  # not every server says what it refuses
+                if plainer == form:
+                    raise
+                form = plainer
+                continue
+            self._has_answered, self._forbidden = True, 0
+            self._forms.learn(prompt, first, form)
             return completion
+
+    async def _request(
+        self, form: RequestForm, prompt: Prompt, varied: bool, reply_limit: int, charge: Callable[[Usage], None]
+    ) -> Completion:
+        cap, judge = self._cap, self._judge
+        # A token is at least a byte.
+        most_input = len(msgspec.json.encode(prompt)) + _CHAT_TEMPLATE_TOKENS if cap else 0
+        async with self._pace.turn(), cap.hold(most_input, reply_limit) if cap else nullcontext() as limit:
+            try:
+                body = form.body(judge.model, prompt, varied=varied, reply_limit=limit)
+                completion = read_completion(await self._post(body), prompt)
+            except FailedWithin as failure:
+                if failure.usage:
+                    charge(failure.usage)
+                raise self._meaning(failure.error) from None
+            except TimeoutError as error:
+                if cap and limit:
+                    cap.write_off(most_input, limit)
+                attempts = ATTEMPTS + 2 if isinstance(error, Crowded) else ATTEMPTS
+                said = str(error) or f"the judge did not answer within {judge.timeout:g} s"
+                raise Transient(said, attempts=attempts) from None
+            if cap and limit and completion.usage.output_tokens > limit:
+                cap.note_overrun(completion.usage.output_tokens)
+            charge(completion.usage)
+        return completion
 
     async def _post(self, body: object) -> bytes:
         judge = self._judge
@@ -171,16 +152,22 @@ class Endpoint:
         if self._connection is None:
             from spanscore_scorer.judging.connection import Connection
 
-            self._connection = Connection(judge.url, judge.key)
-        try:
-            return await self._connection.post(body, seconds=judge.timeout)
-        except ConnectionError as error:
-            raise _Unreachable(f"cannot reach the judge at {judge.address}: {error}") from None
-        except HttpError as error:
-            fault = meaning(error, model=judge.model, address=judge.address, key=judge.key)
+            openai_settings = takes_openai_settings(judge.address)
+            self._connection = Connection(judge.url, judge.key.value, openai_settings=openai_settings)
+        async with self._pace.timed():
+            try:
+                return await self._connection.post(body)
+            except ConnectionError as error:
+                raise _Unreachable(f"cannot reach the judge at {judge.address}: {error}") from None
+            except HttpError as error:
+                fault = self._meaning(error)
+                raise TimeoutError(str(fault)) if error.status in _GATEWAY_TIMEOUTS else fault from None
+
+    def _meaning(self, error: HttpError) -> Exception:
+        fault = meaning(error, model=self._judge.model, address=self._judge.address, key=self._judge.key)
         if isinstance(fault, Transient):
             self._paused_until = max(self._paused_until, time.monotonic() + fault.wait)
-        raise fault
+        return fault
 
 
 def _failure(state: tenacity.RetryCallState) -> Transient:

@@ -130,13 +130,13 @@ class _Inquiry:
 
     async def _split(self, question: Question, part: str | None) -> list[Question]:
         if part == "sources":
-            return [replace(question, sources=half) for half in halves(question.sources)]
+            return [replace(question, sources=half) for half in self._halves(question.sources)]
         if part == "background":
             notes = await self._condense(question.background, _focus(question))
             if size(notes) > 0.8 * size(question.background):
                 raise JudgeFailed("the case is too long for the judge, and its notes on it were no shorter")
             return [replace(question, background=notes)]
-        first, second = halves(question.body)
+        first, second = self._halves(question.body)
         earlier = [block._replace(id=None) for block in first if question.in_order]
         return [
             replace(question, body=first),
@@ -158,7 +158,13 @@ class _Inquiry:
         except TooLong:
             if not can_split:
                 raise
-        return [note for half in halves(blocks) for note in await self._condense(half, focus)]
+        return [note for half in self._halves(blocks) for note in await self._condense(half, focus)]
+
+    def _halves(self, blocks: Sequence[Block]) -> tuple[Sequence[Block], Sequence[Block]]:
+        """A text is masked before it is cut, since half of a secret is not recognised."""
+        if len(blocks) == 1:
+            blocks = [blocks[0]._replace(text=self._judge.veil.mask(blocks[0].text))]
+        return halves(blocks)
 
 
 def _largest_part(question: Question) -> str | None:

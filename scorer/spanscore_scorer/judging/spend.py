@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from spanscore_scorer.judging.faults import JudgeStopped
 
 Price = Callable[[int, int], float | None]
-"""US dollars for so many input and output tokens; None if the model has no known price."""
+"""The most that so many input and output tokens can cost, in US dollars; None if the model has no known price."""
 
 FEWEST_REPLY_TOKENS = 256
 
@@ -40,11 +40,12 @@ class SpendCap:
         self._held: list[float] = []
         self._unconfirmed = 0.0
         self._released = asyncio.Event()
+        self._longest_overrun = 0
 
     @asynccontextmanager
     async def hold(self, input_tokens: int, output_tokens: int) -> AsyncIterator[int]:
         """Yields the limit to put on the reply: `output_tokens`, or fewer when the cap is nearly reached."""
-        while (worst := self._price(input_tokens, output_tokens) or 0.0) > self._left:
+        while (worst := self._worst(input_tokens, output_tokens)) > self._left:
             if self._held:
                 self._released.clear()
                 await self._released.wait()
@@ -64,7 +65,14 @@ class SpendCap:
 
     def write_off(self, input_tokens: int, output_tokens: int) -> None:
         """For a request that timed out, which the provider may bill although no reply says how much."""
-        self._unconfirmed += self._price(input_tokens, output_tokens) or 0.0
+        self._unconfirmed += self._worst(input_tokens, output_tokens)
+
+    def note_overrun(self, output_tokens: int) -> None:
+        """A reply passed its limit, as where thinking does not count towards it. Later ones may be longer still."""
+        self._longest_overrun = max(self._longest_overrun, output_tokens)
+
+    def _worst(self, input_tokens: int, output_tokens: int) -> float:
+        return self._price(input_tokens, max(output_tokens, 2 * self._longest_overrun)) or 0.0
 
     @property
     def _left(self) -> float:

@@ -117,7 +117,7 @@ class _DailyCap(SpendCap):
         while True:
             if self._judge.closing.is_set():
                 raise JudgeStopped("the server is stopping")
-            worst = 0.0 if limit is None else self._price(input_tokens, output_tokens) or 0.0
+            worst = 0.0 if limit is None else self._worst(input_tokens, output_tokens)
             if (call := ledger.reserve(worst, limit=limit, seconds=self._judge.timeout)) is not None:
                 break
             if ledger.expects_refunds():

@@ -2,17 +2,15 @@
 
 from datetime import datetime
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
 from msgspec import json
 
-from spanscore.errors import SpanscoreError
 from spanscore_collector.case import digest
 from spanscore_collector.store import Store
 from spanscore_scorer.statistics.drops import Shift
 from spanscore_scorer.trends.rates import Point, Series, Trends
+from spanscore_scorer.trends.webhooks import check_webhook, post
 
-TIMEOUT_SECONDS = 10
 NEARBY_PERIODS = 7
 
 
@@ -57,16 +55,6 @@ def drops_in(trends: Trends) -> list[Drop]:
     ]
 
 
-def check_webhook(url: str) -> None:
-    try:
-        parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return
-    except ValueError:
-        pass
-    raise SpanscoreError("a webhook's address must look like https://HOST/PATH")
-
-
 def announce_drops(store: Store, trends: Trends, url: str, *, scope: str | None = None) -> list[Drop]:
     """Posts the drops that this address has not yet accepted, and returns them. A refusal raises, and is tried again.
 
@@ -84,7 +72,7 @@ def announce_drops(store: Store, trends: Trends, url: str, *, scope: str | None 
                 row[0] for row in con.execute("SELECT place FROM announced_drops WHERE watch = ?", [watch]).fetchall()
             }
         if told.isdisjoint((drop.mark, drop.place)) and not _has_moved(drop, told, trends):
-            _post(url, _payload(drop, scope))
+            post(url, drop.describe(), _fields(drop, scope))
             with store.write(drain=False) as con:
                 con.execute("INSERT INTO announced_drops VALUES (?, ?, now())", [watch, drop.mark])
             sent.append(drop)
@@ -104,10 +92,8 @@ def _has_moved(drop: Drop, told: set[str], trends: Trends) -> bool:
     )
 
 
-def _payload(drop: Drop, scope: str | None) -> dict[str, Any]:
-    # Chat services read mentions and links in angle brackets, and a version or route is the application's text.
+def _fields(drop: Drop, scope: str | None) -> dict[str, Any]:
     return {
-        "text": drop.describe().replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;"),
         "metric": drop.series.metric,
         "method": drop.series.method,
         "conversations": drop.series.conversations,
@@ -119,18 +105,3 @@ def _payload(drop: Drop, scope: str | None) -> dict[str, Any]:
         "after": drop.shift.after,
         "difference": drop.shift.difference._asdict(),
     }
-
-
-def _post(url: str, payload: dict[str, Any]) -> None:
-    import httpx2
-
-    # The path of a webhook is often its secret, so messages name only the host.
-    host = urlsplit(url).hostname
-    try:
-        status = httpx2.post(url, json=payload, timeout=TIMEOUT_SECONDS).status_code
-    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-        raise SpanscoreError(
-            f"cannot reach the webhook at {host} ({type(error).__name__}); check the address"
-        ) from None
-    if not 200 <= status < 300:
-        raise SpanscoreError(f"the webhook at {host} answered {status}; the drop will be sent again next time")

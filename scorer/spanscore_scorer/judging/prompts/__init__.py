@@ -1,6 +1,7 @@
 """The prompt files beside this module, and the way in which untrusted text is set into them."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
@@ -58,6 +59,22 @@ def compose(instructions: str, blocks: Sequence[Block], schema: dict[str, Any], 
     mark = digest(b"\0".join(texts))[:10]
     user = "\n".join(_enclose(block, text.decode(), mark) for block, text in zip(blocks, texts, strict=True))
     return Prompt(f"{instructions}\n\n{text_of('delimiters').format(mark=mark)}", user, schema, reply_tokens)
+
+
+def rewritten(prompt: Prompt, change: Callable[[str], str]) -> Prompt:
+    """With `change` applied to the instructions and to the text of each block."""
+    old = re.match(r"<\w+-([0-9a-f]{10})\b", prompt.user)
+    if old is None:  # a metric of the user's own need not use `compose`
+        return prompt._replace(system=change(prompt.system), user=change(prompt.user))
+    parts = re.split(rf"(\n?</?\w+-{old[1]}[^\n]*\n?)", prompt.user)
+    texts = [text and change(text) for text in parts[::2]]
+    system = change(prompt.system)
+    parts[1::2] = map(change, parts[1::2])
+    if texts != parts[::2]:  # the old digest would let guesses at what was taken out be tested
+        mark = digest("\0".join(texts).encode())[:10]
+        parts[::2], parts[1::2] = texts, [tag.replace(old[1], mark) for tag in parts[1::2]]
+        system = system.replace(old[1], mark)
+    return prompt._replace(system=system, user="".join(parts))
 
 
 def _enclose(block: Block, text: str, mark: str) -> str:
