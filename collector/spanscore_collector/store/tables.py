@@ -31,6 +31,10 @@ def insert(con: DuckDBPyConnection, table: str, columns: Mapping[str, Sequence[A
 def insert_rows(
     con: DuckDBPyConnection, table: str, rows: Iterable[Sequence[Any]], *, columns: Sequence[str] | None = None
 ) -> None:
+    """The way in for all but spans, which are masked before they reach the inbox. So text is masked here."""
+    from spanscore_collector.store.masking import masked_rows  # a command that only reads is spared the import
+
+    rows = masked_rows(con, con.table(table).columns if columns is None else columns, rows)
     # The appender is as fast as Arrow here, and spares a short command the import of pyarrow.
     with con.appender(table, columns=None if columns is None else list(columns)) as appender:
         appender.append_rows(rows)

@@ -118,12 +118,12 @@ def _service(database: Path, *, config: Path | None, idle: str, catch_up: str, *
 def _daily_budget(service: ServiceSettings) -> float | None:
     if service.daily_budget is not None or service.judge_model is None:
         return None if service.daily_budget == math.inf else service.daily_budget
-    from spanscore_collector.prices import Prices
     from spanscore_scorer.judging import Judge
 
-    if Prices(Path(service.config)).cost(service.judge_model, None, 1, 1) is not None:
+    judge = Judge(service.judge_model, base_url=service.judge_url, config=Path(service.config))
+    if judge.tariff().is_known:
         return DEFAULT_DAILY_BUDGET
-    if is_loopback(urlsplit(Judge(service.judge_model, base_url=service.judge_url).url).hostname or ""):
+    if is_loopback(urlsplit(judge.url).hostname or ""):
         return None
     raise SpanscoreError(
         f"{service.judge_model} has no known price, so its spending cannot be capped: give it one under [prices] in "

@@ -1,5 +1,6 @@
 """Goldens kept in the store under a name. Every change is a new version, and old ones stay as they were."""
 
+import logging
 import os
 import re
 import sys
@@ -13,13 +14,16 @@ from msgspec import json
 
 from spanscore.errors import NotFound, SpanscoreError
 from spanscore_collector.store import Store, tables
+from spanscore_collector.store.masking import masked_record, redactor_of
 from spanscore_scorer.goldens import AnyGolden, Golden, as_goldens, golden_fields, golden_ids, goldens_digest
+from spanscore_scorer.wording import counted
 
 Database = Store | str | os.PathLike[str] | None
 
 SOURCE_KEYS = ("source_user_id", "source_session_id")
 """In the metadata of a golden made from traffic: what an erasure request finds it by."""
 
+_log = logging.getLogger(__name__)
 _NAME = re.compile(r"\w[\w.-]{0,99}")
 
 
@@ -56,7 +60,7 @@ def save_dataset(name: str, goldens: Iterable[Any], *, db: Database = None) -> D
     checked = as_goldens(goldens)
     _check(name, checked)
     with open_store(db, create=True).write() as con:
-        return _save(con, name, checked)
+        return _save(con, name, _as_stored(con, checked))
 
 
 def add_to_dataset(name: str, goldens: Iterable[Any], *, db: Database = None) -> Added:
@@ -65,10 +69,10 @@ def add_to_dataset(name: str, goldens: Iterable[Any], *, db: Database = None) ->
     _check(name, offered)
     with open_store(db, create=True).write() as con:
         latest = _load(con, name, None)
-        kept = list(latest or ())
+        kept = _as_stored(con, latest or ())
         known = {key for golden in kept for key in _identities(golden)}
         new = []
-        for golden in offered:
+        for golden in _as_stored(con, offered):
             if known.isdisjoint(keys := _identities(golden)):
                 known.update(keys)
                 new.append(golden)
@@ -93,6 +97,19 @@ def _check(name: str, goldens: Sequence[AnyGolden]) -> None:
         raise SpanscoreError(f"{name!r} cannot name a dataset: use up to 100 letters, digits, dots and dashes")
     if not goldens:
         raise SpanscoreError(f"there are no goldens to put in {name}")
+
+
+def _as_stored(con: DuckDBPyConnection, goldens: Iterable[AnyGolden]) -> list[AnyGolden]:
+    """The store masks what it is given, so versions and duplicates are told by the masked text."""
+    redactor, stored, changed = redactor_of(con), [], 0
+    for golden in goldens:
+        fields = golden_fields(golden)
+        is_changed = redactor.might_match(json.encode(fields)) and (masked := masked_record(fields, redactor)) != fields
+        stored.append(type(golden).model_validate(masked) if is_changed else golden)
+        changed += is_changed
+    if changed:
+        _log.warning("Secrets or personal data in %s are stored masked, and are run so.", counted(changed, "golden"))
+    return stored
 
 
 def _identities(golden: AnyGolden) -> set[str]:

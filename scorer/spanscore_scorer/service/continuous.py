@@ -64,7 +64,7 @@ def _lanes(store: Store, settings: ServiceSettings, judge: BudgetedJudge | None,
         if judge and (judged := [plan for plan in plans if plan.judged]):
             lanes.append(JudgedLane(store, settings, judged, watch, judge))
     if settings.webhook is not None:
-        from spanscore_scorer.trends.alerts import check_webhook
+        from spanscore_scorer.trends.webhooks import check_webhook
 
         check_webhook(settings.webhook)
         lanes.append(AlertLane(store, settings.webhook))

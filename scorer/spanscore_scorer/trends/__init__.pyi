@@ -1,5 +1,4 @@
 from .alerts import announce_drops as announce_drops
-from .alerts import check_webhook as check_webhook
 from .alerts import drops_in as drops_in
 from .rates import Point as Point
 from .rates import Series as Series
@@ -8,3 +7,4 @@ from .rates import check_scored as check_scored
 from .rates import count_stored as count_stored
 from .rates import read_trends as read_trends
 from .sums import MONDAY_US as MONDAY_US
+from .webhooks import check_webhook as check_webhook
