@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from spanscore_collector.prices import Prices, provider_at
+from spanscore_collector.prices import Prices
 from spanscore_scorer.judging.replies import Usage
 
 
@@ -27,7 +27,6 @@ class Tariff:
         return None if plain is None else max(plain, written or 0.0)
 
     def _listed(self, input_tokens: int, output_tokens: int, cache_read: int, cache_write: int) -> float | None:
-        provider = provider_at(self._address)
-        if provider and not self._prices.is_sold_by(self._model, provider):
-            return None  # what the model costs elsewhere may be a fraction of this provider's price
-        return self._prices.cost(self._model, provider, input_tokens, output_tokens, cache_read, cache_write)
+        return self._prices.cost(
+            self._model, None, input_tokens, output_tokens, cache_read, cache_write, address=self._address
+        )

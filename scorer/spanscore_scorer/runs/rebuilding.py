@@ -2,11 +2,16 @@
 
 import time
 from collections.abc import Sequence
+from pathlib import Path
 
 from msgspec import structs
 
 from spanscore.inbox import write_request
+from spanscore.paths import CONFIG_NAME
+from spanscore.redaction.config import read_redactor
 from spanscore_collector.case import Case, Passage, conversation
+from spanscore_collector.otlp.masking import mask_request
+from spanscore_collector.otlp.signals import TRACES
 from spanscore_collector.store import Store
 from spanscore_collector.store.access import extents
 from spanscore_collector.store.read.cases import decode_case
@@ -38,8 +43,17 @@ def store_spans(store: Store, trials: Sequence[Trial]) -> None:
         for recording in trial.recordings:
             body += recording.request()  # protobuf messages merge by concatenation
         if len(body) >= REQUEST_BYTES or (body and trial is trials[-1]):
-            write_request(store.inbox, bytes(body))
+            write_request(store.inbox, _masked_for(store, bytes(body)))
             body.clear()
+
+
+def _masked_for(store: Store, body: bytes) -> bytes:
+    """The tracer has read the current folder's rules, but did not know which store its spans would go to."""
+    if store.config == Path(CONFIG_NAME).resolve() or not store.config.exists():
+        return body
+    request = TRACES.request_type.FromString(body)
+    mask_request(request, read_redactor(store.config))
+    return request.SerializeToString()
 
 
 def settled_traces(store: Store, trace_ids: Sequence[str]) -> set[str]:
