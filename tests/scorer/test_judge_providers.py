@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import threading
 import time
 from pathlib import Path
@@ -10,13 +11,15 @@ import pytest
 import tenacity
 
 from spanscore_scorer.engine import score_cases, start_engine
+from spanscore_scorer.goldens import ConversationalGolden
 from spanscore_scorer.judging import endpoint
 from spanscore_scorer.judging.client import Judge
 from spanscore_scorer.judging.faults import JudgeStopped
 from spanscore_scorer.judging.pace import Crowded, Pace
 from spanscore_scorer.judging.replies import Usage
-from spanscore_scorer.judging.scripted import verdicts_by
+from spanscore_scorer.judging.scripted import user_says, verdicts_by
 from spanscore_scorer.metrics.answers.faithfulness import Faithfulness
+from spanscore_scorer.simulation.simulated_user import next_user_turn
 from support.endpoint import completion, raw_endpoint
 from support.judge import judge_of, rag, word_for_word
 
@@ -316,3 +319,16 @@ def test_a_secret_is_not_sent_in_halves():
         [score], *_ = run(server, cases=[rag(documents=["Refunds take five days.", key])], max_prompt_chars=7000)
     assert score.passed
     assert "canary" not in json.dumps(server.requests)
+
+
+def test_a_simulated_user_is_not_told_their_address_but_gives_it_to_the_application():
+    def user(request):
+        return completion(user_says("I am " + re.search(r"\[email:\w+\]", request["messages"][0]["content"])[0]))
+
+    async def speak(judge):
+        async with judge.connect() as client:
+            return await next_user_turn(ConversationalGolden(scenario="You are Ann@example.com"), [], client.consult())
+
+    with raw_endpoint(user) as server:
+        assert asyncio.run(speak(judge_of(server, redact=("email",)))).message == "I am Ann@example.com"
+    assert "example.com" not in json.dumps(server.requests)

@@ -14,14 +14,13 @@ from spanscore.redaction.names import is_secret_name
 from spanscore.redaction.redactor import Redactor
 
 # Columns of any table, so that a new table is covered by naming its columns as the others do.
-_TEXT = {"input", "output", "reason", "app_error", "fault", "note", "comment", "title", "source_user_id"}
+_TEXT = {"input", "output", "reason", "app_error", "fault", "note", "comment", "title"}
 _RECORDS = {"golden", "case_json", "details"}
 
 # Fields of a record. In the first kind the keys and numbers are the application's too; code reads the second.
 _DATA = {"arguments", "result", "parameters"}
 _STRUCTURE = {"name", "role", "model", "provider", "agent", "source", "target", "cut", "verdict", "forbidden_tools"}
 _IDS = ("id", "span_id", "span_ids", "trace_id", "call_id", "session_id", "user_digest")
-_SOURCES = ("source_trace_id", "source_session_id")
 
 
 def redactor_of(con: DuckDBPyConnection) -> Redactor:
@@ -63,7 +62,7 @@ def _masked_field(key: str, value: Any, redactor: Redactor) -> Any:
     if key in _STRUCTURE:
         return masked_record(value, redactor.secrets_only)
     if key == "metadata" and isinstance(value, dict):
-        return redactor.value(value) | {name: item for name, item in value.items() if name in _SOURCES}
+        return redactor.value(value) | {name: item for name, item in value.items() if name == "source_trace_id"}
     if key in _DATA or isinstance(value, str) or is_secret_name(key):
         return next(iter(redactor.value({key: value}).values()))
     return masked_record(value, redactor)

@@ -51,11 +51,11 @@ def read_redactor(*configs: Path, rules: Iterable[RedactionRule] = ()) -> Redact
     return Redactor([*names, *patterns], identifiers)
 
 
-def redactor_in_force(*configs: Path) -> Redactor:
+def redactor_in_force(*configs: Path, rules: Iterable[RedactionRule] = ()) -> Redactor:
     """For text that no trace carried: also by the current folder's file, and by what `spanscore.init` was given."""
     runtime = sys.modules.get("spanscore.tracing.runtime")  # slow to import, and `init` cannot have run without it
     given = runtime.active.redactor.rules if runtime and runtime.active else ()
-    return read_redactor(*configs, Path(CONFIG_NAME), rules=given)
+    return read_redactor(*configs, Path(CONFIG_NAME), rules=[*rules, *given])
 
 
 def _fixed_start(pattern: str) -> bytes | None:

@@ -15,6 +15,7 @@ from msgspec import ValidationError
 from spanscore.errors import SpanscoreError
 from spanscore.paths import config_path, database_path
 from spanscore.redaction.config import redactor_in_force
+from spanscore.redaction.redactor import listed_rules
 from spanscore_collector.case import digest
 from spanscore_scorer.judging.cache import VerdictCache
 from spanscore_scorer.judging.endpoint import Endpoint, Target
@@ -56,6 +57,8 @@ class Judge:
     """A file in which to keep verdicts."""
     config: Path | None = None
     """A spanscore.toml whose [prices] and [redact] apply."""
+    redact: tuple[str, ...] = ()
+    """Further masking rules, by name or as patterns."""
     dry_run: bool = False
     """Count calls, tokens and cost, and send nothing."""
     timeout: float = 180.0
@@ -136,7 +139,8 @@ class JudgeClient:
             )
         # The cache lies beside the database, and so beside its settings.
         beside_store = config_path(Path(judge.cache) if judge.cache else database_path())
-        self.redactor = redactor_in_force(beside_store, *([Path(judge.config)] if judge.config else []))
+        configs = [beside_store, *([Path(judge.config)] if judge.config else [])]
+        self.redactor = redactor_in_force(*configs, rules=listed_rules(judge.redact))
         cap = judge.spend_cap(self.tariff.most, self.spend)
         self.endpoint = None if judge.dry_run else Endpoint(judge.target(), cap)
 

@@ -49,6 +49,7 @@ class ServiceSettings(Struct, frozen=True, kw_only=True):
             max_cost=self.daily_budget,
             cache=verdict_cache_path(Path(self.db)),
             config=Path(self.config),
+            redact=self.redact,
             ledger=Ledger(Path(self.db)),
             closing=closing or threading.Event(),
         )
