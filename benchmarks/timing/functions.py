@@ -31,6 +31,20 @@ SETTINGS = {
     "role_adherence": {"role": "A parcel service's assistant."},
     "policy_adherence": {"policy": "Never promise a date."},
 }
+NOT_TIMED = {
+    *("Attempt", "Block", "Case", "Chunk", "Expected", "ExpectedTool", "Failure", "Metric", "ModelCall", "Passage"),
+    *("Rate", "Reply", "Request", "Retrieval", "Scores", "ToolCall", "ToolDefinition"),  # plain data
+    *("ScriptedModel", "read_blocks", "tool_call", "user_says", "verdicts_by"),  # stand-ins for tests
+    *(
+        "adapt_callback",
+        "compare",
+        "converse",
+        "import_paths",
+        "next_user_turn",
+        "read_trends",
+        "record",
+    ),  # as commands
+}
 
 
 def names() -> set[str]:
@@ -39,11 +53,14 @@ def names() -> set[str]:
         name: getattr(module, name) for module in (spanscore, spanscore_collector, scorer) for name in module.__all__
     }
     working = {name for name, value in public.items() if not (inspect.isclass(value) and issubclass(value, Exception))}
-    return working | {f"{owner.__name__}.{name}" for owner in (Store, scorer.Run) for name in _methods(owner)}
+    return working - NOT_TIMED | {
+        f"{owner.__name__}.{name}" for owner in (Store, scorer.Run) for name in _methods(owner)
+    }
 
 
 def _methods(owner: type) -> list[str]:
-    works = (name for name, value in vars(owner).items() if inspect.isfunction(value) or isinstance(value, property))
+    members = inspect.getmembers_static(owner)
+    works = (name for name, value in members if inspect.isfunction(value) or isinstance(value, property))
     return [name for name in works if not name.startswith("_")]
 
 

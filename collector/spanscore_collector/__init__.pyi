@@ -1,3 +1,12 @@
+from .case import Case as Case
+from .case import Chunk as Chunk
+from .case import Expected as Expected
+from .case import ExpectedTool as ExpectedTool
+from .case import ModelCall as ModelCall
+from .case import Passage as Passage
+from .case import Retrieval as Retrieval
+from .case import ToolCall as ToolCall
+from .case import ToolDefinition as ToolDefinition
 from .importing.importer import import_paths as import_paths
 from .store import Selection as Selection
 from .store import Store as Store

@@ -20,7 +20,7 @@ from spanscore_scorer.metric import DualMetric, JudgedMetric, LocalMetric, Metri
 from spanscore_scorer.metrics.custom import FunctionMetric
 from spanscore_scorer.metrics.tools.tool_calls import CALLS_NOT_RECORDED
 from spanscore_scorer.registry import make_metric
-from spanscore_scorer.result import Result, Score, errored, not_applicable
+from spanscore_scorer.result import Result, Score, Scores, errored, not_applicable
 
 Earlier = Mapping[tuple[str, str], Score]
 """Scores made before, by case id and metric key."""
@@ -252,7 +252,7 @@ async def start_engine(
 
 def score_cases(
     cases: Iterable[Case | Mapping[str, Any]], metrics: Iterable[Metric | str], *, judge: Judge | str | None = None
-) -> list[Score]:
+) -> Scores:
     """One score for each case (or dict of a row's fields) and metric (or name), in that order. Nothing is stored."""
     given: list[Any] = list(cases)
     if not all(isinstance(case, Case) for case in given):
@@ -265,4 +265,4 @@ def score_cases(
         async with start_engine(made, judge) as engine:
             return await engine.score(given)
 
-    return run_blocking(work())
+    return Scores(run_blocking(work()))

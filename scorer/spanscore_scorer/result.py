@@ -1,9 +1,15 @@
 """What a metric says about a case, and the record that is kept of it."""
 
 from collections.abc import Iterable
-from typing import Any, Literal, get_args
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from msgspec import Struct
+
+from spanscore_scorer.tabular import Table
+
+if TYPE_CHECKING:
+    import pandas
 
 Status = Literal["scored", "not_applicable", "error"]
 Stage = Literal["retrieval", "tool_choice", "tool_arguments", "tool_execution", "loop", "generation"]
@@ -56,6 +62,21 @@ class Score(Result, frozen=True, kw_only=True):
     judge_input_tokens: int | None = None
     judge_output_tokens: int | None = None
     judge_cost: float | None = None
+
+
+class Scores(list[Score]):
+    """A list that also shows as a table."""
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """One row for each score, with all its fields."""
+        first = ("case_id", "metric", "method")
+        return self._table([*first, *(name for name in Score.__struct_fields__ if name not in first)]).to_pandas()
+
+    def _repr_html_(self) -> str | None:
+        return self._table(["case_id", "metric", "status", "score", "passed", "stage", "reason"]).to_html() or None
+
+    def _table(self, columns: list[str]) -> Table:
+        return Table(columns, list(map(attrgetter(*columns), self)))
 
 
 def scored(

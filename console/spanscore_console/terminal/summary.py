@@ -8,7 +8,7 @@ import click
 
 from spanscore_console.escaping import for_terminal
 from spanscore_console.rows import write_rows
-from spanscore_scorer.results import Rate, Summary, Verdict, rate_cells, stage_name
+from spanscore_scorer.results import Rate, Summary, Verdict, rate_table, stage_name
 
 VERDICT_STYLES: dict[Verdict, tuple[str, str | None]] = {
     "passed": ("pass", "green"),
@@ -16,7 +16,6 @@ VERDICT_STYLES: dict[Verdict, tuple[str, str | None]] = {
     "error": ("ERROR", "yellow"),
     "not_applicable": ("n/a", None),
 }
-COLUMNS = ["metric", "method", "pass rate", "95% interval", "passed", "failed", "unchecked", "not applicable"]
 
 
 def unknown_upstream_remark(cases: int) -> str:
@@ -28,13 +27,7 @@ def unknown_upstream_remark(cases: int) -> str:
 
 
 def print_rates(rates: Sequence[Rate], out: TextIO | None = None) -> None:
-    """Those of whole cases come last."""
-    rows = []
-    for rate in sorted(rates, key=lambda rate: rate.metric is None):
-        share, interval, unchecked = rate_cells(rate)
-        counts = [rate.passed, rate.failed, unchecked, rate.not_applicable if rate.metric else None]
-        rows.append([rate.name, rate.method, share, interval, *counts])
-    write_rows(COLUMNS, rows, "table", out)
+    write_rows(*rate_table(rates), "table", out)
     for remark in unchecked_remarks(rates):
         click.echo(f"\n{for_terminal(remark)}", out)
 

@@ -3,6 +3,10 @@
 import os
 from collections.abc import Mapping
 from numbers import Real
+from operator import attrgetter
+from typing import TYPE_CHECKING
+
+from msgspec import structs
 
 from spanscore.errors import SpanscoreError
 from spanscore_scorer.datasets.stored import Database
@@ -12,15 +16,19 @@ from spanscore_scorer.gating.markdown import as_markdown
 from spanscore_scorer.gating.regression import compare_runs
 from spanscore_scorer.gating.soundness import soundness_checks
 from spanscore_scorer.gating.strictness import strict_count
-from spanscore_scorer.gating.text import as_text
+from spanscore_scorer.gating.text import HEADLINES, as_text, check_line
 from spanscore_scorer.gating.verdict import Check, Decision
-from spanscore_scorer.results.phrases import rate_cells
+from spanscore_scorer.results.phrases import rate_cells, rate_table
 from spanscore_scorer.results.rates import Rate
 from spanscore_scorer.results.run_record import RunRecord
 from spanscore_scorer.results.run_view import view_of
 from spanscore_scorer.results.stored_runs import load_record
 from spanscore_scorer.statistics.comparison import DEFAULT_TOLERANCE, Verdict
+from spanscore_scorer.tabular import Table
 from spanscore_scorer.wording import percent
+
+if TYPE_CHECKING:
+    import pandas
 
 _WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
 
@@ -39,6 +47,17 @@ class GateResult(Decision, frozen=True, kw_only=True):
 
     def to_junit(self) -> str:
         return as_junit(self)
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """One row for each check, beside the rate of the metric that it is about."""
+        figures = ("rate", "low", "high", "passed", "failed", "unchecked")
+        rates = {rate.metric: attrgetter(*figures)(rate) for rate in self.rates}
+        rows = [(*structs.astuple(check), *rates[check.metric]) for check in self.checks]
+        return Table([*Check.__struct_fields__, *figures], rows).to_pandas()
+
+    def _repr_html_(self) -> str:
+        checks = Table(["verdict", "check"], [(check.verdict, check_line(check)) for check in self.checks])
+        return checks.to_html(f"{HEADLINES[self.verdict]}: run {self.run_id}") + rate_table(self.rates).to_html()
 
     def assert_passed(self) -> None:
         __tracebackhide__ = True

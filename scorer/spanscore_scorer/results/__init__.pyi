@@ -8,6 +8,7 @@ from .outcomes import first_failed_score as first_failed_score
 from .outcomes import first_fault as first_fault
 from .outcomes import verdict_of as verdict_of
 from .phrases import rate_cells as rate_cells
+from .phrases import rate_table as rate_table
 from .phrases import stage_name as stage_name
 from .rates import Rate as Rate
 from .run_record import Attempt as Attempt

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from spanscore.errors import SpanscoreError
 from spanscore_collector.case import Case
-from spanscore_scorer.result import Score
+from spanscore_scorer.result import Score, Scores
 from spanscore_scorer.results.outcomes import (
     Fault,
     Outcome,
@@ -115,8 +115,8 @@ class RunRecord(Struct, frozen=True, kw_only=True):
         return f"<Run {self.id}: {sum(attempt.passed for attempt in self.attempts)} of {self.planned} passed>"
 
     @property
-    def scores(self) -> list[Score]:
-        return [score for attempt in self.attempts for score in attempt.scores]
+    def scores(self) -> Scores:
+        return Scores(score for attempt in self.attempts for score in attempt.scores)
 
     @property
     def failures(self) -> list[Attempt]:
