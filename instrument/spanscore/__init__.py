@@ -38,14 +38,7 @@ if not TYPE_CHECKING:  # hidden from type checkers, which would otherwise accept
     def __getattr__(name):
         """Loads the SDK on first use, so that the command line can import `spanscore.errors` without it."""
         if name in __all__:
-            for module in (
-                "errors",
-                "tracing.decorators",
-                "tracing.annotations",
-                "tracing.blocks",
-                "lifecycle",
-                "recording",
-            ):
+            for module in _HOMES:
                 if value := getattr(import_module(f"spanscore.{module}"), name, None):
                     globals()[name] = value
                     return value

@@ -128,9 +128,7 @@ def test_failures_are_blamed_on_the_earliest_stage_and_errors_stand_beside_the_r
 def test_every_exported_metric_has_its_name():
     exported = [getattr(spanscore_scorer, name) for name in spanscore_scorer.__all__]
     classes = {cls for cls in exported if isinstance(cls, type) and issubclass(cls, Metric)} - {Metric}
-    named = {
-        cls.model_fields["name"].default: cls for cls in classes if not cls.__abstractmethods__ and cls is not Metric
-    }
+    named = {cls.model_fields["name"].default: cls for cls in classes if not cls.__abstractmethods__}
     assert named == {name: metric_class(name) for name in BUILT_IN}
 
 
