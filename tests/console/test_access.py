@@ -1,3 +1,7 @@
+import os
+import socket
+import subprocess
+import sys
 import time
 
 import grpc
@@ -6,6 +10,7 @@ from starlette.responses import PlainTextResponse
 from starlette.routing import Route
 
 from spanscore_collector.receivers.access import SESSION_SECONDS
+from spanscore_console.server.peer import is_own_account, is_own_process
 from support.otlp import as_protobuf, span
 from support.serving import receive
 
@@ -140,3 +145,44 @@ def test_a_browser_signs_in_with_the_read_token(guarded, monkeypatch):
 def test_signing_in_never_leads_to_another_site(guarded, target):
     response = guarded.client.post("/login", params={"next": target}, data={"token": "reading"})
     assert response.headers["location"] == "/"
+
+
+AS_ANOTHER_ACCOUNT = """
+import encodings.idna, http.client, os, sys
+port, method, path, *headers = sys.argv[1:]
+os.setuid(65534)
+connection = http.client.HTTPConnection("127.0.0.1", int(port))
+connection.request(method, path, b"{}", dict(header.split(": ") for header in headers))
+print(connection.getresponse().status)
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "geteuid") or os.geteuid() != 0, reason="only root can act as another account")
+def test_another_account_on_this_machine_may_send_but_reads_only_with_a_token(local, guarded):
+    def status(collector, *request):
+        command = [sys.executable, "-c", AS_ANOTHER_ACCOUNT, str(collector.client.base_url.port), *request]
+        return int(subprocess.check_output(command))
+
+    owners = local.client.get("/page")
+    host, port = owners.extensions["network_stream"].get_extra_info("client_addr")
+    assert owners.text == "private"
+    assert status(local, "GET", "/page") == status(local, "POST", "/page") == 403
+    assert status(local, "GET", "/page", f"x-forwarded-for: {host}:{port}") == 403
+    assert status(local, "POST", "/v1/traces", "content-type: application/json") == 200
+    assert status(local, "GET", "/healthz") == 200
+    assert status(guarded, "GET", "/page", "authorization: Bearer reading") == 200
+
+
+@pytest.mark.parametrize("is_own", [is_own_account, is_own_process])
+@pytest.mark.parametrize(("host", "dialled"), [("127.0.0.1",) * 2, ("127.0.0.1", "::ffff:127.0.0.1"), ("::1",) * 2])
+def test_the_owner_is_known_by_a_socket_only_while_it_is_open(is_own, host, dialled):
+    try:
+        listener = socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        client = socket.create_connection((dialled, listener.getsockname()[1]))
+    except OSError:
+        pytest.skip("this machine has no IPv6")
+    with listener, client, listener.accept()[0] as accepted:
+        ends = accepted.getpeername()[:2], accepted.getsockname()[:2]
+        assert is_own(*ends)
+        client.close()
+        assert not is_own(*ends)

@@ -23,7 +23,10 @@ def is_loopback(host: str) -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class Access:
-    """With no token, this machine may send and read. Once senders need a token, readers need theirs too."""
+    """With no token, this machine may send and the server's account read.
+
+    Once senders need a token, readers need theirs too.
+    """
 
     send_token: str | None = field(default=None, repr=False)
     read_token: str | None = field(default=None, repr=False)

@@ -10,6 +10,7 @@ from starlette.routing import Match, Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from spanscore_collector.receivers import Access, Refusal, check_host, check_origin, refusal_reply
+from spanscore_console.server.peer import IS_OWNER
 
 LOGIN_PATH = "/login"
 SESSION_COOKIE = "spanscore_session"
@@ -58,12 +59,20 @@ class Guard:
                 check_host(headers.get("host", ""))
             if not _is_for(self._public, request.scope):
                 self._access.check_reader(headers.get("authorization", ""), request.cookies.get(SESSION_COOKIE, ""))
+                if not self._access.has_tokens:
+                    _check_account(request.scope)
         except Refusal as refusal:
             if refusal.status == 401 and request.method == "GET" and "text/html" in headers.get("accept", ""):
                 wanted = request.url.path + (f"?{request.url.query}" if request.url.query else "")
                 return RedirectResponse(f"{LOGIN_PATH}?next={quote(wanted, safe='')}", 303)
             return refusal_reply(request, refusal)
         return None
+
+
+def _check_account(scope: Scope) -> None:
+    is_owner = scope.get("state", {}).get(IS_OWNER)  # absent for a call within this process
+    if is_owner and not is_owner():
+        raise Refusal(403, "only the account that started the server may read; for others, give it a --read-token")
 
 
 def _is_for(routes: Sequence[Route], scope: Scope) -> bool:

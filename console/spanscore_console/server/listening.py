@@ -1,17 +1,21 @@
 """Opens the server's port and runs an application on it until a signal comes."""
 
+import asyncio
 import os
 import signal
 import socket
 import ssl
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from spanscore.errors import SpanscoreError
+from spanscore_console.server.peer import IS_OWNER, is_own_account
 
 GRACE_SECONDS = 10
 """How long the requests in progress get to finish at shutdown."""
@@ -52,6 +56,17 @@ def address(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
+class _Connection(H11Protocol):
+    """httptools is faster than h11, but drops the body of a request that offers an upgrade, as Java's do."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        # From the socket, since a request's own idea of its client follows X-Forwarded-For.
+        ends = [transport.get_extra_info(name) for name in ("peername", "sockname")]
+        is_owner = partial(is_own_account, *(end[:2] for end in ends)) if all(ends) else lambda: False
+        self.app_state = {IS_OWNER: cache(is_owner)}
+
+
 class WebServer:
     def __init__(self, app: ASGIApp, listener: socket.socket, *, tls: Tls | None = None) -> None:
         self._listener = listener
@@ -60,7 +75,7 @@ class WebServer:
         self.url = f"{'https' if tls else 'http'}://{address(*listener.getsockname()[:2])}"
         config = uvicorn.Config(
             app,
-            http="h11",  # httptools is faster, but drops the body of a request that offers an upgrade, as Java's do
+            http=_Connection,
             ws="none",
             lifespan="off",
             log_config=None,
