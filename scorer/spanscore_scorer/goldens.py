@@ -9,17 +9,20 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from msgspec import json
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, JsonValue, model_validator
 
 from spanscore.errors import SpanscoreError
 from spanscore_collector.case import Expected, digest
 from spanscore_scorer.files.fields import Expectations, Record, Structure, Text
 from spanscore_scorer.files.rows import Row, field_name, iter_rows
 
+REPLAYED = "replayed_calls"
+"""In the metadata of a replayed run's traces."""
+
 _CONVERSATIONAL = {"scenario", "user_description", "expected_outcome", "turns", "user_turns"}
 _OF_ONE_KIND = {
     "expected_output": "a conversation takes expected_outcome in its place",
-    **dict.fromkeys(["expected_outcome", "turns", "user_turns"], "it needs a scenario in place of the input"),
+    **dict.fromkeys(["expected_outcome", "user_turns"], "it needs a scenario in place of the input"),
 }
 
 
@@ -30,7 +33,30 @@ class Turn(Record):
     content: Text
 
 
+class RecordedCall(Record):
+    """A tool call or a retrieval as it went in traffic, for a replayed run to answer with."""
+
+    name: str
+    kind: Literal["tool", "retriever"] = "tool"
+    arguments: JsonValue = None
+    result: JsonValue = None
+    """Of a retriever, its documents: each has `content`, and perhaps `id`, `score` and `metadata`."""
+    error: str | None = None
+    """The message of the exception that it raised."""
+    error_type: str | None = None
+    turn: int | None = None
+    form: JsonValue = None
+    """The Python type and layout of the result, where JSON does not show them."""
+    source: str | None = None
+    """What ran it: a decorated function as module:name, "framework", "block" or "untraced"."""
+    incomplete: bool = False
+    """The result was cut, or was not recorded."""
+
+
 class _Golden(Expectations):
+    recorded_calls: Annotated[list[RecordedCall] | None, Structure] = None
+    """In order of start. An empty list says that none was made; None, that there is no record."""
+
     @classmethod
     @cache
     def check_other_key(cls, key: str) -> None:
@@ -54,6 +80,8 @@ class Golden(_Golden):
     input: Text = ""
     expected_output: Text | None = None
     trace_id: str | None = None
+    turns: Annotated[list[Turn], Structure] = []
+    """What was said before the input, if that is a later turn of a conversation."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -296,7 +296,7 @@ class TestBaselineFiles:
         [
             (lambda text: "<<<<<<< HEAD\n" + text, "not a baseline file"),
             (lambda text: "[]", "not a baseline file"),
-            (lambda text: text.replace('baseline": 1', 'baseline": 2'), "has format 2"),
+            (lambda text: text.replace('baseline": 2', 'baseline": 3'), "has format 3"),
             (lambda text: text.replace('"overall": "P"', '"overall": "yes"'), "overall"),
             (lambda text: text.replace('{"search": "P"}', "{}"), "golden g0 has other metrics"),
         ],

@@ -124,6 +124,10 @@ class GateRequest(Body):
     """The drop from the baseline that is accepted."""
     max_unscored: Share = 0
     """The share of attempts that may have an error or lack evidence."""
+    max_cost_increase: Annotated[float, Field(ge=0, lt=10)] | None = None
+    """The rise from the baseline's mean cost that is accepted: 0.2 is 20% more."""
+    max_latency_increase: Annotated[float, Field(ge=0, lt=10)] | None = None
+    """The same for the mean latency."""
 
 
 class UserTurnRequest(Body):

@@ -3,10 +3,13 @@ from .decision import GateResult as GateResult
 from .decision import check_share as check_share
 from .decision import gate as gate
 from .text import HEADLINES as HEADLINES
+from .text import USAGE_COLUMNS as USAGE_COLUMNS
 from .text import advice as advice
 from .text import check_line as check_line
 from .text import golden_lines as golden_lines
 from .text import printable as printable
 from .text import section as section
 from .text import stages_text as stages_text
+from .text import usage_cells as usage_cells
 from .verdict import Check as Check
+from .verdict import UsageChange as UsageChange

@@ -9,14 +9,17 @@ import msgspec
 from msgspec import Meta, Struct, json
 
 from spanscore.errors import SpanscoreError
-from spanscore_collector.case import digest
+from spanscore_collector.case import Case, digest
 from spanscore_scorer.datasets.stored import Database, open_store
 from spanscore_scorer.gating.strictness import strict_standing
+from spanscore_scorer.gating.verdict import Measure
+from spanscore_scorer.goldens import REPLAYED
 from spanscore_scorer.results.outcomes import Standing
 from spanscore_scorer.results.run_record import Attempt, RunRecord
 from spanscore_scorer.results.stored_runs import load_record, newest_other_run
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""The first had no `usage`."""
 MARKS: dict[Standing, str] = {
     "passed": "P",
     "failed": "F",
@@ -28,6 +31,8 @@ MARKS: dict[Standing, str] = {
 
 Marks = Annotated[str, Meta(pattern=r"\A[PFXE-]+\Z")]
 """A letter for each repeat, sorted, so that a file changes only when the counts do."""
+Usage = dict[Measure, list[Annotated[float, Meta(ge=0, le=1e15)]]]
+"""An amount for each repeat that answered. A measure that one of them lacks is left out."""
 
 
 class BaselineGolden(Struct, frozen=True, forbid_unknown_fields=True):
@@ -53,6 +58,12 @@ class Baseline(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     git_commit: str | None
     metrics: dict[str, BaselineMetric]
     goldens: Annotated[dict[str, BaselineGolden], Meta(min_length=1)]
+    replayed: bool = False
+    usage: dict[str, Usage] = {}
+    """By golden. It differs in every run, so it is kept apart from the lines that a reviewer should read."""
+
+    def amounts(self, golden_id: str, measure: Measure) -> list[float]:
+        return self.usage.get(golden_id, {}).get(measure, [])
 
 
 class _Version(Struct):
@@ -81,7 +92,36 @@ def outline(run: RunRecord) -> Baseline:
         for name, record in run.metrics.items()
     }
     goldens = {golden_id: _golden(attempts, metrics) for golden_id, attempts in run.by_golden().items()}
-    return Baseline(run_id=run.id, git_commit=run.git_commit, metrics=metrics, goldens=goldens)
+    return Baseline(
+        run_id=run.id,
+        git_commit=run.git_commit,
+        metrics=metrics,
+        goldens=goldens,
+        replayed=any(REPLAYED in turn.metadata for one in run.attempts for turn in (one.case, *one.case.turns[:1])),
+        usage=_usage(run),
+    )
+
+
+def _usage(run: RunRecord) -> dict[str, Usage]:
+    """A crash is quick and cheap, so it is left out."""
+    calls_models = any(attempt.case.model_calls for attempt in run.attempts)
+
+    def spent(case: Case) -> dict[Measure, float | None]:
+        if calls_models and not case.model_calls:  # answered from a cache, say
+            return {"cost": 0, "tokens": 0, "latency": case.duration_ms}
+        read, written = case.input_tokens, case.output_tokens
+        tokens = None if read is None or written is None else read + written
+        return {"cost": case.cost, "tokens": tokens, "latency": case.duration_ms}
+
+    usage: dict[str, Usage] = {}
+    for golden_id, attempts in run.by_golden().items():
+        if repeats := [spent(attempt.case) for attempt in attempts if not (attempt.app_error or attempt.fault)]:
+            usage[golden_id] = {
+                measure: [float(f"{repeat[measure]:.6g}") for repeat in repeats]
+                for measure in repeats[0]
+                if all(repeat[measure] is not None for repeat in repeats)
+            }
+    return usage
 
 
 def _golden(attempts: Sequence[Attempt], metrics: Iterable[str]) -> BaselineGolden:
@@ -105,7 +145,7 @@ def write_baseline(baseline: Baseline, path: str | os.PathLike[str]) -> None:
         return json.format(json.encode(value, order="deterministic"), indent=0).decode()
 
     def field(name: str, value: object) -> str:
-        if not isinstance(value, dict):
+        if not (isinstance(value, dict) and value):
             return f"  {line(name)}: {line(value)}"
         rows = ",\n".join(f"    {line(key)}: {line(value[key])}" for key in sorted(value))
         return f"  {line(name)}: {{\n{rows}\n  }}"
@@ -119,7 +159,7 @@ def read_baseline(path: str | os.PathLike[str]) -> Baseline:
     again = "make one with `spanscore gate --save-baseline FILE`"
     try:
         content = Path(path).read_bytes()
-        if (version := json.decode(content, type=_Version).spanscore_baseline) != FORMAT_VERSION:
+        if (version := json.decode(content, type=_Version).spanscore_baseline) not in (1, FORMAT_VERSION):
             raise SpanscoreError(f"the baseline {path} has format {version}, not {FORMAT_VERSION}; upgrade or {again}")
         baseline = json.decode(content, type=Baseline)
     except OSError as error:

@@ -16,8 +16,8 @@ from spanscore_scorer.gating.markdown import as_markdown
 from spanscore_scorer.gating.regression import compare_runs
 from spanscore_scorer.gating.soundness import soundness_checks
 from spanscore_scorer.gating.strictness import strict_count
-from spanscore_scorer.gating.text import HEADLINES, as_text, check_line
-from spanscore_scorer.gating.verdict import Check, Decision
+from spanscore_scorer.gating.text import HEADLINES, USAGE_COLUMNS, as_text, check_line, usage_cells
+from spanscore_scorer.gating.verdict import Check, Decision, Measure
 from spanscore_scorer.results.phrases import rate_cells, rate_table
 from spanscore_scorer.results.rates import Rate
 from spanscore_scorer.results.run_record import RunRecord
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     import pandas
 
 _WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
+_LIKELY_PERCENT = 10
 
 
 class GateResult(Decision, frozen=True, kw_only=True):
@@ -57,7 +58,10 @@ class GateResult(Decision, frozen=True, kw_only=True):
 
     def _repr_html_(self) -> str:
         checks = Table(["verdict", "check"], [(check.verdict, check_line(check)) for check in self.checks])
-        return checks.to_html(f"{HEADLINES[self.verdict]}: run {self.run_id}") + rate_table(self.rates).to_html()
+        html = checks.to_html(f"{HEADLINES[self.verdict]}: run {self.run_id}") + rate_table(self.rates).to_html()
+        if self.comparison and self.comparison.usage:
+            html += Table(USAGE_COLUMNS, list(map(usage_cells, self.comparison.usage))).to_html()
+        return html
 
     def assert_passed(self) -> None:
         __tracebackhide__ = True
@@ -73,6 +77,8 @@ def gate(
     baseline: RunRecord | str | os.PathLike[str] | None = None,
     tolerance: float = DEFAULT_TOLERANCE,
     max_unscored: float = 0,
+    max_cost_increase: float | None = None,
+    max_latency_increase: float | None = None,
     db: Database = None,
 ) -> GateResult:
     """Holds a run to minimum pass rates, to a baseline, or to both.
@@ -85,6 +91,7 @@ def gate(
         tolerance: The drop from the baseline's pass rates that is accepted: 0.05 is five points.
         max_unscored: The share of attempts that a metric may leave unscored, through errors or missing evidence.
             They count against the minimums and the baseline all the same.
+        max_cost_increase, max_latency_increase: The rise from the baseline's mean that is accepted: 0.2 is 20% more.
     """
     minimums: dict[str | None, float] = {} if min_pass_rate is None else {None: min_pass_rate}
     minimums.update((metric_minimums or {}).items())
@@ -94,6 +101,16 @@ def gate(
         check_share("a minimum pass rate", minimum)
     check_share("the tolerated drop", tolerance)
     check_share("the share that may be unscored", max_unscored)
+    given: dict[Measure, float | None] = {"cost": max_cost_increase, "latency": max_latency_increase}
+    increases = {measure: limit for measure, limit in given.items() if limit is not None}
+    for measure, limit in increases.items():
+        if baseline is None:
+            raise SpanscoreError(f"a limit on the increase in {measure} needs a baseline to compare with")
+        if isinstance(limit, bool) or not isinstance(limit, Real) or not 0 <= float(limit) < _LIKELY_PERCENT:
+            raise SpanscoreError(
+                f"the increase in {measure} is a share from 0 to below {_LIKELY_PERCENT}, such as 0.2 for 20% more; "
+                f"got {limit!r}"
+            )
     run = run if isinstance(run, RunRecord) else load_record(run, db=db)
     for metric in minimums if run.attempts else ():
         run.check_metric(metric)
@@ -104,7 +121,7 @@ def gate(
     checks += [_minimum_check(run, rate, minimums[rate.metric]) for rate in rates if rate.metric in minimums]
     comparison = None
     if baseline is not None and run.attempts:
-        comparison, compared = compare_runs(find_baseline(baseline, run, db), run, tolerance)
+        comparison, compared = compare_runs(find_baseline(baseline, run, db), run, tolerance, increases)
         checks += compared
     checks.sort(key=lambda check: _WORST_FIRST.index(check.verdict))
     return GateResult(

@@ -5,17 +5,19 @@ image, @mention or #reference of it.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from spanscore_scorer.gating.text import (
     HEADLINES,
     MOST_SHOWN,
+    USAGE_COLUMNS,
     advice,
     listings,
     place_of,
     printable,
     stages_text,
     tally_of,
+    usage_cells,
 )
 from spanscore_scorer.gating.verdict import Decision, Flip
 from spanscore_scorer.results.phrases import rate_cells
@@ -43,6 +45,8 @@ def _lines(result: Decision) -> Iterator[str]:
     if settling := advice(result):
         yield from ("", settling)
     yield from ("", *_rate_table(result))
+    if result.comparison and result.comparison.usage:
+        yield from ("", *_table(USAGE_COLUMNS, list(map(usage_cells, result.comparison.usage))))
     if result.first_stages:
         yield from ("", f"Where the failures start: {stages_text(result.first_stages)}")
     for title, items in listings(result).items():
@@ -56,8 +60,7 @@ def _lines(result: Decision) -> Iterator[str]:
 def _rate_table(result: Decision) -> Iterator[str]:
     changes = {change.metric: change for change in result.comparison.changes} if result.comparison else {}
     header = ["metric", "pass rate", "95% interval", "unchecked", "not applicable"]
-    rows = [header + ["change, points"] * bool(changes)]
-    rows.append(["---"] + ["--:"] * (len(rows[0]) - 1))
+    rows = []
     for rate in result.rates:
         # A bar ends a cell even inside a code span.
         row = [_metric(rate.metric).replace("|", "¦"), *rate_cells(rate)]
@@ -65,7 +68,12 @@ def _rate_table(result: Decision) -> Iterator[str]:
         if change := changes.get(rate.metric):
             row.append(f"{change.difference * 100:+.1f}")
         rows.append(row)
-    return (f"| {' | '.join(row)} |" for row in rows)
+    return _table(header + ["change, points"] * bool(changes), rows)
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    rule = ["---"] + ["--:"] * (len(header) - 1)
+    return (f"| {' | '.join(row)} |" for row in (header, rule, *rows))
 
 
 def _golden(item: GoldenResult | Flip) -> Iterator[str]:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from spanscore_scorer.gating.baseline import Baseline, BaselineGolden, check_same_metrics, outline
 from spanscore_scorer.gating.soundness import RARELY_APPLICABLE
-from spanscore_scorer.gating.verdict import BaselineComparison, Check, Flip, MetricChange
+from spanscore_scorer.gating.usage import usage_changes, usage_checks
+from spanscore_scorer.gating.verdict import BaselineComparison, Check, Flip, Measure, MetricChange
 from spanscore_scorer.results.outcomes import UNSCORED, Standing
 from spanscore_scorer.results.run_record import Attempt, RunRecord
 from spanscore_scorer.results.run_view import golden_result
@@ -44,7 +45,9 @@ class _Column(NamedTuple):
         return before, after
 
 
-def compare_runs(baseline: Baseline, run: RunRecord, tolerance: float) -> tuple[BaselineComparison, list[Check]]:
+def compare_runs(
+    baseline: Baseline, run: RunRecord, tolerance: float, max_increases: Mapping[Measure, float]
+) -> tuple[BaselineComparison, list[Check]]:
     now = outline(run)
     check_same_metrics(baseline, now)
     shared = {key: (old, now.goldens[key]) for key, old in baseline.goldens.items() if key in now.goldens}
@@ -61,6 +64,7 @@ def compare_runs(baseline: Baseline, run: RunRecord, tolerance: float) -> tuple[
         git_commit=baseline.git_commit,
         tolerance=tolerance,
         changes=metric_changes,
+        usage=usage_changes(baseline, now, pairs),
         regressed=list(regressed.values()),
         improved=[flip for key, flip in improved.items() if key not in regressed],
         added=[key for key in now.goldens if key not in baseline.goldens],
@@ -74,6 +78,7 @@ def compare_runs(baseline: Baseline, run: RunRecord, tolerance: float) -> tuple[
     for column, change in compared.changes.items():
         if column.coverage:
             checks += _coverage(column, change, pairs)
+    checks += usage_checks(comparison.usage, max_increases, baseline, now, pairs)
     checks += _golden_checks(comparison, pairs, attempts)
     if any(metric.key != baseline.metrics[name].key for name, metric in now.metrics.items()):
         message = "the judge has the same name as in the baseline but another address; it is taken to be the same."

@@ -1,9 +1,10 @@
 """A gate's result in plain words, for a terminal or a failed assertion."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from math import floor, log10
 from typing import TypeVar
 
-from spanscore_scorer.gating.verdict import Check, Decision, Flip
+from spanscore_scorer.gating.verdict import Check, Decision, Flip, Measure, UsageChange
 from spanscore_scorer.results.phrases import stage_name
 from spanscore_scorer.results.run_view import GoldenResult, failing
 from spanscore_scorer.wording import counted
@@ -12,6 +13,7 @@ T = TypeVar("T")
 
 MOST_SHOWN = 20
 HEADLINES = {"pass": "Gate passed", "fail": "Gate failed", "inconclusive": "Gate inconclusive"}
+USAGE_COLUMNS = ("per attempt", "baseline", "this run", "change", "95% interval", "goldens")
 
 _JOINERS = "\u200c\u200d"  # invisible, but part of Persian words and of emoji
 
@@ -88,6 +90,32 @@ def advice(result: Decision) -> str | None:
     return f"About {', or '.join(way for way in ways if way)} would settle it." if any(ways) else None
 
 
+def usage_cells(usage: UsageChange) -> tuple[str, str, str, str, str, str]:
+    """Under USAGE_COLUMNS."""
+    before, after = (_amount(usage.measure, mean) for mean in (usage.baseline_mean, usage.mean))
+    change = "from nothing" if usage.change is None else _change(usage.change)
+    interval = "-" if usage.low is None or usage.high is None else f"{_change(usage.low)} to {_change(usage.high)}"
+    return usage.measure, before, after, change, interval, f"{usage.goldens:,}"
+
+
+def usage_line(usage: UsageChange) -> str:
+    measure, before, after, change, interval, _ = usage_cells(usage)
+    within = "" if usage.low is None else f"; 95% interval {interval}"
+    return f"{measure} {before} to {after} an attempt on {counted(usage.goldens, 'golden')} ({change}{within})"
+
+
+def _amount(measure: Measure, amount: float) -> str:
+    if measure == "tokens":
+        return f"{amount:,.0f}"
+    if measure == "latency":
+        return f"{amount:.3g} ms" if amount < 999 else f"{amount / 1000:,.2f} s"
+    return f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.{2 - floor(log10(amount))}f}"
+
+
+def _change(share: float) -> str:
+    return f"{share + 1:,.1f} times" if share >= 1 else f"{share:+z.1%}"
+
+
 def check_line(check: Check) -> str:
     detail = f" {printable(check.detail)}" if check.detail else ""
     return f"{metric_name(check.metric)}: {check.message}{detail}"
@@ -101,6 +129,9 @@ def as_text(result: Decision) -> str:
     lines += [f"  {check.verdict.upper():{width}}  {check_line(check)}" for check in result.checks]
     if settling := advice(result):
         lines.append(settling)
+    checked = {check.name for check in result.checks}
+    if usage := [one for one in (result.comparison.usage if result.comparison else ()) if one.measure not in checked]:
+        lines += ["", "Cost and speed, which no check limits:", *(f"  {usage_line(one)}" for one in usage)]
     if result.first_stages:
         lines += ["", f"Where the failures start: {stages_text(result.first_stages)}"]
     for title, items in listings(result).items():

@@ -1,15 +1,21 @@
 """The gate's answer. It is plain data: `msgspec.to_builtins` or `msgspec.json.encode` gives all of it."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from spanscore_scorer.results.rates import Rate
 from spanscore_scorer.results.run_view import GoldenResult
 from spanscore_scorer.statistics.comparison import Verdict
 
+Measure = Literal["cost", "tokens", "latency"]
+MEASURES: tuple[Measure, ...] = ("cost", "tokens", "latency")
+
 
 class Check(Struct, frozen=True, kw_only=True):
     name: str
-    """What was checked: complete, scored, applies, unread, minimum, baseline, coverage, goldens or judge."""
+    """What was checked: complete, scored, applies, unread, minimum, baseline, coverage, goldens, judge, cost
+    or latency."""
     metric: str | None = None
     """None for the run as a whole."""
     verdict: Verdict
@@ -34,6 +40,21 @@ class MetricChange(Struct, frozen=True, kw_only=True):
     """For a drop, corrected for the other metrics."""
 
 
+class UsageChange(Struct, frozen=True, kw_only=True):
+    """Means for one attempt, over the goldens for which both runs know the amount. Crashes are left out."""
+
+    measure: Measure
+    """Cost is in US dollars, tokens are input and output together, and latency is in milliseconds."""
+    goldens: int
+    baseline_mean: float
+    mean: float
+    change: float | None
+    """As a share of the baseline's: 0.2 is 20% more. None for a rise from zero."""
+    low: float | None
+    high: float | None
+    """The 95% interval of the change; None if one attempt is all there is, or the baseline's mean is zero."""
+
+
 class Flip(Struct, frozen=True, kw_only=True):
     """A golden that does worse, or better, than in the baseline."""
 
@@ -50,6 +71,7 @@ class BaselineComparison(Struct, frozen=True, kw_only=True):
     git_commit: str | None
     tolerance: float
     changes: list[MetricChange]
+    usage: list[UsageChange] = []
     regressed: list[Flip]
     improved: list[Flip]
     added: list[str]

@@ -52,12 +52,22 @@ class Run(RunRecord, frozen=True, kw_only=True):
         *,
         tolerance: float = DEFAULT_TOLERANCE,
         max_unscored: float = 0,
+        max_cost_increase: float | None = None,
+        max_latency_increase: float | None = None,
         db: Database = None,
     ) -> None:
         """Raises AssertionError unless the comparison passes, so also if it is inconclusive."""
         __tracebackhide__ = True
 
-        gate(self, baseline=baseline, tolerance=tolerance, max_unscored=max_unscored, db=db).assert_passed()
+        gate(
+            self,
+            baseline=baseline,
+            tolerance=tolerance,
+            max_unscored=max_unscored,
+            max_cost_increase=max_cost_increase,
+            max_latency_increase=max_latency_increase,
+            db=db,
+        ).assert_passed()
 
     def save_baseline(self, path: str | os.PathLike[str]) -> None:
         """Writes a small file, with no text from the traces, for later runs to be compared with."""
