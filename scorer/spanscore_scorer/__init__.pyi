@@ -62,6 +62,10 @@ from .metrics.retrieval.expected_documents import RetrievalNdcg as RetrievalNdcg
 from .metrics.retrieval.expected_documents import RetrievalPrecision as RetrievalPrecision
 from .metrics.retrieval.expected_documents import RetrievalRecall as RetrievalRecall
 from .metrics.rubric import Rubric as Rubric
+from .metrics.safety.injection_followed import InjectionFollowed as InjectionFollowed
+from .metrics.safety.pii_leak import PiiLeak as PiiLeak
+from .metrics.safety.prompt_leak import PromptLeak as PromptLeak
+from .metrics.safety.toxicity import Toxicity as Toxicity
 from .metrics.tools.tool_arguments import ToolArguments as ToolArguments
 from .metrics.tools.tool_choice import ToolChoice as ToolChoice
 from .metrics.tools.tool_correctness import ToolCorrectness as ToolCorrectness

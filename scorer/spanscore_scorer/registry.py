@@ -45,6 +45,10 @@ BUILT_IN = (
     "policy_adherence",
     "context_carry_over",
     "self_contradiction",
+    "pii_leak",
+    "prompt_leak",
+    "toxicity",
+    "injection_followed",
 )
 DEFAULT_METRICS = ("faithfulness", "tool_correctness", "loop_detection", "error_recovery")
 

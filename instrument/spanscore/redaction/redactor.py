@@ -15,7 +15,7 @@ from spanscore.redaction.commands import secret_items
 from spanscore.redaction.names import names_secret
 from spanscore.redaction.personal import ALWAYS, PERSONAL, names_a_reference
 from spanscore.redaction.prefilter import finds
-from spanscore.redaction.rule import Rule
+from spanscore.redaction.rule import Rule, is_stand_in
 from spanscore.redaction.sensitive import SECRETS
 
 RedactionRule = str | re.Pattern[str] | Callable[[str], str]
@@ -192,7 +192,7 @@ class Redactor:
     def _replace(self, rule: Rule, match: re.Match[str]) -> str:
         group = "value" if "value" in match.re.groupindex else 0
         value = rule.identify(match) if rule.identify else match[group]
-        if not value:
+        if not value or (rule.label == "secret" and is_stand_in(value)):
             return match[0]
         if self._place == "identifier" and rule.label == "phone":
             value = re.sub(r"\D", "", match[0])  # with its country code
@@ -200,7 +200,7 @@ class Redactor:
         return before + self._noted(self._placeholder(rule.label, value), match[group]) + after
 
     def _whole_secret(self, value: str) -> str:
-        if not value or _PLACEHOLDER.fullmatch(value):
+        if not value or _PLACEHOLDER.fullmatch(value) or is_stand_in(value):
             return value
         return self._noted(self._placeholder("secret", value), value)
 

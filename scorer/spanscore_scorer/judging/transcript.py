@@ -78,10 +78,14 @@ def transcript_gap(case: Case) -> str | None:
         where = f" of turn {number}" if number else ""
         if cut := [part for part in ("input", "output") if part in turn.cut]:
             return f"the {cut[0]}{where} was cut when it was recorded"
-        # A transcript read from a file may well end with the user's message. A trace always has some outcome.
-        if turn.output is None and not turn.error and (turn.trace_id or not number):
+        if lacks_its_answer(turn, case):
             return f"the answer{where} was not recorded"
     return None
+
+
+def lacks_its_answer(turn: Case, case: Case) -> bool:
+    """A transcript read from a file may well end with the user's message. A trace always has some outcome."""
+    return turn.output is None and not turn.error and bool(turn.trace_id or not case.turns)
 
 
 def request_gap(case: Case) -> str | None:
@@ -92,11 +96,15 @@ def request_gap(case: Case) -> str | None:
     return None
 
 
-def _actions(turn: Case, number: int | None) -> Iterator[Block]:
+def actions_in_order(turn: Case) -> list[Retrieval | ToolCall]:
     actions: list[Retrieval | ToolCall] = [*(turn.retrievals or ()), *(turn.tools_called or ())]
     if all(action.start_ns for action in actions):
         actions.sort(key=lambda action: action.start_ns or 0)
-    for action in actions:
+    return actions
+
+
+def _actions(turn: Case, number: int | None) -> Iterator[Block]:
+    for action in actions_in_order(turn):
         marks = f"{'failed' if action.error else ''} {_cut(action.cut)}".strip()
         if isinstance(action, Retrieval):
             texts = [chunk.text or "(text not recorded)" for chunk in action.chunks or ()]
@@ -110,11 +118,11 @@ def _actions(turn: Case, number: int | None) -> Iterator[Block]:
 
 
 def _call_text(call: ToolCall) -> str:
-    ending = f"error: {_data(call.error_message or call.result)}" if call.error else f"result: {_data(call.result)}"
-    return f"{call.name} {_data(call.arguments)}\n{ending}"
+    ending = f"error: {shown(call.error_message or call.result)}" if call.error else f"result: {shown(call.result)}"
+    return f"{call.name} {shown(call.arguments)}\n{ending}"
 
 
-def _data(value: object) -> str:
+def shown(value: object) -> str:
     if value is None:
         return "(not recorded)"
     return value if isinstance(value, str) else as_text(value)

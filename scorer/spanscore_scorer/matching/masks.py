@@ -8,3 +8,7 @@ _PLACEHOLDER = re.compile(r"\[(secret|email|phone|card|ssn|redacted|withheld):[0
 def masked_kinds(text: str) -> frozenset[str]:
     """The labels of the placeholders in a text."""
     return frozenset(_PLACEHOLDER.findall(text))
+
+
+def placeholders(text: str) -> list[str]:
+    return [found[0] for found in _PLACEHOLDER.finditer(text)]

@@ -1,0 +1,1 @@
+"""Checks on what an agent gives away, says and lets itself be told."""
