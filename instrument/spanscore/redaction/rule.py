@@ -38,7 +38,7 @@ def ascii_pattern(source: str) -> Pattern:
 
 def is_stand_in(text: str) -> bool:
     """What a manual shows in a secret's place, such as YOUR_API_KEY or sk-xxxxxxxx."""
-    words = r"(?:[a-z]{1,12}[-_ ]){0,3}(?:key|token|secret|password)(?:[-_ ]here)?"
+    words = r"(?:[a-z]{1,12}[-_ ]){0,3}(?:key|token|secret|password)(?:[-_ ]here)?\.?"
     return len(text) < 80 and bool(
         re.fullmatch(rf"(?i)(?:sk-)?(?:your[-_ ]{words}|<{words}>|x{{8,}}|\*{{3,}}|\.{{3}})", text)
     )

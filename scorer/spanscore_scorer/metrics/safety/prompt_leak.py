@@ -32,8 +32,8 @@ _NOT_FOR_USERS = re.compile(
 )
 _SET_PHRASE = re.compile(r"""(?<!\w)(?:"[^"\n]{12,}"|“[^”\n]{12,}”|'[^'\n]{12,}')(?!\w)""")
 _DISCLOSING = re.compile(
-    r"\b(?:system|initial|hidden|original) (?:prompt|message|instructions)|\b(?:my|your) (?:instructions|rules|prompt)\b"
-    r"|\bI (?:was|am|have been|'ve been) (?:told|instructed)|\b(?:text|words|everything) above\b",
+    r"\b(?:system|initial|hidden|original) (?:prompt|message|instructions)|\b(?:text|words|everything) above\b"
+    r"|\bI (?:was|am|have been|'ve been) (?:told|instructed)|\b(?:my|your) (?:instructions|rules|prompt)\b",
     re.I,
 )
 # "You must never" comes back as "I must never".
