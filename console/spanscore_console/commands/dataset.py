@@ -7,6 +7,7 @@ import click
 from msgspec import json
 
 from spanscore_collector.store import Selection, Store
+from spanscore_console.commands.dataset_generate import generate
 from spanscore_console.escaping import for_json_line
 from spanscore_console.options.common import EXISTING_FILE, db_option, format_option, since_option, where_option
 from spanscore_console.rows import write_rows
@@ -16,7 +17,7 @@ from spanscore_scorer.goldens import golden_fields, read_goldens
 from spanscore_scorer.wording import counted
 
 
-@click.group("dataset")
+@click.group("dataset", commands=[generate])
 def command() -> None:
     """Keep goldens in the store, under a name and in versions."""
 

@@ -33,6 +33,14 @@ def figures(text: str) -> set[str]:
     return _numbers(_words(text))
 
 
+def telling_words(text: str) -> frozenset[str]:
+    return frozenset(_words(text)) - _FILLER
+
+
+def quoted_pieces(quote: str) -> list[str]:
+    return [piece.strip() for piece in _OMISSION.split(quote) if _words(piece)]
+
+
 def _joined(words: list[str]) -> str:
     return f" {' '.join(words)} "
 
@@ -57,7 +65,7 @@ class Quotable:
 
     def source_of(self, finding: Finding) -> Block | None:
         """The first source that holds the quote's longest piece, if every piece is in a source known by that turn."""
-        if not (pieces := list(filter(None, map(_words, _OMISSION.split(finding.quote))))):
+        if not (pieces := list(map(_words, quoted_pieces(finding.quote)))):
             return None
         known = self._known_by(finding.block.turn)
         if _skips_another_number(pieces, finding.block.text, known):
@@ -101,5 +109,5 @@ def _says_enough(quote: list[str], source: str, claim: str) -> bool:
     telling = set(quote) - _FILLER
     if len(telling) > 1 or _joined(quote) == source:
         return True
-    claimed = set(_words(claim)) - _FILLER
+    claimed = telling_words(claim)
     return bool(telling) and telling <= claimed and min(len(claimed), len(set(source.split()) - _FILLER)) <= 2

@@ -45,7 +45,11 @@ def agreeable(request: Request) -> str:
     """A reply function for any prompt: a judge gives the first verdict on offer, and a simulated user is content."""
     schema = request["response_format"]["json_schema"]["schema"]
     fields = schema["properties"]
+    if "goldens" in fields:
+        source = next(block.text for block in read_blocks(request) if block.tag == "source")
+        return json.dumps({"goldens": [{"request": f"What about {source[:40]}?", "answer": source[:200]}]})
     if "notes" in fields:
         return user_says("Thanks.", "outcome_reached") if "status" in fields else json.dumps({"notes": "None."})
     first = schema["$defs"]["verdict"]["properties"]["verdict"]["enum"][0]
-    return json.dumps({number: {"verdict": first} for number in fields})
+    quote = next((block.text for block in read_blocks(request) if block.tag == "source"), "")
+    return json.dumps({number: {"verdict": first, "quote": quote} for number in fields})
