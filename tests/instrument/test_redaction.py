@@ -103,6 +103,24 @@ SECRETS = [
     (json.dumps(["docker", "login", "-u", "al", "-p", "swordfish"]), "swordfish"),
     ("sshpass -p swordfish ssh al@db", "swordfish"),
     ("redis-cli -h cache -a swordfish ping", "swordfish"),
+    (f"curl -u {RANDOM}: https://shop.example", RANDOM),
+    ("openssl rsa -passin pass:swordfish", "swordfish"),
+    ("- name: DB_PASSWORD\n  # rotated\n  value: swordfish", "swordfish"),
+    (f"    client-key-data: {RANDOM}", RANDOM),
+    ('password := "swordfish"', "swordfish"),
+    ('const apiKey: string = "swordfish"', "swordfish"),
+    ('os.environ["API_KEY"] = "swordfish"', "swordfish"),
+    ("array('password' => 'swordfish')", "swordfish"),
+    ('get(url, auth=("al", "swordfish"))', "swordfish"),
+    ("CREATE USER al WITH PASSWORD 'swordfish';", "swordfish"),
+    ("alter user al identified by 'swordfish';", "swordfish"),
+    (f"define('DB_PASSWORD', '{RANDOM}');", RANDOM),
+    (f"ENV NPM_TOKEN {RANDOM}", RANDOM),
+    (f"Your API key is `{RANDOM}`.", RANDOM),
+    ("**Password:** Summer2024", "Summer"),
+    (f"| password | {RANDOM} |", RANDOM),
+    ("shpat_" + "0a1b" * 8, "0a1b"),
+    ("hvs." + RANDOM, RANDOM),
 ]
 ORDINARY = [
     '{"order_id": "48213", "max_tokens": 256, "input_tokens": 9, "session_id": "c-1", "token_count": 3}',
@@ -138,6 +156,12 @@ ORDINARY = [
     '{"order_id": 4111111111111111, "trackingNumber": "5555555555554444", "sku": "123-45-6789"}',
     "IMEI or not: 356938035643809, 4222222222222, 5999999999999993, 4111111111111112, 0.4111111111111111",
     "2027-01-02, 415-555-0132, 000-12-3456, 987-65-4321, 978-123-45-6789",
+    'api_key="YOUR_API_KEY", token: <your-token>, sk-xxxxxxxxxxxxxxxxxxxx and {"password": "********"}',
+    "Reset your password: https://shop.example/reset",
+    'password = input("Password: ")\nvalid = password => password.length > 8',
+    "The token ERC20-based, token 0x1f9840a85d5af5bf1d17, page token CiAKGjB1p2ND3d and password requirements.",
+    "headers['Authorization'] = 'Bearer {}'; CREATE USER al WITH PASSWORD '%s'",
+    'fields = ("old_password", "new_password1")\nheaders["Authorization"] = "Basic %s" % login',
 ]
 
 
@@ -343,11 +367,13 @@ def test_a_bad_rule_is_refused(rule):
         " KEY=",
         "name: abc ",
         "- value: '",
+        "token ",
+        "token := '",
     ],
 )
 def test_repetitive_text_does_not_stall_the_scan(unit):
     every_hint = f" {KEY} eyJ{RANDOM} bearer {RANDOM} ://a:b@c.de password=x PRIVATE KEY 4111111111111111"
-    every_hint += " mysql curl -p -u name: token --token token> input_value= /bot123456: /" + RANDOM + "@"
+    every_hint += " token := 'a' mysql curl -p -u name: token --token token> input_value= /bot123456: /" + RANDOM + "@"
     assert KEY not in PERSONAL.text(unit * (100_000 // len(unit)) + "\n" + every_hint)
 
 

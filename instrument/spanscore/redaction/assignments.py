@@ -33,10 +33,12 @@ def _assigned_secret(match: re.Match[str]) -> str | None:
     """`password=x` and `"token": "x"` are assignments; `the secret: patience` and `per token: 0.002` are prose."""
     value = match["value"]
     lead = match.string[max(0, match.start() - NAME_TAIL) : match.end("word")]
-    if not is_secret_name(lead) or value.lower().rstrip("`.") in _NOT_VALUES:
+    if not _is_secret_word(match) or value.lower().rstrip("`.") in _NOT_VALUES:
         return None
     if match["quote"]:
-        return value
+        return None if re.match(r"\)+(?:$|[\s;,\\])", value) else value  # the quote that ends input("Password: ")
+    if match["sign"] == ":" and value.startswith("http") and re.search(r"[a-z] [a-z]+$", lead):
+        return None  # a sentence that leads to a link
     name, after = re.split(r"[^\w.-]|\\n", lead)[-1], match.string[match.end() : match.end() + NAME_TAIL]
     if _is_code(name, match["sign"], value, after):
         return None
@@ -100,6 +102,25 @@ def _variable_secret(match: re.Match[str]) -> str | None:
     return None if _is_code(name, match["sign"], start, value[len(start) :]) else value
 
 
+def _mentioned_secret(match: re.Match[str]) -> str | None:
+    """With no sign of an assignment, only a value that no person would write as a word or a label counts."""
+    value = match["value"]
+    changes = len(re.findall(r"(?=[A-Za-z]\d|\d[A-Za-z])", value))
+    is_chosen = changes and match["word"].lower().endswith(("password", "passphrase")) and "pass" not in value
+    is_likely = changes > 2 or is_chosen
+    return value if is_likely and _is_secret_word(match) and not value.startswith(("0x", "http", "$")) else None
+
+
+def _literal_secret(match: re.Match[str]) -> str | None:
+    is_template = re.search(r"\{\w*\}|%(?:\(\w+\))?s$|^[$:?]", match["value"])
+    is_value = match["value"].lower() not in _NOT_VALUES and not is_template
+    return match["value"] if is_value and (match["word"] is None or _is_secret_word(match)) else None
+
+
+def _is_secret_word(match: re.Match[str]) -> bool:
+    return is_secret_name(match.string[max(0, match.start() - NAME_TAIL) : match.end("word")])
+
+
 def _paired_secret(match: re.Match[str]) -> str | None:
     is_reference = match["value"].startswith(("$(", "${", "{{"))
     return None if is_reference or match["value"].lower() in _NOT_VALUES else named_secret(match)
@@ -114,12 +135,32 @@ _NAME_FIELD = rf"(?i:name|key){_IS}{_Q}?(?P<name>[\w.-]{{3,120}}+){_Q}?"
 _VALUE_FIELD = (
     rf"""(?i:value){_IS}{_BLOCK}(?P<quote>{_Q})?+(?P<value>(?(quote){_QUOTED}|[^\s"'\\]{{0,4096}}[^\s"'\\,}}]))"""
 )
-_NEXT_FIELD = rf",?{_BLANK}{{0,80}}+{_Q}?"
+_NEXT_FIELD = rf",?{_BLANK}{{0,80}}+(?:#[^\n\\]{{0,200}}+{_BLANK}{{1,80}}+)?+{_Q}?"
 _PAIR_HINT = (
     r"""(?i:name|key)\\*["']?\s*[:=]\s*\\*["']?[\w.-]*(?i:pass|pw|secret|token|key|cred|auth|cookie|salt|pin|cv|jwt)"""
 )
+_NAME = rf"(?P<word>(?i:{SECRET_WORDS}))"
+# What stands between a name and its literal in Go, typed Python or TypeScript, a subscript, PHP and SQL.
+_OTHER_SIGNS = rf"""[ \t]?:= ?|: ?(?:str|[Ss]tring|&str|SecretStr) ?= ?|{_Q}\] ?= ?|{_Q}? ?=> ?"""
+_LEADS = (
+    rf"(?i:identified by|(?:with|encrypted|login) password) |auth ?= ?(?:HTTPBasicAuth)?\({_Q}[\w.@-]{{0,80}}{_Q}, ?"
+)
+# Prose, Markdown, a table, a Dockerfile or a command's arguments.
+_LOOSE_GAP = rf"(?:{_Q}, ?|[*`]{{0,2}}(?::[*`]{{0,2}}| is:?| ?\|)? )(?:[*`]{{1,2}}|{_Q})?"
 
 ASSIGNMENTS = (
+    Rule(
+        "secret",
+        ascii_pattern(rf"(?:{_NAME}(?:{_OTHER_SIGNS})|{_LEADS})(?P<quote>{_Q})(?P<value>{_QUOTED})"),
+        rf"(?:(?i:{SECRET_WORDS})(?:{_OTHER_SIGNS})|{_LEADS}){_Q}".replace("{0,80}", "*").replace("{0,7}", "*"),
+        _literal_secret,
+    ),
+    Rule(
+        "secret",
+        ascii_pattern(rf"{_NAME}{_LOOSE_GAP}(?P<value>[\w+/@#$%!-]{{7,256}}[\w=])(?![\w(]|\.\w)"),
+        rf"(?i:{SECRET_WORDS}){_LOOSE_GAP}[\w+/@#$%!-]*(?:[A-Za-z]\d|\d[A-Za-z])".replace("{0,7}", "*"),
+        _mentioned_secret,
+    ),
     # Kubernetes, Terraform and .NET give a variable's name and its value a field each.
     Rule("secret", ascii_pattern(_NAME_FIELD + _NEXT_FIELD + _VALUE_FIELD), _PAIR_HINT, _paired_secret),
     Rule(
@@ -149,7 +190,7 @@ ASSIGNMENTS = (
     Rule(
         "secret",
         ascii_pattern(
-            rf"(?P<word>(?i:{SECRET_WORDS})){_Q}?(?P<sign>[ \t]{{0,8}}[:=])(?!=)[ \t]{{0,8}}{_BLOCK}"
+            rf"{_NAME}{_Q}?(?P<sign>[ \t]{{0,8}}[:=])(?![=>])[ \t]{{0,8}}{_BLOCK}"
             rf"""(?:b?(?P<quote>{_Q}))?(?P<value>(?(quote){_QUOTED}|(?!`)[^\s"'\\,;&<>(){{}}\[\]]{{1,4096}}))"""
         ),
         NAME_HINT,

@@ -23,6 +23,8 @@ _PASSWORD = _NO_STAND_IN + _VALUE
 _ENDINGS = (
     (_GLUED, "-p", rf"""\\{{0,7}}["']?(?![,\s]){_PASSWORD}"""),
     (*_WITH_USER, rf"""(?:{_GAP}|=)?[^\s:"'\\]{{0,128}}:{_NO_STAND_IN}(?P<value>[^\s"'`\\]{{1,256}})"""),
+    (*_WITH_USER, rf"""(?:{_GAP}|=)?(?P<value>[\w-]{{20,256}}):(?![^\s"'\\])"""),  # a key in place of the user
+    ("openssl", "-pass(?:in|out|word)?", f"{_GAP}pass:{_PASSWORD}"),
     *((program, option, f"{_GAP}(?!-){_PASSWORD}") for program, option in _APART),
 )
 

@@ -23,6 +23,9 @@ _KEY_FORMATS = [
     (r"AIza|ya29\.|pypi-AgE", r"[\w-]", 30),  # Google, PyPI
     ("AKIA|ASIA", "[A-Z0-9]", 16),  # AWS
     (r"SG\.", r"[\w.-]", 60),  # SendGrid
+    ("shp(?:at|ss|ca|pa)_|do[opr]_v1_|dapi", "[0-9a-f]", 32),  # Shopify, DigitalOcean, Databricks
+    (r"hv[sb]\.|GOCSPX-|sb_secret_|ATATT3", r"[\w=-]", 24),  # Vault, Google OAuth, Supabase, Atlassian
+    ("lin_api_|ntn_", "[A-Za-z0-9]", 36),  # Linear, Notion
 ]
 
 _KEYS = "|".join(f"(?:{prefix}){chars}{{{least},}}" for prefix, chars, least in _KEY_FORMATS)
