@@ -18,6 +18,7 @@ _ANY_TAG = re.compile(f"{_OPENING}|{_CLOSING}", re.I)
 _CLOSING_TAG = re.compile(_CLOSING, re.I)
 # Code is matched so that the tags quoted in it are passed over.
 _TOKEN = re.compile(rf"```.*?```|`[^`\n]*`|(?P<opening>{_OPENING})|(?P<closing>{_CLOSING})", re.I | re.S)
+_REACT_ANSWER = re.compile(r"\n[ \t]*(?:Final )?Answer:")
 _ANSWER_MARKS = re.compile(r"<\|(?:(?:begin|end)_of_solution|(?:START|END)_RESPONSE|return)\|>")
 _SENTENCE_END = re.compile(r"(?:\A|[\n.!?。！？])[ \t]*\Z")
 _SPOKEN_OF = re.compile(r"[,.)\"']\s|[.)\"']?\Z| (?:tags?|tokens?|blocks?|markers?|is|and|or|to)\b")
@@ -27,6 +28,9 @@ _MOST_PASSES = 8
 
 def split_reasoning(text: str) -> tuple[str, str | None]:
     """The answer and the reasoning. A tag that the answer only speaks of, or quotes as code, is part of the answer."""
+    if text.startswith("Thought:") and (react := _REACT_ANSWER.search(text)):
+        answer, more = split_reasoning(text[react.end() :].strip().removeprefix("Thought:"))
+        return answer, "\n\n".join(filter(None, [text[len("Thought:") : react.start()].strip(), more])) or None
     if not ("<" in text or "THINK]" in text or "◁" in text) or not _ANY_TAG.search(text):
         return text, None
     thoughts: list[str] = []

@@ -55,7 +55,8 @@ def test_the_order_of_spans_and_logs_makes_no_difference(story):
 
 def test_every_dialect_has_a_story_and_a_row_in_the_manual():
     names = {dialect.dialect for dialect in DIALECTS}
-    assert names - {"spanscore"} == set(STORIES.values())
+    told_elsewhere = {"spanscore", "claude-code", "gemini-cli", "spring-ai", "any-agent"}
+    assert names - told_elsewhere == set(STORIES.values())
     manual = MANUAL.read_text()
     assert [name for name in names if f"| `{name}` |" not in manual] == []
 

@@ -4,8 +4,14 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from spanscore import conventions
+from spanscore_collector.dialects import lookalike
+from spanscore_collector.dialects.any_agent import AnyAgent
+from spanscore_collector.dialects.claude_code import SPAN_PREFIX, ClaudeCode
 from spanscore_collector.dialects.context import context_attributes
+from spanscore_collector.dialects.crewai import CrewAI
+from spanscore_collector.dialects.gemini_cli import GeminiCLI
 from spanscore_collector.dialects.genai import DETAILS_EVENT, GenAI
+from spanscore_collector.dialects.generic import Generic
 from spanscore_collector.dialects.google_adk import GoogleADK
 from spanscore_collector.dialects.langfuse import Langfuse
 from spanscore_collector.dialects.langsmith import LangSmith
@@ -18,6 +24,7 @@ from spanscore_collector.dialects.openlit import OpenLIT
 from spanscore_collector.dialects.openllmetry import OpenLLMetry
 from spanscore_collector.dialects.own import Own
 from spanscore_collector.dialects.pydantic_ai import PydanticAI
+from spanscore_collector.dialects.spring_ai import SpringAI
 from spanscore_collector.dialects.step import Layout, Step
 from spanscore_collector.dialects.strands import Strands
 from spanscore_collector.dialects.vercel import Vercel
@@ -26,6 +33,7 @@ from spanscore_collector.records import Attributes, Log, Span
 # In order of precedence: most vendors also write GenAI attributes, some of them loosely.
 DIALECTS: tuple[type[Step], ...] = (
     Own,
+    CrewAI,
     OpenInference,
     LangSmith,
     MLflow,
@@ -35,6 +43,10 @@ DIALECTS: tuple[type[Step], ...] = (
     Strands,
     GoogleADK,
     Microsoft,
+    ClaudeCode,
+    GeminiCLI,
+    SpringAI,
+    AnyAgent,
     OpenLIT,
     OpenLLMetry,
     Logfire,
@@ -53,7 +65,8 @@ def read_span(span: Span, logs: Sequence[Log], mapping: Mapping | None) -> Step:
     if mapping is not None:
         attributes = mapping.renamed(attributes)
     names = tuple(attributes)
-    layout = (_cached_layout if len(names) <= _MAX_CACHED_NAMES else _layout)(names, span.scope.name)
+    producer = SPAN_PREFIX if span.name.startswith(SPAN_PREFIX) else span.scope.name  # some exports lose the scope
+    layout = (_cached_layout if len(names) <= _MAX_CACHED_NAMES else _layout)(names, producer)
     step = layout.dialect(span, attributes, layout, logs)
     if mapping is not None and (kind := mapping.kind(span.name)):
         step.kind = kind
@@ -83,7 +96,8 @@ def _with_details(span: Span, logs: Sequence[Log]) -> Attributes:
 
 def _layout(names: tuple[str, ...], scope: str) -> Layout:
     present = set(names)
-    dialect = next((d for d in DIALECTS if not present.isdisjoint(d.marks) or scope.startswith(d.scopes)), Step)
+    dialect = next((d for d in DIALECTS if not present.isdisjoint(d.marks) or scope.startswith(d.scopes)), None)
+    dialect = dialect or (Generic if lookalike.is_model_work(lookalike.locate(names)) else Step)
     return Layout(dialect, names, context_attributes(names, _METADATA_PREFIXES))
 
 

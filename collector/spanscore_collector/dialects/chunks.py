@@ -4,13 +4,13 @@ from typing import Any
 
 from spanscore.capture.documents import LABELS, listed_in, read_document
 from spanscore_collector.case import Chunk
+from spanscore_collector.dialects.reprs import is_object_repr
 from spanscore_collector.dialects.values import (
     OWN_CUT_MARK,
     as_name,
     as_number,
     as_text,
     is_hidden,
-    is_object_repr,
     is_prose,
     parse,
     shallow,

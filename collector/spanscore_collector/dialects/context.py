@@ -12,6 +12,7 @@ _NAMED = {
     "session.id": "session",
     "langfuse.session.id": "session",
     "langsmith.trace.thread_id": "session",
+    "spring.ai.chat.client.conversation.id": "session",
     "gcp.vertex.agent.session_id": "session",
     conventions.USER_ID: "user",
     "enduser.id": "user",

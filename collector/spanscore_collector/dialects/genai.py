@@ -4,15 +4,19 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from spanscore import conventions as names
+from spanscore_collector.dialects.fields import Field, Keys, Kind
+from spanscore_collector.dialects.lookalike import kind_by_shape
 from spanscore_collector.dialects.messages import read_message, read_messages, role_of
 from spanscore_collector.dialects.parts import Message
-from spanscore_collector.dialects.step import Field, Keys, Kind, Step
+from spanscore_collector.dialects.step import Step
 from spanscore_collector.dialects.values import as_dict, first_of, is_hidden, parse
 
 DETAILS_EVENT = "gen_ai.client.inference.operation.details"
 
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("chat", "text_completion", "generate_content", "completion", "chat_model", "llm"), "llm"),
+    # Semantic Kernel's and any-agent's, which are model calls even when they fail and so show nothing else.
+    **dict.fromkeys(("chat.completions", "chat.streaming_completions", "text_completions", "call_llm"), "llm"),
     **dict.fromkeys(("embeddings", "embedding"), "embedding"),
     **dict.fromkeys(("retrieval", "retrieve", "retriever", "vector_db_retrieve"), "retriever"),
     **dict.fromkeys(("invoke_agent", "invoke_workflow", "invoke_runner"), "agent"),
@@ -44,10 +48,12 @@ class GenAI(Step):
         "call_id": (names.TOOL_CALL_ID,),
         "model": (names.RESPONSE_MODEL, names.REQUEST_MODEL),
         "provider": (names.PROVIDER, "gen_ai.system"),
+        "address": ("server.address", "gen_ai.openai.api_base", "openai.api_base"),
+        "finish_reasons": (names.FINISH_REASONS, "gen_ai.response.finish_reason"),
         "response_id": (names.RESPONSE_ID,),
         "first_chunk": (names.TIME_TO_FIRST_CHUNK, "gen_ai.client.operation.time_to_first_chunk"),
-        "input_tokens": (names.INPUT_TOKENS, "gen_ai.usage.prompt_tokens"),
-        "output_tokens": (names.OUTPUT_TOKENS, "gen_ai.usage.completion_tokens"),
+        "input_tokens": (names.INPUT_TOKENS, "gen_ai.usage.prompt_tokens", "gen_ai.response.prompt_tokens"),
+        "output_tokens": (names.OUTPUT_TOKENS, "gen_ai.usage.completion_tokens", "gen_ai.response.completion_tokens"),
         "cache_read": (names.CACHE_READ_TOKENS, "gen_ai.usage.cache_read_input_tokens"),
         "cache_write": (
             names.CACHE_WRITE_TOKENS,
@@ -58,6 +64,7 @@ class GenAI(Step):
         "reasoning_tokens": (names.REASONING_TOKENS, "gen_ai.usage.reasoning_tokens"),
         "total_tokens": ("gen_ai.usage.total_tokens", "llm.usage.total_tokens"),
     }
+    guesses = True
     capture_setting = (
         "set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY "
         "(older instrumentors want true, and send content as logs: export those to /v1/logs too)"
@@ -67,7 +74,7 @@ class GenAI(Step):
     def read_kind(self) -> Kind:
         operation = self.attributes.get(names.OPERATION)
         if isinstance(operation, str):
-            return _KINDS.get(operation.lower(), "step")
+            return _KINDS.get(operation.lower()) or kind_by_shape(operation, self.layout.at)
         at = self.layout.at
         if "model" in at and not at.keys().isdisjoint(("output_tokens", "prompt", "reply", "output")):
             return "llm"

@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 from spanscore import conventions
 from spanscore_collector.case import ToolDefinition
+from spanscore_collector.dialects.fields import Field, Keys, Kind
 from spanscore_collector.dialects.genai import GenAI
 from spanscore_collector.dialects.parts import Message, Request
-from spanscore_collector.dialects.step import Field, Keys, Kind
 from spanscore_collector.dialects.tools import read_definitions
 from spanscore_collector.dialects.usage import Usage, read_usage
 from spanscore_collector.dialects.values import as_count, as_dict, parse

@@ -4,8 +4,8 @@ from datetime import datetime
 from typing import ClassVar
 
 from spanscore_collector.case import ToolDefinition
+from spanscore_collector.dialects.fields import Keys, Kind
 from spanscore_collector.dialects.genai import GenAI
-from spanscore_collector.dialects.step import Keys, Kind
 from spanscore_collector.dialects.tools import read_definitions
 from spanscore_collector.dialects.usage import Usage, usage_of
 from spanscore_collector.dialects.values import as_count, as_dict, as_list, as_name
@@ -51,7 +51,8 @@ class Langfuse(GenAI):
             return sum(as_count(count) or 0 for key, count in details.items() if all(word in key for word in words))
 
         written = total("cache", "creation") + total("cache", "write")
-        return usage_of(total("input"), total("output"), total("input", "cache") - written, written)
+        read = total("input", "cache") - total("input", "cache", "creation") - total("input", "cache", "write")
+        return usage_of(total("input"), total("output"), read, written)
 
     def definitions(self) -> tuple[ToolDefinition, ...]:
         request = self.input()
@@ -67,8 +68,8 @@ class Langfuse(GenAI):
             return None
         return round(elapsed, 3) if 0 <= elapsed <= (self.end - self.start) / 1e6 else None
 
-    def failed(self) -> bool:
-        return super().failed() or self.attributes.get("langfuse.observation.level") == "ERROR"
+    def reports_error(self) -> bool:
+        return super().reports_error() or self.attributes.get("langfuse.observation.level") == "ERROR"
 
     def failure(self) -> str | None:
         return super().failure() or as_name(self.attributes.get("langfuse.observation.status_message"))

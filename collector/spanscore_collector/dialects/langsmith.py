@@ -2,8 +2,8 @@
 
 from typing import Any, ClassVar
 
+from spanscore_collector.dialects.fields import Keys, Kind
 from spanscore_collector.dialects.genai import GenAI
-from spanscore_collector.dialects.step import Keys, Kind
 
 _KINDS: dict[str, Kind] = {"llm": "llm", "embedding": "embedding", "retriever": "retriever", "tool": "tool"}
 

@@ -2,8 +2,9 @@
 
 from typing import ClassVar
 
+from spanscore_collector.dialects.fields import Keys, Kind
 from spanscore_collector.dialects.genai import GenAI
-from spanscore_collector.dialects.step import Keys, Kind, Step
+from spanscore_collector.dialects.step import Step
 
 
 class Logfire(GenAI):

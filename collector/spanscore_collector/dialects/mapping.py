@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 from spanscore import conventions
 from spanscore.config import read_section
 from spanscore_collector.dialects.context import MAPPED_SESSION
-from spanscore_collector.dialects.step import Kind
+from spanscore_collector.dialects.fields import Kind
 from spanscore_collector.dialects.values import as_text, parse
 from spanscore_collector.records import Attributes
 

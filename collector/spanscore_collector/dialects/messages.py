@@ -12,6 +12,7 @@ from spanscore_collector.dialects.parts import (
     read_parts,
     read_request,
 )
+from spanscore_collector.dialects.reprs import is_object_repr, read_repr
 from spanscore_collector.dialects.values import (
     PLACEHOLDER_STARTS,
     as_dict,
@@ -31,7 +32,22 @@ _ROLES = {
     **dict.fromkeys(("tool", "function", "tool-response", "toolmessage", "ipython"), "tool"),
 }
 # Where requests, responses and framework states keep their messages.
-_ENVELOPES = ("messages", "choices", "generations", "candidates", "contents", "message", "output", "input", "prompt")
+_ENVELOPES = (
+    "messages",
+    "choices",
+    "generations",
+    "candidates",
+    "contents",
+    "message",
+    "output",
+    "input",
+    "prompt",
+    "prompts",
+)
+_PRINTED_MESSAGES = (
+    "content=", "role=", "messages=",
+    *(f"{start}{kind}Message(" for start in ("", "[") for kind in ("System", "Human", "AI", "Chat")),
+)  # fmt: skip
 
 
 def role_of(value: Any) -> str | None:
@@ -56,6 +72,19 @@ def read_messages(data: Any, role: str) -> list[Message]:
     return found
 
 
+def printed_messages(text: str) -> Any:
+    """The data of an object's repr. LangChain prints a message without its class, which only its fields then tell."""
+    data = read_repr(text)
+    if isinstance(data, dict) and "additional_kwargs" in data and data.keys().isdisjoint(("role", "type")):
+        if "tool_call_id" in data:
+            return {**data, "role": "tool"}
+        if data.get("response_metadata") or "tool_calls" in data or "usage_metadata" in data:
+            return {**data, "role": "assistant"}
+    elif isinstance(data, dict) and "tool_call_id" in data and "role" not in data:
+        return {**data, "role": "tool"}
+    return data
+
+
 def read_numbered_message(fields: dict[str, Any], role: str) -> list[Message]:
     """Reads a message that was flattened into attributes, where a list of parts may be JSON text."""
     content = fields.get("content") or fields.get("contents")
@@ -77,6 +106,14 @@ def last_text(messages: list[Message], role: str) -> str | None:
     return None
 
 
+def turn_so_far(messages: list[Message]) -> list[Message]:
+    """What follows the user's last message: the requests for tools that it has led to, and their results."""
+    start = len(messages)
+    while start and messages[start - 1].role != "user":
+        start -= 1
+    return messages[start:]
+
+
 def last_question(messages: list[Message]) -> str | None:
     """What the user said last. A turn of media alone has no question, rather than that of the turn before."""
     wordless = False
@@ -92,7 +129,9 @@ def last_question(messages: list[Message]) -> str | None:
 
 def _read(data: Any, role: str, found: list[Message], depth: int) -> None:
     if isinstance(data, str):
-        if data and not is_hidden(data):
+        if data.startswith(_PRINTED_MESSAGES) and is_object_repr(data):
+            _read(printed_messages(data), role, found, depth)
+        elif data and not is_hidden(data):
             found.append(Message(role, data))
     elif isinstance(data, list) and depth:
         if len(data) == 2 and isinstance(data[1], str) and (named := role_of(data[0])):
@@ -136,6 +175,10 @@ def _read_dict(data: dict[str, Any], role: str, found: list[Message], depth: int
         inner = data[key]
         alternatives = key in ("choices", "candidates") and isinstance(inner, list)
         _read(inner[0] if alternatives else inner, role, found, depth)
+    elif "kwargs" in data and "args" in data and len(data) == 2:  # a function's arguments
+        before = len(found)
+        _read(data["kwargs"], role, found, depth)
+        _read(as_list(data["args"])[: len(found) == before], role, found, depth)
     elif isinstance(data.get("content"), dict):
         _read(data["content"], role, found, depth)
     elif "content" in data or "parts" in data or "tool_calls" in data:
@@ -168,5 +211,7 @@ def read_message(data: dict[str, Any], role: str, found: list[Message]) -> None:
     before = len(found)
     read_parts(parts, role, found, requests)
     # Some instrumentors drop the media, and leave a message with no parts.
-    if len(found) == before and role == "user" and (data.get("parts") == [] or any(map(is_media, parts))):
-        found.append(Message("user"))
+    if role == "user" and (data.get("parts") == [] or any(map(is_media, parts))):
+        if len(found) == before:
+            found.append(Message("user"))
+        found[-1].has_media = True

@@ -4,9 +4,10 @@ from typing import Any, ClassVar
 
 from spanscore_collector.case import Chunk, ToolDefinition
 from spanscore_collector.dialects.chunks import read_chunks
+from spanscore_collector.dialects.fields import Keys, Kind
 from spanscore_collector.dialects.genai import GenAI
+from spanscore_collector.dialects.messages import read_messages
 from spanscore_collector.dialects.parts import Message
-from spanscore_collector.dialects.step import Keys, Kind
 from spanscore_collector.dialects.tools import read_definitions
 from spanscore_collector.dialects.values import as_dict, as_name, parse
 
@@ -32,6 +33,7 @@ class OpenInference(GenAI):
         "model": ("llm.model_name",),
         "settings": ("llm.invocation_parameters",),
         "provider": ("llm.provider", "llm.system"),
+        "finish_reasons": ("llm.finish_reason",),
         "input_tokens": ("llm.token_count.prompt",),
         "output_tokens": ("llm.token_count.completion",),
         "cache_read": ("llm.token_count.prompt_details.cache_read",),
@@ -46,7 +48,7 @@ class OpenInference(GenAI):
     __slots__ = ()
 
     def read_kind(self) -> Kind:
-        given, name = str(self.attributes["openinference.span.kind"]), self.span.name
+        given, name = str(self.attributes.get("openinference.span.kind")), self.span.name
         kind = _KINDS.get(given) or _KINDS.get(given.upper(), "step")
         if kind == "llm" and self.span.scope.name.endswith("llama_index"):
             method = name.rpartition(".")[2]
@@ -62,7 +64,10 @@ class OpenInference(GenAI):
         if self.span.scope.name.endswith("smolagents"):
             for message in messages:
                 message.text = message.text.removeprefix("New task:\n")
-        return messages
+        texts = (
+            None if messages else self.attributes.get("llm.prompts") or self.attributes.get("llm.prompts.0.prompt.text")
+        )
+        return read_messages(self.parsed(texts, "prompt"), "user") if texts else messages
 
     def reply(self) -> list[Message]:
         messages = self.numbered_messages("llm.output_messages.", "assistant")
@@ -70,6 +75,8 @@ class OpenInference(GenAI):
             for request in messages[0].requests:
                 # Empty arguments are left out; hidden ones are marked as such.
                 request.arguments = {} if request.arguments is None and self.output() else request.arguments
+        if not messages and (text := as_name(self.attributes.get("llm.choices.0.completion.text"))):
+            return read_messages(text, "assistant")
         return messages or super().reply()
 
     def definitions(self) -> tuple[ToolDefinition, ...]:
@@ -88,7 +95,19 @@ class OpenInference(GenAI):
         return read_chunks(listed or None) or super().documents()
 
     def input(self) -> Any:
-        return (self.reranks() and self.items("reranker.input_documents.")) or super().input()
+        given = (self.reranks() and self.items("reranker.input_documents.")) or super().input()
+        if (
+            type(given) is dict
+            and given.keys() == {"args"}
+            and self.span.scope.name.endswith(("llama_index", "crewai"))
+        ):
+            return {**given, "kwargs": {}}  # a call's positional arguments, and not one that is named "args"
+        return given
+
+    def output(self) -> Any:
+        made = super().output()
+        is_printed = isinstance(made, str) and self.kind != "tool" and self.span.scope.name.endswith("llama_index")
+        return made.removeprefix("assistant: ") if is_printed else made
 
     def agent_name(self) -> str | None:
         return (as_name(self.attributes.get("agent.name")) if self.kind == "agent" else None) or super().agent_name()
@@ -103,7 +122,7 @@ class OpenInference(GenAI):
         return self.span.scope.name.endswith("llama_index") and "stream_" in self.span.name
 
     def is_check(self) -> bool:
-        return self.attributes["openinference.span.kind"] in ("GUARDRAIL", "EVALUATOR")
+        return self.attributes.get("openinference.span.kind") in ("GUARDRAIL", "EVALUATOR")
 
     def reranks(self) -> bool:
-        return self.attributes["openinference.span.kind"] == "RERANKER" or super().reranks()
+        return self.attributes.get("openinference.span.kind") == "RERANKER" or super().reranks()

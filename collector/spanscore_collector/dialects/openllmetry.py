@@ -4,9 +4,9 @@ import re
 from typing import Any, ClassVar
 
 from spanscore_collector.case import ToolDefinition
+from spanscore_collector.dialects.fields import Keys, Kind
 from spanscore_collector.dialects.genai import GenAI
 from spanscore_collector.dialects.parts import Message
-from spanscore_collector.dialects.step import Keys, Kind
 from spanscore_collector.dialects.tools import read_definitions
 from spanscore_collector.dialects.values import first_of, parse
 
@@ -42,7 +42,9 @@ class OpenLLMetry(GenAI):
         if kind := _KINDS.get(str(declared)) or _REQUESTS.get(str(attributes.get("llm.request.type"))):
             return kind
         if "gen_ai.operation.name" in attributes or "model" in self.layout.at:
-            return super().read_kind()
+            kind = super().read_kind()
+            is_task = declared == "task" and attributes.get("gen_ai.operation.name") != "execute_tool"
+            return "step" if kind == "tool" and is_task else kind  # every task has a name where a tool's would be
         if declared is None:
             return "other"
         # The decorators have no kind for a retriever: only a task's name and its list of results tell.

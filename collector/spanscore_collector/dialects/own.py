@@ -3,10 +3,10 @@
 from typing import Any, ClassVar, cast, get_args
 
 from spanscore import conventions
+from spanscore_collector.dialects.fields import Kind
 from spanscore_collector.dialects.genai import GenAI
 from spanscore_collector.dialects.parts import Message
-from spanscore_collector.dialects.step import Kind
-from spanscore_collector.dialects.values import as_dict, as_list, is_prose, parse
+from spanscore_collector.dialects.values import as_dict, is_prose
 
 _KINDS = get_args(conventions.Kind)
 
@@ -39,12 +39,9 @@ class Own(GenAI):
     def output(self) -> Any:
         if conventions.INCOMPLETE in self.attributes and self.kind != "tool" and self.kind != "retriever":
             self.cut_output = True  # what those two yielded is all that the application saw
-        if conventions.PAUSED in self.attributes:
-            asked = as_list(parse(self.attributes[conventions.PAUSED]))
-            if self.kind == "tool":
-                return {"paused": asked}
-            if self.kind == "agent" and asked and all(isinstance(text, str) for text in asked):
-                return "\n".join(asked)
+        asked = self.paused() if conventions.PAUSED in self.attributes and self.kind == "agent" else None
+        if asked and all(isinstance(text, str) for text in asked):
+            return "\n".join(asked)
         output = super().output()
         returned_none = output is None and self.kind == "tool" and "output" in self.layout.at
         return "" if returned_none else output  # None would mean "not recorded"

@@ -27,13 +27,26 @@ _HOSTED_TYPES = frozenset(
 )
 PART_TYPES = _TEXT_TYPES | _CALL_TYPES | _RESULT_TYPES | _HOSTED_TYPES
 _MEDIA = frozenset(
-    {"blob", "uri", "file", "file_data", "inline_data", "document", "image", "image_url", "audio", "video"}
+    {
+        "blob",
+        "uri",
+        "file",
+        "file_data",
+        "inline_data",
+        "fileData",
+        "inlineData",
+        "document",
+        "image",
+        "image_url",
+        "audio",
+        "video",
+    }
     | {"input_image", "input_audio", "input_file"}
 )
 # Gemini and Bedrock give a part no type, but one key that holds it.
 _CALL_KEYS = ("function_call", "functionCall", "toolUse")
 _RESULT_KEYS = ("function_response", "functionResponse", "toolResult")
-_RESULT_FIELDS = ("response", "result", "output", "content", "server_tool_call_response")
+_RESULT_FIELDS = ("response", "result", "tool_result", "output", "content", "server_tool_call_response")
 _HOSTED_RESULT_FIELDS = ("results", "output", "outputs", "error")
 _HOSTED_LABELS = frozenset({"id", "type", "status", *_HOSTED_RESULT_FIELDS})
 _CALL_ID_KEYS = ("call_id", "toolCallId", "toolUseId", "tool_use_id", "tool_call_id", "id")
@@ -59,6 +72,7 @@ class Message(Struct, gc=False):
     call_id: str | None = None
     result: Any = None
     failed: bool = False
+    has_media: bool = False
 
 
 def read_parts(parts: list[Any], role: str, found: list[Message], listed: list[Request] | None = None) -> None:

@@ -2,8 +2,8 @@
 
 from typing import Any, ClassVar
 
+from spanscore_collector.dialects.fields import Keys, Kind
 from spanscore_collector.dialects.genai import GenAI
-from spanscore_collector.dialects.step import Keys, Kind
 from spanscore_collector.dialects.values import as_count, as_dict, as_list
 
 _THREAD = "pydantic_ai.all_messages"

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Sequence
 from itertools import dropwhile
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 from spanscore import conventions
 from spanscore_collector.case import Chunk, ToolDefinition
+from spanscore_collector.dialects import lookalike, pauses
 from spanscore_collector.dialects.chunks import read_chunks
 from spanscore_collector.dialects.context import is_response_id
+from spanscore_collector.dialects.fields import Field, Keys, Kind
 from spanscore_collector.dialects.flattened import Shape, list_shape, unflatten
 from spanscore_collector.dialects.messages import PLAIN_ROLES, read_messages, read_numbered_message
 from spanscore_collector.dialects.parts import Message
@@ -16,7 +18,9 @@ from spanscore_collector.dialects.tools import read_definitions
 from spanscore_collector.dialects.usage import Usage, read_usage, usage_of
 from spanscore_collector.dialects.values import (
     PLACEHOLDER_STARTS,
+    as_count,
     as_dict,
+    as_list,
     as_name,
     as_number,
     as_text,
@@ -27,14 +31,6 @@ from spanscore_collector.dialects.values import (
 )
 from spanscore_collector.records import STATUS_ERROR, Attributes, Log, Span
 
-Kind = Literal["agent", "llm", "embedding", "tool", "retriever", "handoff", "guardrail", "step", "other"]
-Field = Literal[
-    "input", "output", "prompt", "reply", "system", "definitions", "documents", "query", "tool_name", "call_id",
-    "model", "provider", "settings", "response_id", "first_chunk",
-    "usage", "input_tokens", "output_tokens", "cache_read", "cache_write", "reasoning_tokens", "total_tokens",
-]  # fmt: skip
-Keys = dict[Field, tuple[str, ...]]
-
 _CONTENT_FIELDS: tuple[Field, ...] = ("input", "output", "prompt", "reply")
 _OUTPUT_FIELDS = ("output", "reply", "documents")
 _TOKEN_FIELDS: tuple[Field, ...] = (
@@ -44,6 +40,8 @@ _CONTENT_WITH_REFERENCES = (conventions.INPUT_MESSAGES, conventions.OUTPUT_MESSA
 _PREVIOUS_RESPONSE = "gen_ai.request.previous_response.id"
 _OUTPUT_NAME = re.compile("output|result|documents|completion|response", re.I)
 _RESPONSE_KEYS = ("choices", "candidates", "generations", "role", "usage", "content")
+_FOR_AN_HOUR = re.compile(r"(cache|ephemeral)\w*[._]1hr?([._]|$)")
+_HOURLY_COUNT = re.compile(r'"(?:ephemeral_1h_input_tokens|\w*cache_creation\w*_1hr?)": ?(\d{1,12})')
 _ALWAYS_JSON = (conventions.INPUT, conventions.OUTPUT)
 
 
@@ -62,6 +60,10 @@ class Layout:
             for field, candidates in keys.items():
                 if field not in self.at and (name := next(filter(present.__contains__, candidates), None)):
                     self.at[field] = name
+        if vars(dialect).get("guesses"):
+            self.at = lookalike.locate(names) | self.at
+        if "cache_write" in self.at and (name := next(filter(_FOR_AN_HOUR.search, names), None)):
+            self.at["cache_write_1h"] = name
         self.token_names = tuple(self.at.get(field, "") for field in _TOKEN_FIELDS)
         self.content_names = sorted({self.at[field] for field in _CONTENT_FIELDS if field in self.at})
         self.has_outside_content = any(
@@ -97,6 +99,8 @@ class Step:
     scopes: ClassVar[tuple[str, ...]] = ()
     """So is a span whose instrumentation scope starts with one of these."""
     keys: ClassVar[Keys] = {"input": (conventions.INPUT,), "output": (conventions.OUTPUT,)}
+    guesses: ClassVar[bool] = False
+    """Whether a field that `keys` does not find is looked for under any likely name. It is not inherited."""
     always_json: ClassVar[tuple[str, ...]] = ()
     """Prefixes of the attributes in which even plain text is JSON."""
     filler: ClassVar[frozenset[str]] = frozenset()
@@ -105,8 +109,8 @@ class Step:
     """What makes this producer record content."""
 
     __slots__ = (
-        "agent", "attributes", "cut_input", "cut_output", "delegated", "end", "guarded", "holder", "kind", "layout",
-        "logs", "parent", "span", "start",
+        "agent", "attributes", "cut_input", "cut_output", "delegated", "end", "guarded", "holder",
+        "inner_failure", "kind", "layout", "logs", "parent", "span", "start",
     )  # fmt: skip
 
     def __init__(self, span: Span, attributes: Attributes, layout: Layout, logs: Sequence[Log]) -> None:
@@ -123,6 +127,8 @@ class Step:
         """Inside a guardrail."""
         self.agent: str | None = None
         """The name of the agent that took this step."""
+        self.inner_failure: str | None = None
+        """Why the step failed, where only a span inside it says so."""
         self.start = span.start_ns
         self.end = span.end_ns if span.end_ns > span.start_ns else span.start_ns
         self.cut_input = self.cut_output = False
@@ -152,11 +158,15 @@ class Step:
         if is_hidden(raw):
             return None
         value, cut = read(raw, scalars=scalars)
-        if cut and field in _OUTPUT_FIELDS:
-            self.cut_output = True
-        elif cut:
-            self.cut_input = True
+        if cut:
+            self.note_cut(field)
         return value
+
+    def note_cut(self, field: Field) -> None:
+        if field in _OUTPUT_FIELDS:
+            self.cut_output = True
+        else:
+            self.cut_input = True
 
     def label(self, field: Field) -> str | None:
         """A field that is a name or an id."""
@@ -210,11 +220,27 @@ class Step:
         return [Message("assistant", as_text(output))]  # data that is no response object is a structured reply
 
     def usage(self) -> Usage:
-        if "usage" in self.layout.at:
-            return read_usage(self.data("usage"))
+        return read_usage(self.data("usage")) if "usage" in self.layout.at else self.counts().with_all_counted()
+
+    def counts(self) -> Usage:
+        """As the attributes give them."""
         get = self.attributes.get
         tokens_in, tokens_out, cache_read, cache_write, reasoning, total = self.layout.token_names
         return usage_of(get(tokens_in), get(tokens_out), get(cache_read), get(cache_write), get(reasoning), get(total))
+
+    def written_for_an_hour(self) -> int | None:
+        """Of the tokens written to the cache. Few producers count them, but many keep the provider's own usage."""
+        at = self.layout.at
+        if "cache_write_1h" in at:
+            return as_count(self.attributes[at["cache_write_1h"]])
+        for text in (self.attributes.get(at.get(field, "")) for field in ("usage", "output")):
+            if isinstance(text, str) and (counts := _HOURLY_COUNT.findall(text)):
+                return int(counts[-1])  # a framework's output may hold earlier replies
+        return None
+
+    def stopped_for_tools(self) -> bool:
+        reasons = str(self.attributes.get(self.layout.at.get("finish_reasons", ""))).lower()
+        return "tool" in reasons or "function" in reasons
 
     def response_id(self) -> str | None:
         """The provider's id for the reply, which two spans of one call share."""
@@ -252,8 +278,31 @@ class Step:
     def documents(self) -> tuple[Chunk, ...] | None:
         return read_chunks(self.data("documents") if "documents" in self.layout.at else self.output())
 
+    def adopt(self, child: "Step") -> None:
+        """Called with each span directly inside this one, if that is in the same dialect."""
+
+    def reports_error(self) -> bool:
+        is_marked = self.span.status_code == STATUS_ERROR or conventions.ERROR_TYPE in self.attributes
+        return is_marked or self.inner_failure is not None
+
     def failed(self) -> bool:
-        return self.span.status_code == STATUS_ERROR or conventions.ERROR_TYPE in self.attributes
+        return self.reports_error() and not any(map(pauses.is_signal, self._errors()))
+
+    def paused(self) -> list[Any] | None:
+        """What the step stopped to ask of a person; None if it did not stop."""
+        if conventions.PAUSED in self.attributes:
+            return as_list(parse(self.attributes[conventions.PAUSED]))
+        if not self.reports_error():
+            return None
+        return max(
+            (asked for asked in map(pauses.asked_in, self._errors()) if asked is not None), key=len, default=None
+        )
+
+    def _errors(self) -> list[str]:
+        """Each place where the exception's class may stand first."""
+        events = [event.attributes for event in self.span.events if event.name == "exception"]
+        named = [self.attributes.get(conventions.ERROR_TYPE), *(event.get("exception.type") for event in events[-1:])]
+        return [text for text in (self.failure(), self.span.status_message, *named) if isinstance(text, str)]
 
     def failure(self) -> str | None:
         """Why the step failed, if that was recorded."""
@@ -263,7 +312,7 @@ class Step:
                     return _after_last_frame(message)
                 kind = as_name(event.attributes.get("exception.type"))
                 return f"{kind.rpartition('.')[2]}: {message}" if kind else message
-        return self.span.status_message or as_name(self.attributes.get(conventions.ERROR_TYPE))
+        return self.inner_failure or self.span.status_message or as_name(self.attributes.get(conventions.ERROR_TYPE))
 
     def agent_name(self) -> str | None:
         """The agent that the span itself names. Other spans belong to the agent around them."""

@@ -3,10 +3,10 @@
 from typing import Any, ClassVar
 
 from spanscore import conventions
+from spanscore_collector.dialects.fields import Field, Keys, Kind
 from spanscore_collector.dialects.genai import GenAI
 from spanscore_collector.dialects.messages import last_text, read_messages
 from spanscore_collector.dialects.parts import Message
-from spanscore_collector.dialects.step import Field, Keys, Kind
 
 
 class Strands(GenAI):
@@ -50,5 +50,5 @@ class Strands(GenAI):
             return answer.removesuffix("\n") if isinstance(answer, str) else answer
         return None
 
-    def failed(self) -> bool:
-        return super().failed() or self.attributes.get("gen_ai.tool.status") == "error"
+    def reports_error(self) -> bool:
+        return super().reports_error() or self.attributes.get("gen_ai.tool.status") == "error"

@@ -8,20 +8,19 @@ from typing import Any
 from msgspec import DecodeError, json
 
 from spanscore.redaction.redactor import WITHHELD
+from spanscore_collector.dialects.reprs import MAX_REPR_CHARS
 
 MAX_DEPTH = 64
 OWN_CUT_MARK = "…[cut]"
-_MAX_REPR = 100_000
 _MAX_COUNT = 2**40
 
 _CONTAINERS = frozenset({dict, list})
-_HIDDEN = frozenset({"__REDACTED__", "<elided>", "<redacted>", "[REDACTED]", WITHHELD})
+_HIDDEN = frozenset({"__REDACTED__", "<elided>", "<redacted>", "<REDACTED>", "[REDACTED]", WITHHELD})
 PLACEHOLDER_STARTS = "[_<"
 """Text that starts with none of these is neither a placeholder nor a list."""
 _LONE_SURROGATE = re.compile(r"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..", re.I)
 _JSON_START = re.compile(r'\[*\s*(\{\s*)?"')
 _CUT_MARK = re.compile(r"[\[<(][^\[<(]{0,30}truncated[^\]>)]{0,40}[\]>)]\W{0,4}$|(\.\.\.|…) ?truncated\W{0,4}$", re.I)
-_OBJECT_REPR = re.compile(r"<[\w.]+( (object|at 0x)[^>]*)?>$|[A-Z]\w{0,40}[a-z]\w{0,40}\((\w+=|\)$)", re.S)
 
 _decode = json.Decoder().decode
 
@@ -29,10 +28,6 @@ _decode = json.Decoder().decode
 def is_hidden(value: Any) -> bool:
     """Whether an instrumentor wrote a placeholder because content capture is off."""
     return isinstance(value, str) and (value in _HIDDEN or value.startswith("[Scrubbed due to"))
-
-
-def is_object_repr(text: str) -> bool:
-    return _OBJECT_REPR.match(text) is not None
 
 
 def is_prose(text: str) -> bool:
@@ -88,7 +83,7 @@ def _read_damaged(text: str) -> tuple[Any, bool]:
 
 
 def _from_repr(text: str) -> Any:
-    if len(text) > _MAX_REPR or not text.startswith(("{'", "[{'", "['")):
+    if len(text) > MAX_REPR_CHARS or not text.startswith(("{'", "[{'", "['")):
         return text
     try:
         with warnings.catch_warnings(action="ignore"):  # about backslashes in the text

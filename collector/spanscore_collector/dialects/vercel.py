@@ -2,10 +2,10 @@
 
 from typing import ClassVar
 
+from spanscore_collector.dialects.fields import Keys, Kind
 from spanscore_collector.dialects.genai import GenAI
 from spanscore_collector.dialects.messages import read_messages
 from spanscore_collector.dialects.parts import Message
-from spanscore_collector.dialects.step import Keys, Kind
 from spanscore_collector.dialects.values import as_number, as_text
 
 _KINDS: dict[str, Kind] = {

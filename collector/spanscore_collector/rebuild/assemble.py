@@ -1,13 +1,13 @@
 """Puts a case together from a trace's steps."""
 
 from collections import defaultdict
-from operator import attrgetter
 from typing import Any
 
 from spanscore import conventions
 from spanscore_collector.case import Case, Guardrail, Handoff, Retrieval, ToolDefinition
+from spanscore_collector.dialects.fields import Kind
 from spanscore_collector.dialects.own import Own
-from spanscore_collector.dialects.step import Kind, Step
+from spanscore_collector.dialects.step import Step
 from spanscore_collector.prices import Prices
 from spanscore_collector.rebuild.answering_call import answering_call
 from spanscore_collector.rebuild.control import find_guardrails, split_handoffs
@@ -19,9 +19,9 @@ from spanscore_collector.rebuild.retrievals import find_retrievals
 from spanscore_collector.rebuild.serving import before_reply, client_left, was_cancelled
 from spanscore_collector.rebuild.tool_calls import find_tool_calls
 from spanscore_collector.rebuild.tree import chronological, lineage
+from spanscore_collector.rebuild.untraced import asked_for_unseen_tools, why_untraced
 
 _MAX_QUERIES = 16
-_requests = attrgetter("requests")
 
 
 def assemble(
@@ -68,8 +68,8 @@ def assemble(
         answer = Text()
     instructions, history, prompts = find_passages(replying, question.text, retrievals)
     definitions = _definitions(working, agents)
-    has_tools = "tool" in by_kind or any(map(_requests, working))
-    tools = find_tool_calls(by_kind["tool"], working, definitions, answer.text) if has_tools else []
+    has_tools = "tool" in by_kind or any(map(_involves_tools, working))
+    tools, results = find_tool_calls(by_kind["tool"], working, definitions, answer.text) if has_tools else ([], ())
     handoffs: tuple[Handoff, ...] = ()
     if tools or "handoff" in by_kind:
         handoffs, tools = split_handoffs(by_kind["handoff"], tools, by_kind["tool"], working)
@@ -82,7 +82,8 @@ def assemble(
         if call.answer is None or call.step.cut_output:
             no_content |= _is_silent(call)
             lost_reply |= _lost_reply(call, final)
-    unseen_tools = not tools and (no_content or lost_reply)
+    untraced_tools = not tools and not handoffs and (bool(results) or any(map(asked_for_unseen_tools, working)))
+    unseen_tools = not tools and (no_content or lost_reply or untraced_tools)
     unseen_retrieval = not retrievals and (no_content or question.from_template or bool(embeddings))
 
     trace_id = first.span.trace_id
@@ -99,9 +100,16 @@ def assemble(
         instructions=instructions or agents_instructions(agents),
         history=history,
         prompts=prompts,
+        tool_results=results,
         tool_definitions=tuple(definitions.values()),
         error=(application.failure() or "the root span failed") if application and application.failed() else None,
         cut=_cut(steps, calls, question, answer),
+        untraced=why_untraced(
+            steps[0],
+            own_calls,
+            has_evidence=bool(tools or results or retrievals),
+            lost_tools=untraced_tools and not results,
+        ),
         finished=root is not None,
         trace_id=trace_id,
         root_span_id=root.span.span_id if root else None,
@@ -111,6 +119,10 @@ def assemble(
         duration_ms=((replied_at or end_ns) - start_ns) / 1e6,
         metadata=metadata,
     )
+
+
+def _involves_tools(call: Call) -> bool:
+    return bool(call.requests) or (bool(call.prompt) and any(message.role == "tool" for message in call.prompt[-2:]))
 
 
 def _outside_guardrails(by_kind: dict[Kind, list[Step]], calls: list[Call], *, is_refused: bool) -> list[Call]:

@@ -1,18 +1,21 @@
 """The user's question and the final answer, from the outermost span that has each."""
 
 import re
+from functools import partial
 
 from msgspec import Struct
 
 from spanscore import conventions
 from spanscore_collector.dialects.messages import last_question
+from spanscore_collector.dialects.reprs import is_object_repr
 from spanscore_collector.dialects.step import Step
 from spanscore_collector.dialects.tools import split_arguments
-from spanscore_collector.dialects.values import as_dict, has_cut_mark, is_object_repr, is_prose
+from spanscore_collector.dialects.values import as_dict, has_cut_mark, is_prose
 from spanscore_collector.rebuild.model_calls import Call
 from spanscore_collector.rebuild.plain_text import (
     answer_in,
     as_json_text,
+    holds,
     is_conversation,
     question_in,
     question_in_template,
@@ -20,6 +23,12 @@ from spanscore_collector.rebuild.plain_text import (
 from spanscore_collector.rebuild.tree import lineage
 
 _MAX_WRAPPERS = 32
+_GLANCE_CHARS = 24
+# How smolagents and CrewAI hand a task to a model.
+_TASK = re.compile(
+    r"New task:\n(.+)|\s*Current Task: (.+?)\s*\n\n(?:This is the expect(?:ed)? criteria|Begin!|Provide your complete)",
+    re.S,
+)
 _SEVERAL_WORDS = re.compile(r" [^ ]* |[\u0e00-\u0e7f\u3040-\u9fff]{6}")  # Thai, Japanese and Chinese have no spaces
 
 
@@ -57,7 +66,9 @@ def find_question(first: Step, calls: list[Call], queries: list[str], mapped: li
     declared = [step for step in mapped if conventions.INPUT in step.attributes][:1] if mapped else []
     for outer in declared + wrappers:
         given = outer.input()
-        if (question := question_in(given)) and (is_prose(question) or not _is_unused_word(question, given, calls)):
+        is_users_own = conventions.KIND in outer.attributes or outer in declared
+        question = question_in(given, is_likely=bool if is_users_own else partial(_reached_a_model, calls))
+        if question and (is_prose(question) or not _is_unused_word(question, given, calls)):
             if outer.parent is None or outer.kind == "agent" or outer in declared:
                 return Text(question, cut=_is_cut(question, given, outer, outer.cut_input))
             return _bare(question, outer, queries)
@@ -72,6 +83,12 @@ def find_question(first: Step, calls: list[Call], queries: list[str], mapped: li
     return Text()
 
 
+def _reached_a_model(calls: list[Call], text: str) -> bool:
+    """A framework's span holds its settings too, such as an agent's goal. Only a question becomes a user's message."""
+    asked = [message.text for call in calls[:_MAX_WRAPPERS] for message in call.prompt if message.role == "user"]
+    return not asked or calls[0].step.cut_input or any(text.strip()[:_GLANCE_CHARS] in message for message in asked)
+
+
 def _is_unused_word(word: str, given: object, calls: list[Call]) -> bool:
     """Such as a tenant in the path, taken for the question because the real one is in a request object."""
     opaque = any(isinstance(value, str) and is_object_repr(value) for value in as_dict(given).values())
@@ -81,9 +98,14 @@ def _is_unused_word(word: str, given: object, calls: list[Call]) -> bool:
 
 def _asked_later(prompt: str, first: Call, last: Call) -> str | None:
     """The question that a first call only classified or rewrote, as the last call was given it."""
-    asked = last_question(last.prompt)
+    asked = _task_in(last_question(last.prompt) or "")
     is_quoted = asked and len(asked) < len(prompt) and is_prose(asked) and asked in prompt
     return asked if is_quoted and str(asked) not in (first.answer or "") else None
+
+
+def _task_in(text: str) -> str:
+    task = _TASK.match(text)
+    return task[1] or task[2] if task else text
 
 
 def _is_cut(text: str, within: object, step: Step, flagged: bool) -> bool:
@@ -95,6 +117,7 @@ def _is_cut(text: str, within: object, step: Step, flagged: bool) -> bool:
 def _bare(text: str, step: Step, queries: list[str]) -> Text:
     """The question without the template that the application may have put around it."""
     if "\n" in text:
+        text = _task_in(text)
         asked = question_in_template(text)
         for query in queries:
             # A query that ends a line of the prompt is the question; a word or two from the question is not.
@@ -122,7 +145,8 @@ def find_answer(last: Step, call: Call | None, root: Step | None, mapped: list[S
         if is_broken and reply and (answer is None or is_conversation(output)):
             continue  # the answer was in the part that is lost
         if answer is None and (outer is root or outer.kind == "agent" or outer in declared):
-            answer = as_json_text(output)
+            is_wrapped = reply and is_prose(reply) and outer not in declared and holds(output, reply)
+            answer = reply if is_wrapped else as_json_text(output)
         if answer is not None:
             if outer.cut_output and call and not call.step.cut_output and _continues(reply, answer):
                 break

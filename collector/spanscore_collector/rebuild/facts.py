@@ -43,7 +43,7 @@ def _entries(step: Step) -> list[tuple[str, str, Any]]:
         value = step.attributes[name]
         if meaning == "metadata_json":
             entries += [(found, key, item) for key, item in as_dict(parse(value)).items() if (found := meaning_of(key))]
-        else:
+        elif value != "default" or not name.startswith("spring.ai."):  # what every chat without an id is given
             quoted = isinstance(value, str) and value.startswith('"') and not name.startswith("spanscore.")
             entries.append((meaning, key, parse(value, scalars=True) if quoted else value))
     return entries

@@ -7,16 +7,19 @@ from itertools import pairwise
 
 from spanscore import conventions
 from spanscore_collector.case import ModelCall
+from spanscore_collector.dialects.generic import Generic
 from spanscore_collector.dialects.messages import last_text
 from spanscore_collector.dialects.parts import Request
 from spanscore_collector.dialects.step import Step
 from spanscore_collector.dialects.usage import Usage
-from spanscore_collector.prices import Prices
+from spanscore_collector.dialects.values import as_name
+from spanscore_collector.prices import Prices, provider_at
 from spanscore_collector.reasoning import split_reasoning
 from spanscore_collector.rebuild.duplicate_spans import without_duplicates
 from spanscore_collector.rebuild.tree import chronological
 
-_FRAMEWORKS = ("langchain", "langgraph", "strands-agents", "gcp.vertex.agent", "microsoft.agent_framework")
+_FRAMEWORKS = ("langchain", "langgraph", "strands-agents", "gcp.vertex.agent", "microsoft.agent_framework", "spring_ai")
+_CLIENT_LIBRARIES = (None, "openai", "anthropic")  # which other providers' servers accept too
 _MAX_COMPARED = 64
 
 
@@ -33,6 +36,8 @@ class Call:
         self.duplicates: tuple[Step, ...] = ()
         self.end = step.end
         self.model = step.label("model")
+        if self.model == "none":  # Micrometer's word for a value that it lacks
+            self.model = as_name(step.attributes.get(conventions.REQUEST_MODEL))
         self.provider = _provider(step.label("provider"))
         self.usage = step.usage()
         self.prompt = step.prompt()
@@ -93,12 +98,17 @@ class Call:
     def priced(self, prices: Prices, *, is_excused: bool) -> ModelCall:
         """An excused call has not failed, whatever its span says, and so its tokens are owed."""
         step, usage, provider = self.step, self.usage, self.provider
+        first_chunk_ms, address, for_an_hour = None, None, None
+        for span in (step, *self.duplicates):
+            first_chunk_ms = first_chunk_ms or span.first_chunk_ms()
+            address = address or span.label("address")
+            for_an_hour = for_an_hour or (span.written_for_an_hour() if usage.cache_write else None)
+        if address and provider in _CLIENT_LIBRARIES:
+            provider = provider_at(address) or provider
         cost = prices.cost(
-            self.model, provider, usage.input, usage.output, usage.cache_read, usage.cache_write, step.start
-        )
-        first_chunk_ms = step.first_chunk_ms()
-        for duplicate in self.duplicates:
-            first_chunk_ms = first_chunk_ms or duplicate.first_chunk_ms()
+            self.model, provider, usage.input, usage.output, usage.cache_read, usage.cache_write, step.start,
+            cache_write_1h_tokens=for_an_hour, address=address,
+        )  # fmt: skip
         return ModelCall(
             step.span.span_id, self.model, provider, usage.input, usage.output, usage.cache_read, usage.cache_write,
             cost, step.start, self.end, first_chunk_ms, step.failed() and not is_excused, step.agent, step.guarded,
@@ -165,6 +175,8 @@ def find_calls(steps: list[Step]) -> list[Call]:
 def _is_own_call(outer: Call, inner: _Inside) -> bool:
     """A model span around others is a call only if it reports usage that they do not account for."""
     if not outer.metered or conventions.KIND in outer.step.attributes:
+        return False
+    if isinstance(outer.step, Generic) and (inner.input or inner.output):  # an application's own note of the totals
         return False
     if not inner.input and not inner.output:
         return not outer.step.failed() and all(call.step.failed() for call in inner.calls)

@@ -1,13 +1,16 @@
 """Finds the question among a function's arguments, and the answer in its result."""
 
 import re
+from collections import deque
+from collections.abc import Callable
 from typing import Any
 
-from spanscore_collector.dialects.messages import is_message, last_question, read_messages
+from spanscore_collector.dialects.messages import is_message, last_question, printed_messages, read_messages
 from spanscore_collector.dialects.parts import Message
+from spanscore_collector.dialects.reprs import is_object_repr
 from spanscore_collector.dialects.step import is_response
 from spanscore_collector.dialects.tools import split_arguments
-from spanscore_collector.dialects.values import as_text, is_hidden, is_object_repr, is_prose, parse
+from spanscore_collector.dialects.values import as_text, is_hidden, is_prose, parse
 from spanscore_collector.rebuild.streams import events_in, is_stream, text_of
 
 _QUESTION_KEYS = (
@@ -18,6 +21,7 @@ _PLAIN_ANSWER_KEYS = ("final_answer", "answer", "final_output", "reply", "respon
 _ANSWER_KEYS = (
     *_PLAIN_ANSWER_KEYS,
     "output_text", "output", "generation", "result", "completion", "text", "content", "message", "messages", "outputs",
+    "return_values",
 )  # fmt: skip
 _NOT_A_QUESTION = re.compile(
     r"(^|_)(id|key|token|model|system|instructions?|context|history|user|name|lang|language|locale|url|path|role)$"
@@ -29,25 +33,37 @@ _LABELLED = re.compile(
     r"^[#* ]*(?:user(?:'s)? |customer )?(?:question|query|q)\**:\**\s*(\S.*)|<(?:question|query)>([^<]++)</",
     re.I | re.M,
 )
+# A question with its answer is an example, or part of a document.
+_ANSWERED = re.compile(r"\s*\n[#* ]*(?:answer|a|response)\**:\**[ \t]*\w[^\n]*\n\s*\S", re.I)
+_PARAMETER = re.compile(r"(?: {2,}|\* )(?:question|query|q)\b")
+_PARAMETERS = re.compile(r"^\W*(?:args|arguments|parameters|params)\W*$", re.I | re.M)
+_PARAGRAPH_CHARS = 2000
 _SPEAKS_OF_CONTEXT = re.compile(r"context|document|source|passage|excerpt", re.I)
 
 
-def question_in(data: Any, depth: int = _MAX_NESTING) -> str | None:
-    """The user's words in a call's arguments: text, a list of messages, or a request that holds either."""
+def question_in(data: Any, depth: int = _MAX_NESTING, is_likely: Callable[[str], bool] = bool) -> str | None:
+    """The user's words in a call's arguments: text, a list of messages, or a request that holds either.
+
+    `is_likely` decides about an argument whose name does not say that it is the question.
+    """
     if isinstance(data, str):
-        return None if not data or is_hidden(data) or is_object_repr(data) else data
-    if not depth or not isinstance(data, dict | list):
+        if is_object_repr(data):
+            return _unnamed_question(printed_messages(data), depth - 1) if depth > 0 else None
+        return None if not data or is_hidden(data) else data
+    if depth <= 0 or not isinstance(data, dict | list):
         return None
+    if isinstance(data, list) and data and all(isinstance(item, str) and is_object_repr(item) for item in data):
+        data = [printed_messages(item) for item in data]
     if isinstance(data, list) or is_message(data):
         spoken = [item for item in data if not isinstance(item, str)] if isinstance(data, list) else data
         return last_question(read_messages(spoken, "user")) if spoken else question_in(data[-1] if data else None)
     positional, named = split_arguments(data)
     for value in (_field(named, key) for key in _QUESTION_KEYS if key in named):
-        if question := question_in(value, depth - 1):
+        if question := question_in(value, depth - 1, is_likely):
             return question
     # No name tells, so take the first argument that reads like a sentence, else the first that is text.
     others = [*positional, *(value for key, value in named.items() if not _NOT_A_QUESTION.search(key))]
-    found = [text for value in others if (text := _unnamed_question(value, depth - 1))]
+    found = [text for value in others if (text := _unnamed_question(value, depth - 1)) and is_likely(text)]
     return next((text for text in found if is_prose(text)), found[0] if found else None)
 
 
@@ -68,8 +84,17 @@ def question_in_template(text: str) -> str | None:
     """The question that a prompt sets apart from the context that it quotes."""
     if "\n" not in text or not _SPEAKS_OF_CONTEXT.search(text):
         return None
-    labelled = _LABELLED.findall(text)
-    return "".join(labelled[-1]).strip() if labelled else None
+    last = deque(_LABELLED.finditer(text), maxlen=1)
+    if not last or _is_documentation(last[0]) or _ANSWERED.match(text, last[0].end()):
+        return None
+    return (last[0][1] or last[0][2]).strip()
+
+
+def _is_documentation(label: re.Match[str]) -> bool:
+    """Whether the label is a parameter's name, in the description of a tool."""
+    start = label.string.rfind("\n\n", max(0, label.start() - _PARAGRAPH_CHARS), label.start())
+    paragraph = label.string[max(start, label.start() - _PARAGRAPH_CHARS, 0) : label.start()]
+    return bool(label[1]) and bool(_PARAMETER.match(label[0]) or _PARAMETERS.search(paragraph))
 
 
 def answer_in(data: Any, reply: str | None, depth: int = _MAX_NESTING) -> str | None:
@@ -77,9 +102,13 @@ def answer_in(data: Any, reply: str | None, depth: int = _MAX_NESTING) -> str | 
     if isinstance(data, str):
         if events := events_in(data, reply):
             return text_of(events, reply)
-        return None if is_hidden(data) or is_object_repr(data) else data
-    if not depth or not data or not isinstance(data, dict | list):
+        if is_object_repr(data) and data != reply:
+            return answer_in(printed_messages(data), reply, depth - 1) if depth > 0 else None
+        return None if is_hidden(data) else data
+    if depth <= 0 or not data or not isinstance(data, dict | list):
         return None
+    if isinstance(data, list) and isinstance(data[-1], str) and is_object_repr(data[-1]):
+        return answer_in(data[-1], reply, depth - 1)
     if is_message(data) or (isinstance(data, list) and is_message(data[-1])) or _is_model_response(data):
         return _answer_in_messages(read_messages(data, "assistant"), reply)
     return _answer_in_list(data, reply) if isinstance(data, list) else _answer_in_record(data, reply, depth - 1)
@@ -100,6 +129,8 @@ def _answer_in_record(record: dict[str, Any], reply: str | None, depth: int) -> 
     for value in (record[key] for key in _ANSWER_KEYS if key in record):
         if answer := answer_in(value, reply, depth):
             return answer
+    if "json_dict" in record and isinstance(record.get("raw"), str):  # CrewAI's result of a task or a crew
+        return record["raw"] or None
     if isinstance(structured := record.get("structured_response"), dict):  # a LangChain agent's
         return as_text(structured)
     if "statusCode" in record and "body" in record:
@@ -138,6 +169,14 @@ def is_conversation(data: Any) -> bool:
             for item in data[:1] + data[-1:]
         )
     return isinstance(data, dict) and ("messages" in data or is_message(data) or _is_model_response(data))
+
+
+def holds(data: Any, text: str, depth: int = 2 * _MAX_NESTING) -> bool:
+    """Whether the text is one of the data's values, however deep."""
+    if isinstance(data, dict | list):
+        values = data.values() if isinstance(data, dict) else data
+        return depth > 0 and any(holds(value, text, depth - 1) for value in values)
+    return isinstance(data, str) and data.strip() == text.strip()
 
 
 def as_json_text(data: Any) -> str | None:

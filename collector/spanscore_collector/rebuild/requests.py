@@ -1,7 +1,7 @@
 """Pairs a model's requests for tools with the results that later messages carry."""
 
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import groupby, takewhile
 from typing import Any
 
 from msgspec import Struct
@@ -11,6 +11,9 @@ from spanscore_collector.dialects.parts import Message, Request
 from spanscore_collector.dialects.tools import failure_message, read_result
 from spanscore_collector.dialects.values import has_cut_mark, read, shallow
 from spanscore_collector.reasoning import without_reasoning
+
+REPLAYED = -1
+"""The batch of a request that is known only from the first prompt."""
 
 
 class Asked(Struct, gc=False):
@@ -37,10 +40,11 @@ class Asked(Struct, gc=False):
             failure_message(self.result) if self.failed else None,
             span_id,
             self.call_id,
-            batch=self.batch,
+            batch=None if self.batch == REPLAYED else self.batch,
             cut=result_cut or self.cut or (isinstance(self.result, str) and has_cut_mark(self.result)),
             arguments_cut=self.cut,
             generated=self.generated,
+            replayed=self.batch == REPLAYED,
         )
 
 
@@ -52,6 +56,16 @@ class Ledger:
         self._open: dict[str | None, list[Asked]] = {}
         self._ids: set[str | None] = set()
         self._asked_before_reply: dict[str, int] = {}
+        self.strays: list[tuple[Message, int]] = []
+        """New results that answer no open request, each with the batch whose prompt holds it."""
+
+    def replay(self, messages: list[Message]) -> None:
+        """Takes the requests and results of a turn that began before the trace did."""
+        for is_result, group in groupby(messages, lambda message: message.role == "tool"):
+            if is_result:
+                self.answer(list(group))
+            else:
+                self.ask([request for message in group for request in message.requests], REPLAYED)
 
     def ask(self, requests: Sequence[Request], batch: int, *, cut: bool = False) -> None:
         fresh: dict[str | None, list[Asked]] = {}
@@ -67,17 +81,21 @@ class Ledger:
         """Notes a model's reply. A tool with no span may have called that model, and may return what it said."""
         self._asked_before_reply[reply.strip()] = len(self.asked)
 
-    def answer(self, messages: list[Message]) -> None:
+    def answer(self, messages: list[Message], batch: int = 0) -> None:
         """Takes results from the end of the messages, where those that are new stand."""
-        if not self._open:
-            return
         newest = [message for message in takewhile(_is_not_reply, reversed(messages)) if message.role == "tool"]
+        if not self._open:
+            self.strays += [(message, batch) for message in reversed(newest)]
+            return
         # One side has no ids, or ids of another kind, as OpenLLMetry gives for the Responses API.
         by_order = not any(message.call_id in self._ids for message in newest if message.call_id)
         for message in newest:
-            if self._open:
-                unmatched = message.call_id not in self._open and (by_order or message.call_id is None)
-                self._close(next(reversed(self._open)) if unmatched else message.call_id, message)
+            if message.call_id in self._open:
+                self._close(message.call_id, message)
+            elif self._open and (by_order or message.call_id is None):
+                self._close(next(reversed(self._open)), message)
+            else:
+                self.strays.append((message, batch))
         results = [message for message in reversed(messages) if message.role == "tool"] if self._open else []
         for message in results[len(newest) :]:
             if message.call_id:

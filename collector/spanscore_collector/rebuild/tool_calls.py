@@ -1,16 +1,19 @@
 """The tools that were called: from their spans, from the models' messages, or from both joined."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Hashable
 from operator import itemgetter
 
 from msgspec import structs
 
-from spanscore_collector.case import ToolCall, ToolDefinition
+from spanscore_collector.case import Passage, ToolCall, ToolDefinition
+from spanscore_collector.dialects.messages import turn_so_far
+from spanscore_collector.dialects.parts import Message
 from spanscore_collector.dialects.step import Step
-from spanscore_collector.dialects.values import as_dict, parse
+from spanscore_collector.dialects.tools import read_result
+from spanscore_collector.dialects.values import as_dict, as_text, has_cut_mark, parse
 from spanscore_collector.rebuild.model_calls import Call
-from spanscore_collector.rebuild.requests import Asked, Ledger
+from spanscore_collector.rebuild.requests import REPLAYED, Asked, Ledger
 from spanscore_collector.rebuild.tool_runs import Run, bare_values, find_runs, fingerprint
 
 _OUTPUT_TOOL = "final_result"  # Pydantic AI's
@@ -19,11 +22,14 @@ _SUBMIT_TOOL = "submit"  # DSPy's, whose arguments are the output fields
 
 def find_tool_calls(
     steps: list[Step], calls: list[Call], definitions: dict[str, ToolDefinition], answer: str | None
-) -> list[ToolCall]:
-    """In the order in which they were asked for or, failing that, began. `steps` are the tool spans, parents first."""
-    requests = _find_requests(calls)
+) -> tuple[list[ToolCall], tuple[Passage, ...]]:
+    """The calls, in the order in which they were asked for or else began, and the results that belong to none.
+
+    `steps` are the tool spans, parents first.
+    """
+    ledger = _find_requests(calls)
     runs = find_runs(steps, calls)
-    unseen = _match(runs, requests, calls)
+    unseen = _match(runs, [asked for asked in ledger.asked if asked.batch != REPLAYED], calls)
 
     def place(asked: Asked) -> tuple[int, int]:
         return calls[asked.batch].step.start, asked.position
@@ -44,19 +50,57 @@ def find_tool_calls(
             made = asked.as_call(asking.span.span_id, result_cut=told_cut)
             placed.append((place(asked), structs.replace(made, agent=asking.agent)))
     placed.sort(key=itemgetter(0))
-    return [made for _, made in placed]
+    made_here = [made for _, made in placed]
+    tools = _replayed(ledger.asked, runs, calls) + made_here
+    return tools, _other_results(ledger.strays, tools, calls, written) if ledger.strays else ()
 
 
-def _find_requests(calls: list[Call]) -> list[Asked]:
+def _replayed(requests: list[Asked], runs: list[Run], calls: list[Call]) -> list[ToolCall]:
+    """The calls that a turn made before this trace began, but for those that ran, or ran again, within it."""
+    if not requests or requests[0].batch != REPLAYED:
+        return []
+    first = calls[0].step
+    early = [run for run in runs if run.asked is None and run.step.start <= first.start]
+    ids, names = {run.call_id for run in early} - {None}, Counter(run.name for run in early)
+    found = []
+    for asked in reversed([asked for asked in requests if asked.batch == REPLAYED and asked.answer]):
+        if asked.call_id in ids or names[asked.name] > 0:
+            names[asked.name] -= 1
+        else:
+            found.append(
+                structs.replace(asked.as_call(first.span.span_id, result_cut=first.cut_input), agent=first.agent)
+            )
+    return found[::-1]
+
+
+def _other_results(
+    strays: list[tuple[Message, int]], tools: list[ToolCall], calls: list[Call], written: set[str | None]
+) -> tuple[Passage, ...]:
+    ids = {tool.call_id for tool in tools} - {None}
+    known = {as_text(tool.result) for tool in tools} | written | {call.answer for call in calls}
+    found = []
+    for message, batch in strays:
+        result, failed = (None, False) if message.call_id in ids else read_result(message.result)
+        if result and not (failed or message.failed) and (text := as_text(result)) not in known:
+            known.add(text)
+            step = calls[batch].step
+            found.append(Passage("tool", text, step.span.span_id, step.cut_input or has_cut_mark(text)))
+    return tuple(found)
+
+
+def _find_requests(calls: list[Call]) -> Ledger:
     ledger = Ledger()
     for batch, call in enumerate(calls):
-        ledger.answer(call.prompt)
+        if batch:
+            ledger.answer(call.prompt, batch)
+        else:
+            ledger.replay(turn_so_far(call.prompt))
         if requests := call.requests:
             ledger.ask(requests, batch, cut=call.step.cut_output)
             ledger.answer(call.reply)  # a tool that the provider ran itself
         elif reply := call.answer:
             ledger.hear(reply)
-    return ledger.asked
+    return ledger
 
 
 def _match(runs: list[Run], requests: list[Asked], calls: list[Call]) -> list[Asked]:

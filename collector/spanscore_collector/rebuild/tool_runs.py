@@ -7,6 +7,7 @@ from msgspec import json
 from spanscore import conventions
 from spanscore_collector.case import ToolCall, ToolDefinition
 from spanscore_collector.dialects.own import Own
+from spanscore_collector.dialects.reprs import is_object_repr
 from spanscore_collector.dialects.step import Step
 from spanscore_collector.dialects.tools import failure_message, read_result, split_arguments
 from spanscore_collector.dialects.values import as_dict, has_cut_mark, parse, shallow
@@ -27,7 +28,9 @@ class Run:
         given = parse(step.input())
         self.positional, named = split_arguments(shallow(given))
         self.named = None if given is None else named
-        self.result, self.failed = read_result(step.output())
+        asked = step.paused()
+        self.paused = asked is not None
+        self.result, self.failed = ({"paused": asked}, False) if self.paused else read_result(step.output())
         self.failure: str | None = None
         if step.failed():
             self.failed, self.failure = True, step.failure()
@@ -49,7 +52,8 @@ class Run:
             self.positional, self.named = other.positional, other.named
         if self.result is None:
             self.result = other.result
-        self.failed = self.failed or other.failed
+        self.paused = self.paused or other.paused
+        self.failed = (self.failed or other.failed) and not self.paused
         # Our integrations record the exception itself, where a framework may give its own tracers a fixed text.
         is_surer = isinstance(other.step, Own) and not isinstance(self.step, Own)
         self.failure = (other.failure if is_surer else None) or self.failure or other.failure
@@ -71,6 +75,8 @@ class Run:
     def _has_own_names(self, asked: Asked) -> bool:
         if self.positional or not self.named or self.step.cut_input or asked.name != self.name:
             return False
+        if any(isinstance(value, str) and is_object_repr(value) for value in self.named.values()):
+            return False  # the framework's context, or what it made of the model's JSON
         return bare_values(asked.arguments) != [self.named]  # else it is one bare value, which is itself JSON
 
     def as_call(self, definitions: dict[str, ToolDefinition], written: set[str | None]) -> ToolCall:
@@ -97,7 +103,7 @@ class Run:
             cut=arguments_cut or step.cut_output or (isinstance(result, str) and has_cut_mark(result)),
             arguments_cut=arguments_cut,
             generated=is_written or bool(asked and asked.generated),
-            paused=conventions.PAUSED in step.attributes,
+            paused=self.paused,
             agent=step.agent,
         )
 

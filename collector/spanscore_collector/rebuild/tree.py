@@ -41,6 +41,8 @@ def _descend(tops: list[Step], children: dict[Step, list[Step]]) -> list[Step]:
         step.agent = step.agent_name()
         if parent := step.parent:
             step.agent = step.agent or parent.agent
+            if type(step) is type(parent):
+                parent.adopt(step)
             step.guarded = parent.guarded or parent.kind == "guardrail"
             step.holder = parent if parent.kind in _WORK else parent.holder
             step.delegated = parent.delegated or parent.kind == "tool" or parent.kind == "retriever"

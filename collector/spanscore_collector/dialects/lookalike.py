@@ -1,0 +1,71 @@
+"""Reads a producer that no dialect names, by what its attributes and its operation are called."""
+
+import re
+from functools import lru_cache
+
+from spanscore_collector.dialects.fields import Field, Kind
+
+_CACHE = r"cache_?"
+_ENDINGS: list[tuple[Field, str]] = [
+    ("cache_read", rf"({_CACHE}read|cached)_(input_|prompt_)?tokens"),
+    ("cache_write", rf"{_CACHE}(write|creation)_(input_)?tokens"),
+    ("input_tokens", r"(input|prompt)_token(s|_count)|token(s|_count|_usage)_(in|input|prompt)"),
+    ("output_tokens", r"(output|completion)_token(s|_count)|token(s|_count|_usage)_(out|output|completion)"),
+    ("model", r"model(_name|_id)?"),
+    ("tool_name", r"tool_(call_)?name"),
+    ("call_id", r"tool_(call|use)_id"),
+    ("input", r"tool_(call_)?(args|arguments|input)"),
+    ("output", r"tool_(call_)?(result|output|response)"),
+    ("system", r"system_(prompt|instructions?)"),
+    ("output", r"(output|response)_messages|output|completion|response(_text)?|answer"),
+    ("input", r"input_messages|messages|prompt|input|question"),
+]
+_PATTERNS = [(field, re.compile(rf"(?:^|_)(?:{ending})$")) for field, ending in _ENDINGS]
+_UNRELATED = re.compile(r"^(http|rpc|db|messaging|device|host|spanscore)_|(^|_)(max|total|aggregated|audio|cost|has)_")
+_COUNT = re.compile("usage|token")
+_TEXT_FIELDS = ("input", "output", "system")
+_SEPARATOR = re.compile(r"[^A-Za-z0-9]+|(?<=[a-z])(?=[A-Z])")
+_NO_CHAT = frozenset(
+    {"rerank", "image", "images", "audio", "speech", "transcription", "moderation", "evaluation", "count", "create"}
+)
+_AGENT = frozenset({"agent", "workflow", "crew", "swarm", "team"})
+
+
+def locate(names: tuple[str, ...]) -> dict[Field, str]:
+    """The attribute that most likely holds each field."""
+    found: dict[Field, str] = {}
+    for (_, field), name in sorted((guess, name) for name in names if (guess := _field_of(name))):
+        found.setdefault(field, name)
+    return found
+
+
+@lru_cache(maxsize=4096)
+def _field_of(name: str) -> tuple[int, Field] | None:
+    """With its rank: of two attributes for one field, the more telling name counts."""
+    words = _SEPARATOR.sub("_", name).lower()
+    if _UNRELATED.search(words):
+        return None
+    for rank, (field, pattern) in enumerate(_PATTERNS):
+        if pattern.search(words):
+            return None if field in _TEXT_FIELDS and _COUNT.search(words) else (rank, field)
+    return None
+
+
+def is_model_work(at: dict[Field, str]) -> bool:
+    """Whether a span in no known dialect is surely part of an LLM application."""
+    is_call = "model" in at and ("input_tokens" in at or "output_tokens" in at)
+    return is_call or "tool_name" in at or _SEPARATOR.sub("_", at.get("input", "")).lower().endswith("user_prompt")
+
+
+def kind_by_shape(operation: str, at: dict[Field, str]) -> Kind:
+    """`operation` is what the producer calls the work. It only rules kinds out: the fields decide."""
+    words = set(_SEPARATOR.split(operation.lower()))
+    if any(word.startswith("embed") for word in words):
+        return "embedding"
+    if "tool_name" in at and ("tool" in words or "model" not in at):
+        return "tool"
+    if not words.isdisjoint(_AGENT):
+        return "step" if "create" in words else "agent"
+    if "model" in at and not at.keys().isdisjoint(("output_tokens", "prompt", "reply", "output")):
+        return "llm" if "chat" in words or words.isdisjoint(_NO_CHAT) else "step"
+    return "retriever" if "documents" in at else "step"
