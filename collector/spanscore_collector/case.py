@@ -195,6 +195,7 @@ class Case(_Part, frozen=True, kw_only=True):
     root_span_id: str | None = None
     output_span_id: str | None = None
     session_id: str | None = None
+    user_id: str | None = None
     start_ns: int | None = None
     duration_ms: float | None = None
     metadata: dict[str, Any] = {}
@@ -305,6 +306,7 @@ def conversation(case_id: str, turns: Sequence[Case]) -> Case:
         finished=all(turn.finished for turn in turns),
         output_span_id=turns[-1].output_span_id,
         session_id=turns[0].session_id,
+        user_id=next((turn.user_id for turn in turns if turn.user_id), None),
         start_ns=turns[0].start_ns,
         duration_ms=_whole_sum([(turn.duration_ms, False) for turn in turns]),
     )

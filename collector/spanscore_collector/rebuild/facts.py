@@ -5,7 +5,7 @@ from typing import Any
 
 from spanscore_collector.dialects.context import is_response_id, meaning_of
 from spanscore_collector.dialects.step import Step
-from spanscore_collector.dialects.values import as_dict, as_name, is_hidden, parse, shallow
+from spanscore_collector.dialects.values import as_dict, as_name, is_hidden, parse, read, shallow
 
 _THRESHOLD = re.compile(r"(?:^|,)\s*ot=(?:[^,]*;)?th:([0-9a-f]{1,14})\s*(?:[;,]|$)")
 
@@ -45,8 +45,16 @@ def _entries(step: Step) -> list[tuple[str, str, Any]]:
             entries += [(found, key, item) for key, item in as_dict(parse(value)).items() if (found := meaning_of(key))]
         elif value != "default" or not name.startswith("spring.ai."):  # what every chat without an id is given
             quoted = isinstance(value, str) and value.startswith('"') and not name.startswith("spanscore.")
+            if meaning in ("own_metadata", "metadata"):
+                value = _nested(value)
             entries.append((meaning, key, parse(value, scalars=True) if quoted else value))
     return entries
+
+
+def _nested(value: Any) -> Any:
+    """An attribute cannot hold an object, so one is sent as JSON text."""
+    data, is_cut = read(value)
+    return value if is_cut else data
 
 
 def sample_probability(steps: list[Step]) -> float | None:

@@ -49,9 +49,9 @@ class Call:
             self.requests += message.requests
             if message.text and message.role == "assistant":
                 self.said = message.text
-        self.answer, self.reasoning = split_reasoning(self.said) if self.said else (None, None)
-        if self.requests:
-            self.answer = self.answer or None
+        answer, reasoning = split_reasoning(self.said) if self.said else (None, None)
+        self.answer: str | None = (answer or None) if self.requests else answer
+        self.reasoning: str | None = reasoning
 
     @property
     def metered(self) -> bool:

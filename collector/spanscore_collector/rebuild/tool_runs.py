@@ -30,6 +30,7 @@ class Run:
         self.named = None if given is None else named
         asked = step.paused()
         self.paused = asked is not None
+        self.result: Any
         self.result, self.failed = ({"paused": asked}, False) if self.paused else read_result(step.output())
         self.failure: str | None = None
         if step.failed():
