@@ -55,7 +55,7 @@ DIALECTS: tuple[type[Step], ...] = (
 
 _METADATA_PREFIXES = tuple(prefix for dialect in DIALECTS for prefix in dialect.metadata_prefixes)
 _CONTENT_EVENTS = (DETAILS_EVENT, "gen_ai.content.prompt", "gen_ai.content.completion")
-_MAX_CACHED_NAMES = 400
+MAX_CACHED_NAMES = 400
 
 
 def read_span(span: Span, logs: Sequence[Log], mapping: Mapping | None) -> Step:
@@ -66,7 +66,7 @@ def read_span(span: Span, logs: Sequence[Log], mapping: Mapping | None) -> Step:
         attributes = mapping.renamed(attributes)
     names = tuple(attributes)
     producer = SPAN_PREFIX if span.name.startswith(SPAN_PREFIX) else span.scope.name  # some exports lose the scope
-    layout = (_cached_layout if len(names) <= _MAX_CACHED_NAMES else _layout)(names, producer)
+    layout = (_cached_layout if len(names) <= MAX_CACHED_NAMES else _layout)(names, producer)
     step = layout.dialect(span, attributes, layout, logs)
     if mapping is not None and (kind := mapping.kind(span.name)):
         step.kind = kind

@@ -1,5 +1,6 @@
 """Reads lists that were flattened into numbered attributes, as in `llm.input_messages.0.message.role`."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -17,7 +18,7 @@ def unflatten(shape: Any, attributes: dict[str, Any]) -> Any:
     }
 
 
-def list_shape(names: tuple[str, ...], prefix: str, filler: frozenset[str]) -> list[Shape]:
+def list_shape(names: Iterable[str], prefix: str, filler: frozenset[str]) -> list[Shape]:
     """The shape of the list under `prefix`, in order and without gaps. `filler` names levels that add nothing."""
     entries = [(_path(name[len(prefix) :], filler), name) for name in names if name.startswith(prefix)]
     return _nest([(path, name) for path, name in entries if len(path) > 1 and isinstance(path[0], int)])

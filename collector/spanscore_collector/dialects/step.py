@@ -1,7 +1,7 @@
 """One span in the form that every dialect produces. Content is parsed only when it is asked for."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import dropwhile
 from typing import Any, ClassVar
 
@@ -12,6 +12,7 @@ from spanscore_collector.dialects.chunks import read_chunks
 from spanscore_collector.dialects.context import is_response_id
 from spanscore_collector.dialects.fields import Field, Keys, Kind
 from spanscore_collector.dialects.flattened import Shape, list_shape, unflatten
+from spanscore_collector.dialects.histories import Histories
 from spanscore_collector.dialects.messages import PLAIN_ROLES, read_messages, read_numbered_message
 from spanscore_collector.dialects.parts import Message
 from spanscore_collector.dialects.tools import read_definitions
@@ -50,7 +51,7 @@ class Layout:
 
     def __init__(self, dialect: type["Step"], names: tuple[str, ...], context: tuple[tuple[str, str, str], ...]):
         self.dialect = dialect
-        self.names = names
+        self.names: Iterable[str] = names
         self.context = context
         """(attribute, "session", "user", "version" or "metadata", the metadata's key)."""
         present = set(names)
@@ -72,6 +73,10 @@ class Layout:
         """Whether messages were uploaded to the application's own storage, and the span only points to them."""
         self._shapes: dict[str, list[Shape]] = {}
         self._message_shapes: dict[str, list[tuple[Shape, str, str]]] = {}
+
+    def forget(self, names: Iterable[str]) -> None:
+        """Frees what grows with a flattened list, given another source of the names. Only for one span's own layout."""
+        self.names, self._shapes, self._message_shapes = names, {}, {}
 
     def shape(self, prefix: str) -> list[Shape]:
         if (shape := self._shapes.get(prefix)) is None:
@@ -109,7 +114,7 @@ class Step:
     """What makes this producer record content."""
 
     __slots__ = (
-        "agent", "attributes", "cut_input", "cut_output", "delegated", "end", "guarded", "holder",
+        "agent", "attributes", "cut_input", "cut_output", "delegated", "end", "guarded", "histories", "holder",
         "inner_failure", "kind", "layout", "logs", "parent", "span", "start",
     )  # fmt: skip
 
@@ -118,6 +123,8 @@ class Step:
         self.attributes = attributes
         self.layout = layout
         self.logs = logs
+        self.histories: Histories | None = None
+        """In a long trace, the messages that its calls share."""
         self.parent: Step | None = None
         self.holder: Step | None = None
         """The nearest model, tool or retriever span above this one."""
@@ -202,10 +209,19 @@ class Step:
 
     def prompt(self) -> list[Message]:
         """What a model was given."""
-        messages = read_messages(self.data("prompt") if "prompt" in self.layout.at else self.input(), "user")
+        name = self.layout.at.get("prompt")
+        messages = self.histories.read_list(self.attributes[name]) if self.histories and name else None
+        if messages is None:
+            messages = read_messages(self.data("prompt") if name else self.input(), "user")
         if "system" in self.layout.at and not (messages and messages[0].role == "system"):
             return self.system() + messages
         return messages
+
+    def exchange(self) -> tuple[list[Message], list[Message]]:
+        """The prompt and the reply. Rebuilding asks here, so that a long trace need not fetch them again."""
+        if self.histories:
+            return self.histories.exchange(self.span.span_id, self.prompt, self.reply)
+        return self.prompt(), self.reply()
 
     def system(self) -> list[Message]:
         return read_messages(self.data("system"), "system")

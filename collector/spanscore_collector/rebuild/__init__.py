@@ -1,5 +1,6 @@
 """Rebuilds the test case that one trace records."""
 
+from collections.abc import Sequence
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -51,6 +52,9 @@ class Rebuilder:
         self._mapping = Mapping(config) or None
         self._prices = Prices(config)
 
+    def step(self, span: Span, logs: Sequence[Log]) -> Step:
+        return read_span(span, logs, self._mapping)
+
     def _steps(self, spans: list[Span], logs: list[Log]) -> dict[str, Step]:
         """Each span as its dialect reads it, by span id."""
         logs_of: dict[str | None, list[Log]] = {}
@@ -63,6 +67,10 @@ class Rebuilder:
         by_id = self._steps(spans, logs)
         if limit := find_length_limit(by_id.values()):
             by_id = self._steps([with_cuts_marked(span, limit) for span in spans], logs)
+        return self.from_steps(by_id, spans)
+
+    def from_steps(self, by_id: dict[str, Step], spans: list[Span]) -> Rebuilt:
+        """`spans` give only the order of `kinds` and `dialects`."""
         steps = link(by_id)
         top = steps[0]
         root = None if top.span.parent_span_id else top
@@ -70,8 +78,9 @@ class Rebuilder:
         session_id = ids.get("mapped_session") or ids.get("session")
         start_ns, end_ns = min(map(_start, steps)), max(map(_end, steps))
         case = assemble(
-            steps, root, self._prices, session_id=session_id, metadata=metadata, start_ns=start_ns, end_ns=end_ns
-        )
+            steps, root, self._prices, session_id=session_id, user_id=ids.get("user"), metadata=metadata,
+            start_ns=start_ns, end_ns=end_ns,
+        )  # fmt: skip
         resource = top.span.resource.attributes
         given = [by_id[span.span_id] for span in spans]
         return Rebuilt(

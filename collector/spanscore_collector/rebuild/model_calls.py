@@ -40,8 +40,7 @@ class Call:
             self.model = as_name(step.attributes.get(conventions.REQUEST_MODEL))
         self.provider = _provider(step.label("provider"))
         self.usage = step.usage()
-        self.prompt = step.prompt()
-        self.reply = step.reply()
+        self.prompt, self.reply = step.exchange()
         self.requests: list[Request] = []
         self.said: str | None = None
         """What the model said last, with any reasoning that is in that text."""
