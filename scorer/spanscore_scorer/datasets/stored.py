@@ -79,6 +79,23 @@ def add_to_dataset(name: str, goldens: Iterable[Any], *, db: Database = None) ->
         return Added(_save(con, name, kept + new), len(new))
 
 
+def replace_golden(name: str, old: AnyGolden | None, new: AnyGolden | None, *, db: Database = None) -> Dataset:
+    """Makes a version in which `new` stands where `old` did. Either may be None, to add or to remove one."""
+    with open_store(db).write() as con:
+        goldens = _as_stored(con, _load(con, name, None) or ())
+        if old is not None and (old := _as_stored(con, [old])[0]) not in goldens:
+            raise SpanscoreError(f"someone has changed or removed this golden of {name} meanwhile; open it again")
+        position = len(goldens) if old is None else goldens.index(old)
+        goldens[position : position + 1] = _as_stored(con, [new] if new else [])
+        return _save(con, name, as_goldens(goldens))
+
+
+def same_input(goldens: Iterable[AnyGolden], golden: AnyGolden) -> AnyGolden | None:
+    """The one of `goldens` that makes `add_to_dataset` leave `golden` out."""
+    keys = _identities(golden)
+    return next((known for known in goldens if not keys.isdisjoint(_identities(known))), None)
+
+
 def pull_dataset(name: str, version: int | None = None, *, db: Database = None) -> Dataset:
     """The latest version unless one is given, here or as "name@3"."""
     if match := re.fullmatch(r"(.*)@v?([0-9]{1,9})", name):
