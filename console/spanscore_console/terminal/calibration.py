@@ -1,6 +1,7 @@
 """A check of a metric against people's verdicts, in words and figures."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import click
 
@@ -16,16 +17,30 @@ Line = tuple[str, str, str]
 """A name, a figure with its interval, and a remark."""
 
 
-def check_text(check: Check, since: SinceLast | None) -> str:
+class Account(NamedTuple):
+    """The pages show it too."""
+
+    title: str
+    verdict: str
+    why: str
+    lines: list[Line]
+
+
+def account_of(check: Check, since: SinceLast | None) -> Account:
     subject, finding = check.subject, check.calibration.agreement.finding
     title = f"{subject.metric}, {subject.method} {subject.judge_model or ''}".strip()
     title += f"{' on conversations' * subject.conversations} (settings {subject.metric_key[:8]})"
     verdict = f"This {'judge' if subject.method == 'judge' else 'metric'} is {finding}"
     lines = [*_agreement(check), *_threshold(check), *_rates(check), *_drift(since)]
+    return Account(one_line(title, 200), verdict, _why(check), lines)
+
+
+def check_text(check: Check, since: SinceLast | None) -> str:
+    title, verdict, why, lines = account_of(check, since)
     return "\n".join(
         [
-            click.style(one_line(title, 200), bold=True),
-            f"  {click.style(verdict, fg=FINDING_COLOURS[finding])}: {_why(check)}.",
+            click.style(title, bold=True),
+            f"  {click.style(verdict, fg=FINDING_COLOURS[check.calibration.agreement.finding])}: {why}.",
             *(f"  {name:<20}{figure:<26}{remark}".rstrip() for name, figure, remark in lines),
         ]
     )

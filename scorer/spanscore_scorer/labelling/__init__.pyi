@@ -15,10 +15,13 @@ from .label_files import read_labels as read_labels
 from .label_files import read_verdict as read_verdict
 from .labels import MAX_NOTE_CHARACTERS as MAX_NOTE_CHARACTERS
 from .labels import Label as Label
+from .labels import StoredLabel as StoredLabel
 from .labels import UnknownCase as UnknownCase
 from .labels import check_name as check_name
 from .labels import default_labeller as default_labeller
 from .labels import labels_of as labels_of
+from .labels import remove_label as remove_label
+from .labels import rename_labeller as rename_labeller
 from .labels import save_labels as save_labels
 from .questions import question_for as question_for
 from .queue import Draw as Draw

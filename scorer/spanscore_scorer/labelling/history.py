@@ -32,8 +32,10 @@ class _Earlier(NamedTuple):
     counts: list[int]
 
 
-def record_checks(con: DuckDBPyConnection, checks: Sequence[Check], scope: str = "") -> list[SinceLast | None]:
-    """Stores the checks, and compares each with the last of the same scope.
+def record_checks(
+    con: DuckDBPyConnection, checks: Sequence[Check], scope: str = "", *, dry_run: bool = False
+) -> list[SinceLast | None]:
+    """Stores the checks, unless it is a `dry_run`, and compares each with the last of the same scope.
 
     A check that finds what the last one found is not stored, and gets the same answer, so looking twice hides nothing.
     """
@@ -51,7 +53,8 @@ def record_checks(con: DuckDBPyConnection, checks: Sequence[Check], scope: str =
             agreement = check.calibration.agreement
             rows.append((now, *check.subject, scope, *agreement.counts, agreement.finding, content))
         found.append(_since((own or earlier)[-1], check) if earlier else None)
-    tables.insert_rows(con, "calibrations", rows)
+    if not dry_run:
+        tables.insert_rows(con, "calibrations", rows)
     return found
 
 

@@ -45,6 +45,7 @@ class Label(Struct, frozen=True, kw_only=True):
     """None records that the labeller skipped the case."""
     labeller: str
     note: str | None = None
+    """None keeps the note of the label that this one replaces, and "" erases it."""
     chosen: Chosen = "picked"
     """It is "queue" if `next_cases` gave the case, and "random" if it is from someone's own random sample of the scored
     cases. Only these correct a rate."""
@@ -99,9 +100,9 @@ def save_labels(con: DuckDBPyConnection, labels: Sequence[Label]) -> None:
         case = cases.get(label.case_id) or cases.get(label.case_id.lower())
         if case is None:
             raise UnknownCase(label.case_id)
-        metric, labeller, note = map(_storable, (label.metric, label.labeller, label.note or ""))
+        metric, labeller = _storable(label.metric), _storable(label.labeller)
         seen = label.case_digest or case.digest
-        verdict = (label.passed, labeller, note or None, label.chosen, now)
+        verdict = (label.passed, labeller, label.note and _storable(label.note), label.chosen, now)
         rows[case.case_id, metric, labeller] = (case.case_id, metric, *verdict, case.trace_id, case.session_id, seen)
     con.execute("CREATE OR REPLACE TEMP TABLE new_labels AS FROM label_rows LIMIT 0")
     tables.insert_rows(con, "new_labels", rows.values())
@@ -112,13 +113,29 @@ def save_labels(con: DuckDBPyConnection, labels: Sequence[Label]) -> None:
         WHEN MATCHED AND new.passed IS NULL AND old.case_digest = new.case_digest THEN UPDATE SET
             chosen = if(old.chosen = 'picked', new.chosen, old.chosen)
         WHEN MATCHED THEN UPDATE SET
-            passed = new.passed, note = new.note, case_digest = new.case_digest,
+            passed = new.passed, note = coalesce(new.note, old.note), case_digest = new.case_digest,
             labelled_at = if(
                 old.passed = new.passed AND old.case_digest = new.case_digest, old.labelled_at, new.labelled_at
             ),
             chosen = if(new.chosen = 'picked', old.chosen, new.chosen)
         WHEN NOT MATCHED THEN INSERT
     """)
+    con.execute("UPDATE label_rows SET note = NULL WHERE note = ''")
+
+
+def remove_label(con: DuckDBPyConnection, case_id: str, metric: str, labeller: str) -> None:
+    """If nobody else has answered the case, it is in the queue again."""
+    con.execute("DELETE FROM label_rows WHERE case_id = ? AND metric = ? AND labeller = ?", [case_id, metric, labeller])
+
+
+def rename_labeller(con: DuckDBPyConnection, old: str, new: str) -> None:
+    """Where both names have labelled a case, the later label stays."""
+    check_name("labeller", new)
+    superseded = """
+        SELECT rowid FROM label_rows WHERE labeller IN (?, ?)
+        QUALIFY row_number() OVER (PARTITION BY case_id, metric ORDER BY labelled_at DESC) > 1"""
+    con.execute(f"DELETE FROM label_rows WHERE rowid IN ({superseded})", [old, new])
+    con.execute("UPDATE label_rows SET labeller = ? WHERE labeller = ?", [new, old])
 
 
 def labels_of(con: DuckDBPyConnection, case_ids: Sequence[str]) -> list[StoredLabel]:
