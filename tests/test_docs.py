@@ -61,6 +61,7 @@ FILES = {
     "spanscore.toml": "[collections.support.faithfulness]\n[collections.support.tool_correctness]\n",
     "traces/first.pb": as_protobuf(agent_trace(2)),
     "more.jsonl.gz": gzip.compress(json.dumps(as_json(agent_trace(3))).encode()),
+    "handbook/refunds.md": "Refunds take five days from the day that the parcel arrives.",
     "cert.pem": "",
     "key.pem": "",
 }

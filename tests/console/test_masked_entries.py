@@ -7,7 +7,8 @@ import pytest
 
 import spanscore
 from spanscore_collector.store import Store
-from spanscore_scorer import custom_metric, evaluate, load_run, pull_dataset, save_dataset
+from spanscore_scorer import ScriptedModel, custom_metric, evaluate, load_run, pull_dataset, save_dataset
+from spanscore_scorer.judging.scripted import agreeable
 
 KEY = "sk-" + "proj-Zq81xT0pLm3VbN7cR5yW2eHa9KdJ4uFs"
 SAID = f"I am ann@example.com of ACCT-77, and my key is {KEY}"
@@ -43,6 +44,17 @@ def test_a_saved_dataset_is_masked_and_saving_it_again_changes_nothing(db, cli, 
     assert leaks(db) == []
     first, _ = pull_dataset("shop", db=db)
     assert (first.id, first.expected_tools[0].name) == ("1234567", "log_in")
+
+
+def test_cases_from_a_file_reach_the_judge_masked(db, cli):
+    call = {"name": "log_in", "arguments": {"password": "swordfish"}, "result": "ok"}
+    row = {"input": SAID, "output": SAID, "retrieval_context": [SAID], "tools_called": [call]}
+    Path("cases.jsonl").write_text(json.dumps(row))
+    metrics = [f"--metric={name}" for name in ("faithfulness", "task_completion", "injection_followed")]
+    with ScriptedModel(agreeable) as model:
+        cli("score", "--cases", "cases.jsonl", *metrics, "--judge", "m", "--judge-url", model.base_url, "--db", db)
+    assert len(model.requests) == 3
+    assert [raw for raw in RAW if raw in json.dumps(model.requests)] == []
 
 
 def test_the_rules_given_to_init_apply_too():

@@ -120,6 +120,8 @@ SECRETS = [
     ("**Password:** Summer2024", "Summer"),
     (f"| password | {RANDOM} |", RANDOM),
     ("shpat_" + "0a1b" * 8, "0a1b"),
+    ("ansible_become_pass: swordfish", "swordfish"),
+    ('login.setPassword("swordfish");', "swordfish"),
     ("hvs." + RANDOM, RANDOM),
 ]
 ORDINARY = [

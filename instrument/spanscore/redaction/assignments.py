@@ -143,7 +143,8 @@ _NAME = rf"(?P<word>(?i:{SECRET_WORDS}))"
 # What stands between a name and its literal in Go, typed Python or TypeScript, a subscript, PHP and SQL.
 _OTHER_SIGNS = rf"""[ \t]?:= ?|: ?(?:str|[Ss]tring|&str|SecretStr) ?= ?|{_Q}\] ?= ?|{_Q}? ?=> ?"""
 _LEADS = (
-    rf"(?i:identified by|(?:with|encrypted|login) password) |auth ?= ?(?:HTTPBasicAuth)?\({_Q}[\w.@-]{{0,80}}{_Q}, ?"
+    r"(?i:identified by|(?:with|encrypted|login) password) |\.set_?(?i:password|api_?key)\("
+    rf"|auth ?= ?(?:HTTPBasicAuth)?\({_Q}[\w.@-]{{0,80}}{_Q}, ?"
 )
 # Prose, Markdown, a table, a Dockerfile or a command's arguments.
 _LOOSE_GAP = rf"(?:{_Q}, ?|[*`]{{0,2}}(?::[*`]{{0,2}}| is:?| ?\|)? )(?:[*`]{{1,2}}|{_Q})?"

@@ -9,7 +9,8 @@ SECRET_WORDS = (
     "|(?:api|access|secret|private|signing|encryption|master|account|subscription|license)[ _.-]?keys?"
     "|(?:openai|anthropic|gemini|azure|aws|cohere|groq|mistral|pinecone|stripe|ssh|auth|admin|service|app)[_-]?key|jwt"
     "|password[_-]?(?:hash|confirm|confirmation|[12])|(?:db|user|admin|smtp)[_-]?pass"
-    "|secret[_-]?(?:value|string|key[_-]?base)|auth[_-]?header|x-auth|client-key-data|requirepass"
+    "|secret[_-]?(?:value|string|key[_-]?base)|auth[_-]?header|x-auth|client-key-data"
+    "|(?:require|store|key|become_)pass|bindpw|psk|passwort|kennwort"
 )
 NAME_TAIL = 40
 # Tokens that page through results or belong to a tokenizer are data, and metrics need them.
