@@ -1,0 +1,5 @@
+"""From many failed cases to their few causes."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,9 @@
+from .cases import cases_of as cases_of
+from .cases import varied_cases as varied_cases
+from .causes import find_cause as find_cause
+from .causes import find_causes as find_causes
+from .records import Cause as Cause
+from .records import Causes as Causes
+from .records import Concentration as Concentration
+from .records import FailedCase as FailedCase
+from .records import Period as Period
