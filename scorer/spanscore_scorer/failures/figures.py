@@ -61,7 +61,9 @@ _UNITS = """
 _SUMS = """
     WITH
     clusters AS MATERIALIZED (SELECT basis, cluster, sum(weight) AS w FROM units WHERE shown GROUP BY ALL),
-    failed AS (SELECT failure_id, basis, cluster, sum(weight) AS y FROM units WHERE shown AND failure_id NOTNULL GROUP BY ALL)
+    failed AS (
+        SELECT failure_id, basis, cluster, sum(weight) AS y FROM units WHERE shown AND failure_id NOTNULL GROUP BY ALL
+    )
     SELECT failure_id, any_value(whole.w), sum(y), any_value(whole.ww), sum(clusters.w * y), sum(y * y)
     FROM failed JOIN clusters USING (basis, cluster)
     JOIN (SELECT basis, sum(w) AS w, sum(w * w) AS ww FROM clusters GROUP BY basis) whole USING (basis)
@@ -89,7 +91,10 @@ _SAMPLES = f"""
     WITH
     of_causes AS (
         SELECT failure_id, unnest(arg_min(trace_id, cluster, {_SAMPLE_OF_A_CAUSE})) AS trace_id
-        FROM (SELECT failure_id, cluster, min(trace_id) AS trace_id FROM units WHERE shown AND failure_id NOTNULL GROUP BY ALL)
+        FROM (
+            SELECT failure_id, cluster, min(trace_id) AS trace_id FROM units WHERE shown AND failure_id NOTNULL
+            GROUP BY ALL
+        )
         GROUP BY failure_id
     ),
     of_traffic AS (

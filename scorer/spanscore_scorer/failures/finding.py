@@ -48,7 +48,8 @@ of_traces AS (
 of_conversations AS (
     SELECT case_id, true, case_id, f.trace_id, min(start_time), max(start_time), sum(case_bytes)::BIGINT, scored_digest,
         first, count(d.trace_id) > 0, max(comment)
-    FROM firsts f JOIN traces t ON t.session_id = f.case_id AND t.is_case LEFT JOIN disliked d ON d.trace_id = t.trace_id
+    FROM firsts f JOIN traces t ON t.session_id = f.case_id AND t.is_case
+    LEFT JOIN disliked d ON d.trace_id = t.trace_id
     WHERE conversation
     GROUP BY case_id, f.trace_id, scored_digest, first
 )
