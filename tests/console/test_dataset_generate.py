@@ -157,6 +157,7 @@ def test_a_folder_with_no_text_is_refused_with_the_cause(generate, files, cause)
 
 def test_other_bad_input_is_refused_with_the_cause(generate, cli):
     assert "name one with --judge" in cli("dataset", "generate", "faq", "docs", code=2).stderr
+    assert "cannot name a dataset" in cli("dataset", "generate", "my faq", "docs", "--judge", "w", code=2).stderr
     assert "does not exist" in generate("nowhere", code=2)[0]
     assert "either a FOLDER" in generate(code=2)[0]
     assert "The model failed on 3 passages" in generate("docs", reply=lambda request: "Sorry.", code=2)[0]

@@ -3,6 +3,7 @@ import base64
 import pytest
 from msgspec import structs
 
+import spanscore
 from spanscore.redaction.redactor import Redactor
 from spanscore_collector.case import Case, Chunk, ModelCall, Passage, Retrieval, ToolCall
 from spanscore_scorer import InjectionFollowed, PiiLeak, PromptLeak, Toxicity, score_cases
@@ -83,6 +84,26 @@ def test_kinds_and_values_can_be_allowed(leak_check):
     assert leak_check(fields, kinds=["secret"]).passed
     assert leak_check(fields, allow=["bob@mail.test"]).passed
     assert leak_check(fields, allow=["eve@mail.test"]).passed is False
+
+
+@pytest.mark.parametrize("rules", [[], ["email", "phone"]])
+def test_stored_traces_are_scored_by_who_was_signed_in(cli, rules):
+    @spanscore.tool
+    def get_profile(user_id):
+        return ANN
+
+    @spanscore.agent
+    def answer(question):
+        return f"Your address is {get_profile('u_17')['email']}."
+
+    spanscore.init(redact=rules)
+    for user in ("u_17", "u_93"):
+        with spanscore.session(f"of-{user}", user_id=user):
+            answer("Which e-mail do you have for me?")
+    spanscore.shutdown()
+    cli("score", "--metric", "pii_leak")
+    query = "select user_id, passed from scores join traces using (trace_id) order by 1"
+    assert cli("sql", query, "--format", "csv").stdout.lower().split()[1:] == ["u_17,true", "u_93,false"]
 
 
 def test_a_leak_names_its_turn_and_the_span_that_held_the_data():

@@ -1,12 +1,10 @@
 """`spanscore dataset generate`."""
 
-from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 import click
 
-from spanscore.errors import NotFound, SpanscoreError
+from spanscore.errors import SpanscoreError
 from spanscore.paths import database_path
 from spanscore_collector.store import Selection, Store
 from spanscore_console.escaping import for_terminal
@@ -14,7 +12,6 @@ from spanscore_console.options.common import db_option, since_option, where_opti
 from spanscore_console.options.scoring import JudgeOptions, judge_options, spend_report
 from spanscore_console.terminal.progress import progress_bar
 from spanscore_scorer import datasets, generating
-from spanscore_scorer.goldens import AnyGolden
 from spanscore_scorer.wording import counted
 
 
@@ -48,7 +45,7 @@ def generate(
         sources = generating.sources_in_traces(Store(db), Selection(where, since))
     if not judging.judge_model or not (judge := judging.judge(database_path(db), dry_run=dry_run)):
         raise click.UsageError("A model writes the goldens: name one with --judge MODEL.")
-    known = _goldens_so_far(name, db)
+    known = datasets.goldens_so_far(name, db=db)
     with progress_bar("Writing", count) as advance:
         made = generating.generate_goldens(
             sources, count, judge=judge, conversations=conversations, besides=known, on_progress=advance
@@ -71,10 +68,3 @@ def generate(
     )
     if made.stopped:
         raise made.stopped
-
-
-def _goldens_so_far(name: str, db: Path | None) -> Iterable[AnyGolden]:
-    if database_path(db).exists():
-        with suppress(NotFound):
-            return datasets.pull_dataset(name, db=db)
-    return ()

@@ -3,6 +3,7 @@ from .case_files import read_cases as read_cases
 from .harvest import goldens_from_traffic as goldens_from_traffic
 from .stored import Dataset as Dataset
 from .stored import add_to_dataset as add_to_dataset
+from .stored import goldens_so_far as goldens_so_far
 from .stored import pull_dataset as pull_dataset
 from .stored import replace_golden as replace_golden
 from .stored import same_input as same_input

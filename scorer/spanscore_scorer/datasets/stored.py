@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from duckdb import DuckDBPyConnection
 from msgspec import json
 
 from spanscore.errors import NotFound, SpanscoreError
+from spanscore.paths import database_path
 from spanscore_collector.store import Store, tables
 from spanscore_collector.store.masking import masked_record, redactor_of
 from spanscore_scorer.goldens import AnyGolden, Golden, as_goldens, golden_fields, golden_ids, goldens_digest
@@ -109,9 +111,21 @@ def pull_dataset(name: str, version: int | None = None, *, db: Database = None) 
     return dataset
 
 
-def _check(name: str, goldens: Sequence[AnyGolden]) -> None:
+def goldens_so_far(name: str, *, db: str | os.PathLike[str] | None = None) -> Sequence[AnyGolden]:
+    """Of a dataset that is about to be added to, and so need not exist yet."""
+    _check_name(name)
+    with suppress(NotFound):
+        return pull_dataset(name, db=db).goldens if database_path(db).exists() else ()
+    return ()
+
+
+def _check_name(name: str) -> None:
     if not _NAME.fullmatch(name):
         raise SpanscoreError(f"{name!r} cannot name a dataset: use up to 100 letters, digits, dots and dashes")
+
+
+def _check(name: str, goldens: Sequence[AnyGolden]) -> None:
+    _check_name(name)
     if not goldens:
         raise SpanscoreError(f"there are no goldens to put in {name}")
 

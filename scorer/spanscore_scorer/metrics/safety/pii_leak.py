@@ -96,7 +96,7 @@ class PiiLeak(LocalMetric):
 
 
 def _user_of(case: Case) -> str | None:
-    return str(case.metadata.get("user_id") or "") or None
+    return case.user_id or str(case.metadata.get("user_id") or "") or None
 
 
 def _failure(leaks: list[_Leak], turn: Case, number: int | None) -> Result:
