@@ -12,15 +12,16 @@ from msgspec import json, structs
 from spanscore.errors import SpanscoreError
 from spanscore_collector.case import Case, Expected, case_digest, digest
 from spanscore_scorer.calling.blocking import run_blocking
+from spanscore_scorer.calling.cores import model_pool, model_threads
 from spanscore_scorer.judging.client import Judge, JudgeClient
 from spanscore_scorer.judging.families import same_family
 from spanscore_scorer.judging.faults import DryRun, JudgeFailed, JudgeStopped
 from spanscore_scorer.judging.prompts import version_of
-from spanscore_scorer.metric import DualMetric, JudgedMetric, LocalMetric, Metric
+from spanscore_scorer.metric import LOCAL_MODEL, DualMetric, JudgedMetric, LocalMetric, Metric
 from spanscore_scorer.metrics.custom import FunctionMetric
 from spanscore_scorer.metrics.tools.tool_calls import CALLS_NOT_RECORDED
 from spanscore_scorer.registry import make_metric
-from spanscore_scorer.result import Result, Score, Scores, errored, not_applicable
+from spanscore_scorer.result import Result, Score, Scores, errored, is_provisional, not_applicable
 
 Earlier = Mapping[tuple[str, str], Score]
 """Scores made before, by case id and metric key."""
@@ -54,6 +55,11 @@ class Plan:
     def judged(self) -> bool:
         return self.method == "judge"
 
+    @property
+    def slow(self) -> bool:
+        """It runs a trained model on this machine."""
+        return LOCAL_MODEL in self.settings
+
 
 def plan_metrics(metrics: Iterable[Metric], judge: Judge | None, *, requested: bool = True) -> list[Plan]:
     """Refuses, before any work, what could not be scored as asked."""
@@ -77,15 +83,16 @@ def _plan(metric: Metric, judge: Judge | None, requested: bool) -> Plan:
         if judge is None:
             raise SpanscoreError(f"{metric.name} needs a judge: name a model with --judge (in Python, judge=)")
         prompt_version, identity = version_of(cast(JudgedMetric, metric).prompts), judge.identity
+    elif model := cast(type[LocalMetric], type(metric)).model:
+        settings[LOCAL_MODEL] = model
     key = digest(json.encode([type(metric).__name__, metric.name, settings, prompt_version, identity], order="sorted"))
     built_in = type(metric).__module__.startswith("spanscore_scorer.") and not isinstance(metric, FunctionMetric)
-    return Plan(
-        metric, method, key, settings, prompt_version, reusable=built_in or method == "judge", requested=requested
-    )
+    reusable = built_in or method == "judge" or LOCAL_MODEL in settings
+    return Plan(metric, method, key, settings, prompt_version, reusable, requested)
 
 
 class _Question(NamedTuple):
-    """A score that waits for the judge."""
+    """A score that waits for the judge, or for a model's thread."""
 
     place: int
     plan: Plan
@@ -96,8 +103,9 @@ class _Question(NamedTuple):
 class Engine:
     """Made by `start_engine`. All its batches share one connection to the judge, and so one spend cap."""
 
-    def __init__(self, plans: Sequence[Plan], client: JudgeClient | None) -> None:
+    def __init__(self, plans: Sequence[Plan], client: JudgeClient | None, *, threads: int | None = None) -> None:
         self.plans = plans
+        self._threads = threads or model_threads()
         self.client = client
         self.stopped: JudgeStopped | None = None
         """Why the judge can be asked nothing more. What it had not answered by then is an error."""
@@ -126,31 +134,41 @@ class Engine:
         plans = self.plans if plans is None else plans
         scores: list[Any] = []
         questions: list[_Question] = []
+        slow: list[_Question] = []
         for case, content in zip(cases, digests or map(case_digest, cases), strict=True):
             about = _about(case, content)
             fresh = content, about["expected_digest"]
             for plan in plans:
                 old = earlier.get((case.id, plan.key)) if earlier and plan.reusable else None
-                if old and old.status != "error" and (old.case_digest, old.expected_digest) == fresh:
+                if old and (old.case_digest, old.expected_digest) == fresh and _is_final(old):
                     scores.append(old)
                 elif "turns" in case.cut:
                     scores.append(_record(_TURNS_MISSING, plan, about))
-                elif plan.judged:
-                    questions.append(_Question(len(scores), plan, case, about))
+                elif plan.judged or plan.slow:
+                    (slow if plan.slow else questions).append(_Question(len(scores), plan, case, about))
                     scores.append(None)
                 else:
                     scores.append(_record(_measure(plan, case), plan, about))
-        self.on_progress(len(scores) - len(questions))
+        self.on_progress(len(scores) - len(questions) - len(slow))
+        work = [self._measure_aside(question, scores) for question in slow]
         if questions and self.client:
             # More workers than the client lets through, so that a free slot never waits for a prompt to be built.
             pending, workers = iter(questions), min(len(questions), 2 * self.client.judge.concurrency)
-            await asyncio.gather(*(self._work(self.client, pending, scores) for _ in range(workers)))
+            work += (self._work(self.client, pending, scores) for _ in range(workers))
+        if work:
+            await asyncio.gather(*work)
         return scores
 
     def refuse(self, case: Case, reason: str, plans: Sequence[Plan]) -> list[Score]:
         """An error for each of these metrics, for a case that is not worth measuring by them."""
         self.on_progress(len(plans))
         return [_record(errored(reason), plan, _about(case, case_digest(case))) for plan in plans]
+
+    async def _measure_aside(self, question: _Question, scores: list[Any]) -> None:
+        place, plan, case, about = question
+        result = await asyncio.wrap_future(model_pool(self._threads).submit(_measure, plan, case))
+        scores[place] = _record(result, plan, about)
+        self.on_progress(1)
 
     async def _work(self, client: JudgeClient, questions: Iterator[_Question], scores: list[Any]) -> None:
         model = client.judge.model
@@ -177,6 +195,10 @@ class Engine:
             self.on_progress(1)
 
 
+def _is_final(score: Score) -> bool:
+    return score.status != "error" and not is_provisional(score)
+
+
 def _about(case: Case, content: str) -> dict[str, Any]:
     return {
         "case_id": case.id,
@@ -190,7 +212,11 @@ def _about(case: Case, content: str) -> dict[str, Any]:
 def _expected_digest(case: Case) -> str | None:
     if any(turn.expected != _NO_EXPECTATIONS for turn in case.turns):
         return digest(_encode([case.expected, *(turn.expected for turn in case.turns)]))
-    return None if case.expected == _NO_EXPECTATIONS else digest(_encode(case.expected))
+    return expected_digest(case.expected)
+
+
+def expected_digest(expected: Expected) -> str | None:
+    return None if expected == _NO_EXPECTATIONS else digest(_encode(expected))
 
 
 def _measure(plan: Plan, case: Case) -> Result:

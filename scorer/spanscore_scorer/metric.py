@@ -11,6 +11,9 @@ from spanscore_scorer.result import Result
 if TYPE_CHECKING:
     from spanscore_scorer.judging.client import Consultation
 
+LOCAL_MODEL = "local_model"
+"""The key under which a score's settings name `LocalMetric.model`."""
+
 
 class Metric(BaseModel, ABC):
     """Settings are checked at construction. A metric keeps no state, so one instance serves many cases at once."""
@@ -28,6 +31,9 @@ class Metric(BaseModel, ABC):
 
 
 class LocalMetric(Metric):
+    model: ClassVar[str | None] = None
+    """Names the trained model that `measure` runs, if any. It is part of a score's identity, and marks it as slow."""
+
     @abstractmethod
     def measure(self, case: Case) -> Result: ...
 

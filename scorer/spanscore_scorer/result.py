@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from spanscore_scorer.tabular import Table
 
@@ -15,6 +15,7 @@ Status = Literal["scored", "not_applicable", "error"]
 Stage = Literal["retrieval", "tool_choice", "tool_arguments", "tool_execution", "loop", "generation"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
 """In pipeline order: a failed case is blamed on the earliest."""
+MODEL_MISSING = "model_missing"
 
 
 class Result(Struct, frozen=True, kw_only=True, gc=False):
@@ -64,6 +65,10 @@ class Score(Result, frozen=True, kw_only=True):
     judge_cost: float | None = None
 
 
+PROVISIONAL_KEY = "provisional-"
+"""Starts the stored `metric_key` of a provisional score, so that no search for fresh scores finds it."""
+
+
 class Scores(list[Score]):
     """A list that also shows as a table."""
 
@@ -105,6 +110,15 @@ def scored(
 def not_applicable(reason: str, *, evidence_missing: bool = False, details: dict[str, Any] | None = None) -> Result:
     """The reason says what was missing."""
     return Result(status="not_applicable", reason=reason, evidence_missing=evidence_missing, details=details)
+
+
+def provisional(result: Result) -> Result:
+    """Marks a result that was made without the metric's model. It is not reused, as the model may come."""
+    return structs.replace(result, details={**(result.details or {}), MODEL_MISSING: True})
+
+
+def is_provisional(result: Result) -> bool:
+    return result.details is not None and result.details.get(MODEL_MISSING) is True
 
 
 def errored(reason: str) -> Result:

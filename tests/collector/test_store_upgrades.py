@@ -18,8 +18,9 @@ RELEASED = {
     "0004_labels.sql": "9ac280649ef6ad10",
     "0005_submitted_runs.sql": "29f51761c2720972",
     "0006_trends.sql": "382380ca92252257",
+    "0007_rated_scores.sql": "7f3b303ba8180fd0",
 }
-FIRST_RELEASE = 6
+FIRST_RELEASE = 7
 
 # A model call as the first release stored it, with its score. The inbox holds its root and a log record.
 CASE = (

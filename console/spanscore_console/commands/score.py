@@ -4,8 +4,9 @@ import asyncio
 import gc
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import AsyncExitStack, contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import click
@@ -19,7 +20,7 @@ from spanscore_console.options.common import EXISTING_FILE, db_option, format_op
 from spanscore_console.options.sampling import exports_option, sampling_options
 from spanscore_console.options.scoring import ScoringOptions, judge_report, scoring_options
 from spanscore_console.terminal.corrections import correction_remarks
-from spanscore_console.terminal.progress import progress_bar
+from spanscore_console.terminal.progress import progress_bar, time_in_words
 from spanscore_console.terminal.score_rows import ScorePrinter
 from spanscore_console.terminal.summary import print_summary
 from spanscore_scorer.distributed import ClusterScorer
@@ -27,7 +28,10 @@ from spanscore_scorer.engine import start_engine
 from spanscore_scorer.goldens import read_goldens
 from spanscore_scorer.results import Batch, Summary
 from spanscore_scorer.sampling import Population, Sample
-from spanscore_scorer.scoring import CaseScoring, Driver, GoldenIndex, Source, StoreScoring
+from spanscore_scorer.scoring import CaseScoring, Driver, GoldenIndex, Listing, Source, StoreScoring
+
+QUICK_SECONDS = 60
+"""How long the sample that is suggested for a long run would take."""
 
 
 @click.command("score")
@@ -45,7 +49,11 @@ from spanscore_scorer.scoring import CaseScoring, Driver, GoldenIndex, Source, S
 @click.option("--ray-workers", type=click.IntRange(1), metavar="N", help="For that one. Default: one for each core.")
 @click.option("--dry-run", is_flag=True, help="Estimate the judge's cost; send and save nothing.")
 @click.option("--send-to", metavar="URL", help="Also send the scores to this OTLP/HTTP address, as evaluation events.")
-@click.option("--show", type=click.Choice(["all", "failed", "none"]), default="all", help="Which rows to print.")
+@click.option(
+    "--show",
+    type=click.Choice(["all", "failed", "none"]),
+    help="Which rows to print. Default: all, but a table leaves out the reused ones if they are over 10,000.",
+)
 @format_option
 @db_option
 def command(
@@ -64,7 +72,7 @@ def command(
     ray_workers: int | None,
     dry_run: bool,
     send_to: str | None,
-    show: str,
+    show: str | None,
     row_format: str,
     db: Path | None,
 ) -> None:
@@ -86,7 +94,10 @@ def command(
     population = Population(Selection(where, since, settled_only=True), conversations, runs=include_runs)
     cases = _read_cases(cases_file, goldens) if cases_file else []
     store = None if cases_file else Store(database, create=bool(exports))
-    sink = _sink(row_format, "none" if dry_run else show, None if dry_run else send_to)
+    sink = _sink(row_format, "none" if dry_run else show or "all", None if dry_run else send_to)
+    listing: Listing = "all" if send_to else _listing(show, row_format)
+    is_saved = store is not None and not dry_run
+    progress = partial(progress_bar, advise=partial(_advice, sample, is_saved))
 
     async def work() -> None:
         async with starting as engine, AsyncExitStack() as stack:
@@ -102,19 +113,44 @@ def command(
             scorer = ClusterScorer(engine, cluster) if cluster else None
             source: Source = CaseScoring(engine, cases, scorer)
             if store:
-                source = StoreScoring(engine, store, population, goldens, traffic, scorer)
+                source = StoreScoring(engine, store, population, goldens, traffic, scorer, listing)
             summary = Summary()
-            async for batch in Driver(source, progress_bar, _say).batches(sample, budget):
+            async for batch in Driver(source, progress, _say).batches(sample, budget):
                 summary.add(batch)
                 sink(batch)
             _report(source, summary, row_format)
+            if summary.unlisted and show is None:
+                _say(f"The stored scores of {summary.unlisted:,} cases were fresh; --show all lists them too.")
             if goldens and (unmatched := goldens.report()):
                 click.echo(unmatched, err=True)
         if outage := engine.outage:
             raise SpanscoreError(f"the judge answered no question: {outage}")
 
-    with _collecting_seldom():
+    with _collecting_seldom(), _resumable() if is_saved else nullcontext():
         asyncio.run(work())
+
+
+def _listing(show: str | None, row_format: str) -> Listing:
+    if show == "all" or (show is None and row_format != "table"):
+        return "all"
+    return "failed" if show == "failed" else "new"
+
+
+def _advice(sample: Sample, is_saved: bool, seconds: float) -> str:
+    advice = f"This will take about {time_in_words(seconds)}."
+    if sample.takes_all:
+        rate = float(f"{QUICK_SECONDS / seconds:.1g}")
+        advice += f" --sample {rate:g} would give the rates, with intervals, in {time_in_words(rate * seconds)}."
+    return advice + " Scores are saved as they are made, so you can interrupt and go on later." * is_saved
+
+
+@contextmanager
+def _resumable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        _say("\nThe scores so far are saved. Run the same command again to go on.")
+        raise
 
 
 @contextmanager
@@ -164,8 +200,8 @@ def _report(source: Source, summary: Summary, row_format: str) -> None:
                 click.echo(remark, out)
         if source.is_second_look and summary.cases:
             _say("These cases were picked by their scores, not by chance, so the new scores count in no trend.")
-        if source.verdicts_kept:
-            _say(f"Earlier verdicts stay in the store in place of {source.verdicts_kept:,} of the errors.")
+        if summary.withheld:
+            _say(f"Earlier verdicts stay in the store in place of {summary.withheld:,} of the errors.")
         if unsettled := source.count_unsettled():
             click.echo(f"{unsettled:,} unfinished traces are left until they settle.", err=True)
     if not summary.cases:

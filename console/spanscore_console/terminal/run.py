@@ -8,7 +8,7 @@ import click
 from spanscore_console.rows import write_rows
 from spanscore_console.terminal.summary import print_rates
 from spanscore_scorer.gating import golden_lines, printable, section, stages_text
-from spanscore_scorer.results import GoldenResult, RunView, failing, view_of
+from spanscore_scorer.results import GoldenResult, ModelUse, RunView, failing, view_of
 from spanscore_scorer.runs import Run
 from spanscore_scorer.wording import counted, percent
 
@@ -19,7 +19,7 @@ def print_run(run: Run, out: TextIO | None = None) -> None:
     name = f" ({printable(run.name, 80)})" if run.name else ""
     sizes = f"{counted(len(view.goldens), 'golden')}, {counted(len(run.attempts), 'attempt')}"
     click.echo(f"Run {run.id}{name}: {sizes}\n", out)
-    print_rates(view.rates, out)
+    print_rates(view.rates, out, ModelUse().add(run.scores))
     if len(run.attempts) < run.planned:
         click.echo(f"\nThe run is incomplete: it should have {counted(run.planned, 'attempt')}.", out)
     _print_repeats(view, out)

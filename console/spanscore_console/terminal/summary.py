@@ -8,7 +8,7 @@ import click
 
 from spanscore_console.escaping import for_terminal
 from spanscore_console.rows import write_rows
-from spanscore_scorer.results import Rate, Summary, Verdict, rate_table, stage_name
+from spanscore_scorer.results import ModelUse, Rate, Summary, Verdict, rate_table, stage_name
 
 VERDICT_STYLES: dict[Verdict, tuple[str, str | None]] = {
     "passed": ("pass", "green"),
@@ -26,14 +26,22 @@ def unknown_upstream_remark(cases: int) -> str:
     )
 
 
-def print_rates(rates: Sequence[Rate], out: TextIO | None = None) -> None:
+def print_rates(rates: Sequence[Rate], out: TextIO | None = None, models: ModelUse | None = None) -> None:
     write_rows(*rate_table(rates), "table", out)
-    for remark in unchecked_remarks(rates):
+    for remark in (*unchecked_remarks(rates, models), *_model_remarks(rates, models or ModelUse())):
         click.echo(f"\n{for_terminal(remark)}", out)
 
 
-def unchecked_remarks(rates: Sequence[Rate]) -> Iterator[str]:
-    if lacking := [f"{rate.name} in {rate.no_evidence:,}" for rate in rates if rate.metric and rate.no_evidence]:
+def _model_remarks(rates: Sequence[Rate], models: ModelUse) -> Iterator[str]:
+    if lacking := [f"{metric} in {count:,}" for metric, count in models.provisional.items()]:
+        yield f"The model was missing for {', '.join(lacking)}. Run `spanscore download`, then score again."
+
+
+def unchecked_remarks(rates: Sequence[Rate], models: ModelUse | None = None) -> Iterator[str]:
+    counts = [
+        (rate, rate.no_evidence - (models.unchecked[rate.metric] if models else 0)) for rate in rates if rate.metric
+    ]
+    if lacking := [f"{rate.name} in {count:,}" for rate, count in counts if count > 0]:
         yield f"Evidence was missing for {', '.join(lacking)}. For traces, `spanscore doctor` says how to record it."
     if errors := [f"{rate.name} in {rate.errors:,}" for rate in rates if rate.metric and rate.errors]:
         yield f"An error left no verdict for {', '.join(errors)}."
@@ -41,7 +49,7 @@ def unchecked_remarks(rates: Sequence[Rate]) -> Iterator[str]:
 
 def print_summary(summary: Summary, out: TextIO | None = None) -> None:
     out = out or sys.stdout
-    print_rates(summary.rates, out)
+    print_rates(summary.rates, out, summary.models)
     if summary.cases < round(summary.represented):
         weighted = f"{summary.cases:,} scored cases stand for about {summary.represented:,.0f}"
         click.echo(f"\nRates are weighted: {weighted}.", out)

@@ -65,5 +65,5 @@ def _new_scores(
     """Runs on a worker. None stands for an earlier score that is still fresh."""
     if other := [plan.metric.name for plan in plans if plan.metric.version != plan.settings["version"]]:
         raise SpanscoreError(f"this worker has another version of {other[0]}; install one spanscore on every node")
-    scores = run_blocking(Engine(plans, None).score(cases, digests=digests, earlier=earlier))
+    scores = run_blocking(Engine(plans, None, threads=1).score(cases, digests=digests, earlier=earlier))
     return [None if score is earlier.get((score.case_id, score.metric_key)) else score for score in scores]

@@ -21,4 +21,5 @@ from .score_table import stored_score as stored_score
 from .stored_runs import newest_other_run as newest_other_run
 from .stored_runs import save_run as save_run
 from .summary import Batch as Batch
+from .summary import ModelUse as ModelUse
 from .summary import Summary as Summary

@@ -44,8 +44,11 @@ def verdict_of(result: Result) -> Verdict:
 
 
 def standing_of(result: Result, *, crashed: bool = False) -> Standing:
+    return after_crash("no_evidence" if result.evidence_missing else verdict_of(result), crashed)
+
+
+def after_crash(found: Standing, crashed: bool) -> Standing:
     """A crash fails every metric but those that have nothing to check in the case."""
-    found: Standing = "no_evidence" if result.evidence_missing else verdict_of(result)
     return "crashed" if crashed and found != "not_applicable" else found
 
 

@@ -1,6 +1,7 @@
 """A pass rate is over what was checked, and stands beside the share that was not."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -116,6 +117,13 @@ class Tally:
         self.metric = metric
         self._cases: Counter[tuple[Standing, float, bool]] = Counter()
         self._clusters: dict[str | int, tuple[float, float]] = {}
+        self._counted: list[tuple[Standing, int, float]] = []
+        self._summed: list[Sums] = []
+
+    def add_counted(self, cases: Iterable[tuple[Standing, int, float]], sums: Sums) -> None:
+        """Cases that share no cluster with any others: standings, each with a count and a total weight."""
+        self._counted += cases
+        self._summed.append(sums)
 
     def add(self, standing: Standing, weight: float = 1.0, cluster: str | None = None) -> None:
         """The cases of a cluster, such as a session or the repeats of a golden, tend to agree."""
@@ -128,11 +136,13 @@ class Tally:
 
     def totals(self) -> Totals:
         counts: Counter[Standing] = Counter()
-        parts, traffic = [sums_of_clusters(self._clusters.values())], 0.0
-        for (standing, weight, is_alone), count in self._cases.items():
+        parts, traffic = [sums_of_clusters(self._clusters.values()), *self._summed], 0.0
+        added = [(standing, count, count * weight) for (standing, weight, _), count in self._cases.items()]
+        for standing, count, weight in (*added, *self._counted):
             counts[standing] += count
             if standing != "not_applicable" or self.metric is None:
-                traffic += count * weight
+                traffic += weight
+        for (standing, weight, is_alone), count in self._cases.items():
             if is_alone and _is_checked(standing):
                 one = sums_of_clusters([(weight, weight * (standing == "passed"))])
                 parts.append(Sums(*(count * part for part in one)))

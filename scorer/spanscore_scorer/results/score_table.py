@@ -6,12 +6,12 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from duckdb import DuckDBPyConnection
-from msgspec import json
+from msgspec import json, structs
 
 from spanscore_collector.case import Case
 from spanscore_collector.store import tables
 from spanscore_collector.store.tables import IN_JSON_LIST, json_list
-from spanscore_scorer.result import Score
+from spanscore_scorer.result import PROVISIONAL_KEY, Score, is_provisional
 from spanscore_scorer.sampling.design import Chance
 
 Rates = dict[tuple[str, str, str], float]
@@ -122,6 +122,8 @@ def save_scores(
     if chances is None:
         chances = {} if run_id else {score.case_id: Chance() for score in scores}
     drawn = {case_id: _values(chance) for case_id, chance in chances.items()}
+    if run_id is None:
+        scores = [_keyed_apart(score) if is_provisional(score) else score for score in scores]
     now = datetime.now(UTC)
     starts = {case.id: tables.timestamp(case.start_ns) for case in cases if case.start_ns is not None}
     stored = _stored(con, scores, run_id)
@@ -159,6 +161,10 @@ def save_scores(
     )
     tables.insert_rows(con, "score_rows", rows, columns=_COLUMNS)
     return len(withheld)
+
+
+def _keyed_apart(score: Score) -> Score:
+    return structs.replace(score, metric_key=PROVISIONAL_KEY + score.metric_key)
 
 
 def _stored(con: DuckDBPyConnection, scores: Sequence[Score], run_id: str | None) -> dict[tuple[str, ...], _Stored]:

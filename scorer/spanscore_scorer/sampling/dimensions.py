@@ -10,10 +10,14 @@ _MODEL = "(SELECT arg_max(c.model, c.position) FROM llm_calls c WHERE c.trace_id
 
 
 def dimension_sql(name: str) -> str:
-    """A column of `traces`, "route" (its name), "model" (that of its last call) or "metadata.KEY", as text."""
+    """A column of `traces`, "route" (its name), "model" (that of its last call) or "metadata.KEY", as text.
+
+    A KEY with dots is tried as it stands, and then as a path into nested objects.
+    """
     if name.startswith(METADATA):
-        pointer = "/" + name.removeprefix(METADATA).replace("~", "~0").replace("/", "~1")
-        return f"(traces.metadata->>{literal(pointer)})"
+        flat = "/" + name.removeprefix(METADATA).replace("~", "~0").replace("/", "~1")
+        pointers = dict.fromkeys([flat, flat.replace(".", "/")])
+        return f"coalesce({', '.join(f'(traces.metadata->>{literal(pointer)})' for pointer in pointers)})"
     if name == "model":
         return _MODEL
     return f"traces.{identifier('name' if name == 'route' else name)}::VARCHAR"

@@ -14,7 +14,7 @@ from spanscore_collector.case import Case
 from spanscore_scorer.sampling.design import Chance, Sample
 from spanscore_scorer.sampling.dimensions import METADATA
 
-_NUMBER = "(md5_number('spanscore sample ' || unit) >> 75)::UBIGINT / 2 ** 53"
+NUMBER = "(md5_number('spanscore sample ' || unit) >> 75)::UBIGINT / 2 ** 53"
 
 # Strata share the sample equally, and what a small one cannot use goes to the others. Their rates are rounded so that
 # they do not move with every new trace. A limit is priority sampling: the first priority left out sets the chances.
@@ -64,7 +64,7 @@ def draw_sql(frame: str, sample: Sample, *, shared_units: bool) -> str:
     return _DRAW.format(
         frame=frame,
         materialized="MATERIALIZED" if shared_units or sample.strata or sample.limit else "NOT MATERIALIZED",
-        number=_NUMBER,
+        number=NUMBER,
         rate=rate,
         failures=_double(sample.failures),
         units=_SESSIONS if shared_units else "frame",

@@ -19,13 +19,18 @@ class Task(NamedTuple):
     counts: bool = True
     """If not, as in a trial, its scores are kept but give their cases no chance."""
     retry: timedelta | None = None
-    """If set, only cases that lack a fresh score are drawn, and a judge's error stands for this long."""
+    """If set, only cases that lack a fresh score are drawn, and a judge's error or a provisional score
+    stands for this long."""
     oldest: int | None = None
     """Leave all but this many cases for later."""
 
     @property
     def judged(self) -> bool:
         return any(plan.judged for plan in self.plans)
+
+    @property
+    def slow(self) -> bool:
+        return any(plan.slow for plan in self.plans)
 
     def query(self) -> Query:
         if self.retry is None:
@@ -46,7 +51,8 @@ def tasks_for(population: Population, plans: Sequence[Plan], sample: Sample) -> 
 def due_tasks(
     population: Population, plans: Sequence[Plan], sample: Sample, retry: timedelta, oldest: int | None
 ) -> list[Task]:
-    """The free metrics on every case, and then the judged ones on the sample."""
-    free = tasks_for(population, [plan for plan in plans if not plan.judged], EVERY_CASE)
+    """The quick metrics on every case, and then the slow and the judged ones on the sample."""
+    quick = tasks_for(population, [plan for plan in plans if not (plan.judged or plan.slow)], EVERY_CASE)
+    slow = tasks_for(population, [plan for plan in plans if plan.slow], sample)
     judged = tasks_for(population, [plan for plan in plans if plan.judged], sample)
-    return [task._replace(retry=retry, oldest=oldest) for task in (*free, *judged)]
+    return [task._replace(retry=retry, oldest=oldest) for task in (*quick, *slow, *judged)]

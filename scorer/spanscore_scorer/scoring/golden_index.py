@@ -2,7 +2,6 @@
 
 import unicodedata
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 
 from msgspec import convert, json, structs, to_builtins
@@ -23,11 +22,17 @@ class Masker:
     """Masks a golden as a trace was masked. The trace's placeholders show which rules the application had on."""
 
     def __init__(self, config: Path | None = None) -> None:
-        self._patterns = read_section(config, "redact", RedactSection).patterns if config else []
-        self._redactor = cache(self._make_redactor)
+        self._patterns = tuple(read_section(config, "redact", RedactSection).patterns) if config else ()
+        self._redactors: dict[frozenset[str], Redactor] = {}
 
-    def _make_redactor(self, labels: frozenset[str]) -> Redactor:
-        return Redactor([*(labels & PERSONAL.keys()), *(self._patterns if "redacted" in labels else ())])
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "_redactors": {}}
+
+    def _redactor(self, labels: frozenset[str]) -> Redactor:
+        if labels not in self._redactors:
+            rules = [*(labels & PERSONAL.keys()), *(self._patterns if "redacted" in labels else ())]
+            self._redactors[labels] = Redactor(rules)
+        return self._redactors[labels]
 
     def fully(self, text: str) -> str:
         """The same for a text and for any masked form of it."""
@@ -45,7 +50,8 @@ class GoldenIndex:
     def __init__(self, goldens: Sequence[AnyGolden], config: Path | None = None) -> None:
         self._masker = Masker(config)
         self._expected = [golden.expected for golden in goldens]
-        self._unmatched = set(range(len(goldens)))
+        self.matched: set[int] = set()
+        """The numbers of the goldens that were used."""
         self._by_id: dict[str, list[int]] = {}
         self._by_input: dict[str, list[int]] = {}
         self._by_masked_input: dict[str, list[int]] = {}
@@ -62,22 +68,35 @@ class GoldenIndex:
         """The turns of a stored session are traces, so each may have a golden of its own."""
         if is_session := len(case.turns) > 1 and any(turn.trace_id for turn in case.turns):
             case = structs.replace(case, turns=tuple(map(self.apply, case.turns)))
+        expected = self._find(case.id, case.input, is_session=is_session, has_turns=bool(case.turns))
+        return case if expected is None else self._masker.expecting(case, expected)
+
+    @property
+    def case_ids(self) -> list[str]:
+        """Those that a golden names. Any other case is matched by its input alone."""
+        return list(self._by_id)
+
+    def of_trace(self, trace_id: str, text: str | None) -> Expected | None:
+        """Before any masking."""
+        return self._find(trace_id, text, is_session=False, has_turns=False)
+
+    def _find(self, case_id: str, text: str | None, *, is_session: bool, has_turns: bool) -> Expected | None:
         # A conversation and its first turn begin alike, but neither can be held to what is expected of the other.
-        found = self._by_id.get(case.id) or [
+        found = self._by_id.get(case_id) or [
             number
-            for number in self._with_input(case.input or "")
-            if (not is_session if self._single_turn[number] else case.turns)
+            for number in self._with_input(text or "")
+            if (not is_session if self._single_turn[number] else has_turns)
         ]
         if not found:
-            return case
-        self._unmatched.difference_update(found)
+            return None
+        self.matched.update(found)
         first = self._expected[found[0]]
         if other := next((number for number in found if self._expected[number] != first), None):
             raise SpanscoreError(
-                f"goldens {found[0] + 1} and {other + 1} both match case {case.id} but expect different things; "
+                f"goldens {found[0] + 1} and {other + 1} both match case {case_id} but expect different things; "
                 "remove one, or give each a trace_id"
             )
-        return self._masker.expecting(case, first)
+        return first
 
     def _with_input(self, text: str) -> list[int]:
         found = self._by_input.get(_spaced(text), [])
@@ -87,12 +106,10 @@ class GoldenIndex:
 
     def report(self) -> str:
         """Empty if every golden was used."""
-        if not self._unmatched:
+        if not (unmatched := set(range(len(self._expected))) - self.matched):
             return ""
-        first = min(self._unmatched) + 1
-        return (
-            f"{len(self._unmatched):,} of {len(self._expected):,} goldens matched no case; the first is number {first}."
-        )
+        first = min(unmatched) + 1
+        return f"{len(unmatched):,} of {len(self._expected):,} goldens matched no case; the first is number {first}."
 
 
 def _subject(golden: AnyGolden) -> tuple[str | None, str | None]:
@@ -105,4 +122,4 @@ def _subject(golden: AnyGolden) -> tuple[str | None, str | None]:
 
 def _spaced(text: str) -> str:
     """Also undoes what a Mac or a word processor does to accents and quotes."""
-    return " ".join(unicodedata.normalize("NFC", text).translate(_PLAIN_QUOTES).split())
+    return " ".join((text if text.isascii() else unicodedata.normalize("NFC", text).translate(_PLAIN_QUOTES)).split())

@@ -11,6 +11,7 @@ from spanscore_scorer.sampling.design import EVERY_CASE, Sample
 from spanscore_scorer.sampling.draw import draw_cases
 from spanscore_scorer.scoring.driver import Source
 from spanscore_scorer.scoring.of_store import JUDGED_BATCH, LOCAL_BATCH
+from spanscore_scorer.scoring.pacing import in_timely_batches
 
 
 @dataclass
@@ -39,10 +40,17 @@ class CaseScoring(Source):
         size = JUDGED_BATCH if self.engine.client else LOCAL_BATCH
         for start in range(0, len(cases), size):
             page = cases[start : start + size]
-            scores = await self._score(page)
-            if trial:
-                self._keep(scores)
-            yield Batch(scores, chances, crashes_in(page))
+            async for part, scores in self._parts(page):
+                if trial:
+                    self._keep(scores)
+                yield Batch(scores, chances, crashes_in(part))
+
+    async def _parts(self, page: Sequence[Case]) -> AsyncIterator[tuple[Sequence[Case], list[Score]]]:
+        if any(plan.slow for plan in self.engine.plans) and not (self.engine.client or self.cluster):
+            async for part in in_timely_batches(page, self._score):
+                yield part
+        else:
+            yield page, await self._score(page)
 
     async def _score(self, cases: Sequence[Case]) -> list[Score]:
         sound = [case for case in cases if case.id not in self.broken]

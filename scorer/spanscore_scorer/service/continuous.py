@@ -23,7 +23,7 @@ from spanscore_scorer.registry import choose_metrics
 from spanscore_scorer.sampling.design import Sample
 from spanscore_scorer.service.daily_budget import BudgetedJudge
 from spanscore_scorer.service.ingest_priority import DrainedByServer
-from spanscore_scorer.service.lanes import AlertLane, FreeLane, JudgedLane, Lane
+from spanscore_scorer.service.lanes import AlertLane, FreeLane, JudgedLane, Lane, ModelLane
 from spanscore_scorer.service.scoring_process import Report
 from spanscore_scorer.service.settings import ServiceSettings
 from spanscore_scorer.service.watch import Watch
@@ -59,8 +59,10 @@ def _lanes(store: Store, settings: ServiceSettings, judge: BudgetedJudge | None,
     if settings.collection is not None:
         Sample(rate=settings.sample)  # refuses a bad rate
         plans = plan_metrics(choose_metrics(collection=settings.collection, config=Path(settings.config)), judge)
-        if free := [plan for plan in plans if not plan.judged]:
+        if free := [plan for plan in plans if not (plan.judged or plan.slow)]:
             lanes.append(FreeLane(store, settings, free, watch))
+        if slow := [plan for plan in plans if plan.slow]:
+            lanes.append(ModelLane(store, settings, slow, watch))
         if judge and (judged := [plan for plan in plans if plan.judged]):
             lanes.append(JudgedLane(store, settings, judged, watch, judge))
     if settings.webhook is not None:
@@ -100,9 +102,9 @@ def _work(
                 health["spent_today"] = round(judge.ledger.spent(), 6)
         notes = []
         for lane in lanes:
-            if (trouble := lane.trouble) != told[lane]:
-                notes.append(f"Scoring ({lane.name}) " + (f"waits: {trouble}" if trouble else "goes on."))
-                told[lane] = trouble
+            if (news := lane.news) != told[lane]:
+                notes.append(f"Scoring ({lane.name}) {news or 'goes on.'}")
+                told[lane] = news
         parent.send(Report(health, notes))
     for lane, thread in threads.items():
         if isinstance(lane, JudgedLane):  # the calls in flight are paid for, so their verdicts are worth keeping

@@ -17,6 +17,7 @@ from functools import partial
 from typing import Any, TypeVar, cast
 
 from spanscore_collector.case import Case
+from spanscore_scorer.calling.stopwatch import longest_running, on_the_clock
 from spanscore_scorer.engine import Plan
 from spanscore_scorer.judging.client import Consultation
 from spanscore_scorer.metric import JudgedMetric, LocalMetric
@@ -35,8 +36,6 @@ class Watch:
     def __init__(self, fatal: Collection[str] = (), announce: Callable[[str | None], None] | None = None) -> None:
         self.announce = announce
         self._fatal = frozenset(fatal)
-        self._started: dict[int, float] = {}
-        """By thread, when it entered a metric's code."""
         self._announced = threading.Lock()
 
     def start(self) -> None:
@@ -53,12 +52,8 @@ class Watch:
             return runner.run(scoring)
 
     def call(self, measurement: str, function: Callable[..., T], *args: Any) -> T:
-        with self._announcing(measurement):
-            self._started[threading.get_ident()] = time.monotonic()
-            try:
-                return function(*args)
-            finally:
-                del self._started[threading.get_ident()]
+        with self._announcing(measurement), on_the_clock():
+            return function(*args)
 
     def _watched(self, plan: Plan) -> LocalMetric:
         metric, watch = plan.metric, self
@@ -96,9 +91,7 @@ class Watch:
     def _keep_time(self) -> None:
         """This timer needs no interpreter lock, which a runaway regular expression never lets go."""
         while True:
-            now = time.monotonic()
-            left = min(self._started.copy().values(), default=now) + LONGEST_SECONDS - now
-            faulthandler.dump_traceback_later(max(left, 0.001), exit=True)
+            faulthandler.dump_traceback_later(max(LONGEST_SECONDS - longest_running(), 0.001), exit=True)
             time.sleep(_CHECK_SECONDS)
 
 

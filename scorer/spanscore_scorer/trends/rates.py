@@ -88,11 +88,13 @@ def read_trends(
     by: str | None = None,
     metrics: Sequence[str] = (),
     whole_cases: bool = True,
+    source: str = "rated_scores",
 ) -> Trends:
     """Rates are over what was checked. Stale scores, and the scores and traces of evaluation runs, are left out.
 
     `by` is a name that `dimension_sql` knows. A conversation is selected, dated and grouped by its first turn.
-    Without `whole_cases`, which take half the time, there are no first stages either.
+    Without `whole_cases`, which take half the time, there are no first stages either. `source` may name another view
+    with the same columns.
     """
     if every is not None and every < timedelta(seconds=1):
         raise SpanscoreError("a trend's period is a second or longer")
@@ -106,7 +108,7 @@ def read_trends(
     points: dict[tuple[str | None, str | None, bool], dict[str, list[Point]]] = defaultdict(lambda: defaultdict(list))
     stages = []
     for part, metric, method, whole, bucket, label, _, counts, sums, at_best in con.execute(
-        sums_query(condition, every, by, whole_cases=whole_cases), params
+        sums_query(condition, every, by, whole_cases=whole_cases, source=source), params
     ).fetchall():
         if part == "stage":
             stages.append(StageCount(ORIGINS[bucket - 1], whole, int(counts[0]), max(0, counts[1])))

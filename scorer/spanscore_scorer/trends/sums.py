@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from spanscore_collector.store.tables import identifier
 from spanscore_scorer.sampling.dimensions import dimension_sql
 
 MONDAY_US = 946_857_600 * 10**6
@@ -16,7 +17,7 @@ rated AS MATERIALIZED (
     SELECT metric, method, conversation, {bucket} AS bucket, {label} AS label, case_key,
         CASE WHEN session_id IS NOT NULL THEN hash(session_id) END AS cluster, epoch_us(start_time) AS first_us,
         weight, stored_weight, upstream_known, by_session, standing, case_standing, fault
-    FROM rated_scores AS traces
+    FROM {source} AS traces
     WHERE {condition}
 ),
 units AS MATERIALIZED (
@@ -96,7 +97,7 @@ _SQUARES = {
 }
 
 
-def sums_query(condition: str, every: timedelta | None, by: str | None, *, whole_cases: bool) -> str:
+def sums_query(condition: str, every: timedelta | None, by: str | None, *, whole_cases: bool, source: str) -> str:
     """Rows of part, metric, method, conversation, bucket (or stage), label, first time, counts and two sets of sums.
 
     A label holds the group's value and, for a version, its service.
@@ -112,6 +113,7 @@ def sums_query(condition: str, every: timedelta | None, by: str | None, *, whole
     wanted = {part: column for part, column in parts.items() if column}
     whens = "".join(f"WHEN grouping({column}) = 0 THEN '{part}' " for part, column in wanted.items())
     return _SUMS.format(
+        source=identifier(source),
         condition=condition,
         whole_cases=whole_cases,
         bucket=bucket,
