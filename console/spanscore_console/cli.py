@@ -15,7 +15,7 @@ SUMMARIES = {
     "trace": "Run a Python program with tracing on.",
     "serve": "Receive OTLP and serve the web pages.",
     "ui": "Open the web pages, without the receivers.",
-    "import": "Store OTLP files.",
+    "import": "Store OTLP files, or other tools' exports.",
     "sql": "Query the store.",
     "cases": "List the test cases rebuilt from the traces.",
     "show": "Show one trace as a tree, with its scores.",

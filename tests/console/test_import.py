@@ -47,7 +47,7 @@ def test_a_folder_of_every_format(cli):
     for _ in range(2):
         result = cli("import", "in")
     *skipped, summary = result.stderr.splitlines()
-    assert skipped == [f"skipped {name}: not OTLP".replace("\x1b", "\\x1b") for name in others]
+    assert skipped == [f"skipped {name}: not traces".replace("\x1b", "\\x1b") for name in others]
     assert summary == "Imported 11 span(s) and 2 log(s) from 9 file(s)."
     assert stored_traces() == list(range(1, 12))
     assert sorted(record.body for record in Store().logs(trace_id(1))) == ["json", "protobuf"]

@@ -25,6 +25,7 @@ _KINDS: dict[str, Kind] = {
     names.GUARDRAIL: "guardrail",
     "create_agent": "other",
 }
+_MOVED = "langfuse.observation."  # where a span of any dialect has its content once it has been through Langfuse
 _CHOICE = "gen_ai.choice"
 _MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 
@@ -36,8 +37,8 @@ class GenAI(Step):
         names.TOOL_NAME, names.RETRIEVAL_DOCUMENTS,
     )  # fmt: skip
     keys: ClassVar[Keys] = {
-        "input": (names.TOOL_ARGUMENTS, names.RETRIEVAL_QUERY, names.INPUT_MESSAGES, "gen_ai.prompt"),
-        "output": (names.TOOL_RESULT, names.OUTPUT_MESSAGES, "gen_ai.completion"),
+        "input": (names.TOOL_ARGUMENTS, names.RETRIEVAL_QUERY, names.INPUT_MESSAGES, "gen_ai.prompt", _MOVED + "input"),
+        "output": (names.TOOL_RESULT, names.OUTPUT_MESSAGES, "gen_ai.completion", _MOVED + "output"),
         "prompt": (names.INPUT_MESSAGES,),
         "reply": (names.OUTPUT_MESSAGES,),
         "system": (names.SYSTEM_INSTRUCTIONS,),

@@ -1,5 +1,6 @@
 """OpenInference (Arize Phoenix), and the habits of its instrumentors for LlamaIndex, smolagents and OpenAI Agents."""
 
+import re
 from typing import Any, ClassVar
 
 from spanscore_collector.case import Chunk, ToolDefinition
@@ -18,6 +19,12 @@ _KINDS: dict[str, Kind] = {
     "RETRIEVER": "retriever",
     "EMBEDDING": "embedding",
     "GUARDRAIL": "guardrail",
+}
+_BY_SPAN_NAME = {
+    "llama_index": re.compile(
+        r"\w+\.(a?(stream_|structured_)?(chat|complete|predict)|_prepare_chat\w*|a?stream|_?a?query|a?synthesize)"
+    ),
+    "dspy": re.compile(r"(submit|finish)\.(__call__|acall)"),
 }
 
 
@@ -50,18 +57,23 @@ class OpenInference(GenAI):
     def read_kind(self) -> Kind:
         given, name = str(self.attributes.get("openinference.span.kind")), self.span.name
         kind = _KINDS.get(given) or _KINDS.get(given.upper(), "step")
-        if kind == "llm" and self.span.scope.name.endswith("llama_index"):
+        if kind == "llm" and self._library().endswith("llama_index"):
             method = name.rpartition(".")[2]
             return "llm" if method.endswith(("chat", "complete")) else "step"  # the others only prepare a call
         if kind == "tool" and name.startswith("handoff") and "tool_name" not in self.layout.at:
             return "handoff"
-        if kind == "tool" and self.span.scope.name.endswith("dspy") and self.tool_name() in ("submit", "finish"):
+        if kind == "tool" and self._library().endswith("dspy") and self.tool_name() in ("submit", "finish"):
             return "step"  # how ReAct says that it is done
         return kind
 
+    def _library(self) -> str:
+        """Phoenix does not keep a span's scope."""
+        name = self.span.name
+        return self.span.scope.name or next((key for key, form in _BY_SPAN_NAME.items() if form.fullmatch(name)), "")
+
     def prompt(self) -> list[Message]:
         messages = self.numbered_messages("llm.input_messages.", "user") or super().prompt()
-        if self.span.scope.name.endswith("smolagents"):
+        if self._library().endswith("smolagents"):
             for message in messages:
                 message.text = message.text.removeprefix("New task:\n")
         texts = (
@@ -96,17 +108,13 @@ class OpenInference(GenAI):
 
     def input(self) -> Any:
         given = (self.reranks() and self.items("reranker.input_documents.")) or super().input()
-        if (
-            type(given) is dict
-            and given.keys() == {"args"}
-            and self.span.scope.name.endswith(("llama_index", "crewai"))
-        ):
+        if type(given) is dict and given.keys() == {"args"} and self._library().endswith(("llama_index", "crewai")):
             return {**given, "kwargs": {}}  # a call's positional arguments, and not one that is named "args"
         return given
 
     def output(self) -> Any:
         made = super().output()
-        is_printed = isinstance(made, str) and self.kind != "tool" and self.span.scope.name.endswith("llama_index")
+        is_printed = isinstance(made, str) and self.kind != "tool" and self._library().endswith("llama_index")
         return made.removeprefix("assistant: ") if is_printed else made
 
     def agent_name(self) -> str | None:
@@ -119,7 +127,7 @@ class OpenInference(GenAI):
         return self.label("output") or self.span.name.partition("handoff to ")[2] or None
 
     def ends_before_its_call(self) -> bool:
-        return self.span.scope.name.endswith("llama_index") and "stream_" in self.span.name
+        return self._library().endswith("llama_index") and "stream_" in self.span.name
 
     def is_check(self) -> bool:
         return self.attributes.get("openinference.span.kind") in ("GUARDRAIL", "EVALUATOR")

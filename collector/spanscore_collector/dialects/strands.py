@@ -11,7 +11,7 @@ from spanscore_collector.dialects.parts import Message
 
 class Strands(GenAI):
     dialect = "strands"
-    marks: ClassVar[tuple[str, ...]] = ()
+    marks: ClassVar[tuple[str, ...]] = ("gen_ai.event.start_time",)
     scopes = ("strands",)
     keys: ClassVar[Keys] = {"system": ("system_prompt",)}
     capture_setting = "remove gen_ai_unredacted_attributes from OTEL_SEMCONV_STABILITY_OPT_IN"

@@ -106,8 +106,8 @@ def as_name(value: Any) -> str | None:
 def as_count(value: Any) -> int | None:
     if type(value) is int or type(value) is float:
         return int(value) if 0 <= value < _MAX_COUNT else None
-    is_digits = isinstance(value, str) and value.isascii() and value.isdigit() and len(value) < 13
-    return int(value) if is_digits else None
+    digits = value.removesuffix(".0") if isinstance(value, str) else ""  # as pandas writes a column with gaps
+    return int(digits) if digits.isascii() and digits.isdigit() and len(digits) < 13 else None
 
 
 def as_number(value: Any) -> float | None:

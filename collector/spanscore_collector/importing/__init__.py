@@ -1,1 +1,1 @@
-"""Stores OTLP files."""
+"""Stores OTLP files, and other tracing tools' exports."""

@@ -1,19 +1,24 @@
-"""Reads the requests in an OTLP file one at a time, so that a file of many needs no more memory than its largest."""
+"""Reads the requests in a file one at a time, so that a file of many needs no more memory than its largest."""
 
 import gzip
 import io
 import json
+import re
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from spanscore.errors import SpanscoreError
+from spanscore_collector.importing.exports import Export, tables, tempo
 from spanscore_collector.otlp.admission import Admission, Piece
 from spanscore_collector.otlp.decode import BadRequest
-from spanscore_collector.otlp.json_text import load_json, signals_in
+from spanscore_collector.otlp.json_text import load_json, load_record, signals_in
 from spanscore_collector.otlp.limits import MIB, TooLarge
 from spanscore_collector.otlp.signals import LOGS, TRACES
 
@@ -22,6 +27,9 @@ MAX_DOCUMENT_BYTES = 256 * MIB
 
 _PROTOBUF_SUFFIXES = (".pb", ".binpb", ".protobuf")
 _LINES_SUFFIXES = (".jsonl", ".ndjson")
+_OLD_NAMES = tuple(f'"{name}"'.encode() for name in tempo.OLD_NAMES)
+_NOT_TRACES = "no OTLP traces or logs, and no export of Jaeger, Tempo, Langfuse or Phoenix"
+_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"\w')
 _RESOURCE_TAG = b"\n"  # field 1, length-delimited: how every resource in a protobuf request begins
 
 
@@ -30,7 +38,7 @@ class NotOtlp(SpanscoreError):
 
 
 def has_otlp_suffix(path: Path) -> bool:
-    return _plain_name(path).endswith((*_PROTOBUF_SUFFIXES, *_LINES_SUFFIXES, ".json"))
+    return _plain_name(path).endswith((*_PROTOBUF_SUFFIXES, *_LINES_SUFFIXES, ".json", ".csv", ".parquet"))
 
 
 def read_file(path: Path, admission: Admission) -> Iterator[Piece]:
@@ -39,7 +47,13 @@ def read_file(path: Path, admission: Admission) -> Iterator[Piece]:
     try:
         with path.open("rb") as raw, gzip.open(raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw as file:
             head = file.peek(4096)
-            if name.endswith(_PROTOBUF_SUFFIXES) or not (has_otlp_suffix(path) or _looks_like_json(head)):
+            if name.endswith(".parquet"):
+                yield from _table_pieces(tables.parquet_rows(path), admission)
+            elif name.endswith(".csv"):
+                yield from _table_pieces(
+                    tables.csv_rows(file, json.detect_encoding(head), MAX_DOCUMENT_BYTES), admission
+                )
+            elif name.endswith(_PROTOBUF_SUFFIXES) or not (has_otlp_suffix(path) or _looks_like_json(head)):
                 signal = LOGS if Path(name).stem.rpartition(".")[2] == "logs" else TRACES
                 for body in _protobuf_requests(file):
                     yield from admission.from_protobuf(signal, body)
@@ -55,7 +69,17 @@ def _plain_name(path: Path) -> str:
 
 
 def _looks_like_json(head: bytes) -> bool:
-    return head.decode(json.detect_encoding(head), "replace").lstrip().removeprefix("{").lstrip().startswith('"res')
+    return _JSON_START.match(head.decode(json.detect_encoding(head), "replace")) is not None
+
+
+def _table_pieces(rows: Iterator[tuple[Any, int]], admission: Admission) -> Iterator[Piece]:
+    export = Export(admission)
+    for row, size in rows:
+        yield from export.pieces(row, size)
+        if not export.is_known:
+            break  # every row has the same columns
+    if not export.is_known:
+        raise NotOtlp(_NOT_TRACES)
 
 
 def _protobuf_requests(file: io.BufferedIOBase) -> Iterator[bytes]:
@@ -94,31 +118,49 @@ def _utf8_lines(file: Any, encoding: str) -> Iterator[bytes]:
 
 def _json_pieces(lines: Iterator[bytes], admission: Admission, *, by_line: bool) -> Iterator[Piece]:
     """Without `by_line`, the whole file is one request unless its first line is."""
-    has_otlp = False
+    export = Export(admission)
     first_fault, faults = "", 0
     for number, text in enumerate(lines, start=1):
         if text.isspace():
             continue
         _check_size(len(text))
         try:
-            data = load_json(text)
+            data = _outline(text)
         except BadRequest as error:
             if by_line:
                 first_fault, faults = first_fault or f"line {number}: {error}", faults + 1
                 continue
             text = _joined(chain([b"\n" * (number - 1), text], lines))  # so that an error gives the true line
-            data = load_json(text)
+            data = _outline(text)
         by_line = True
         try:
-            for signal in signals_in(data):
-                has_otlp = True
-                yield from admission.from_json(signal, data, len(text))
+            yield from _document_pieces(data, text, admission, export)
         except BadRequest as error:
             first_fault, faults = first_fault or f"line {number}: {error}", faults + 1
     if faults:
         raise BadRequest(first_fault + (f"; {faults:,} lines are unreadable" if faults > 1 else ""))
-    if not has_otlp:
-        raise NotOtlp("no OTLP traces or logs (JSON with resourceSpans or resourceLogs)")
+    if not export.is_known:
+        raise NotOtlp(_NOT_TRACES)
+
+
+def _outline(text: bytes) -> Any:
+    """An array's items are left as text, like a request's records, since as objects they take five times the memory."""
+    if text[:64].lstrip().startswith(b"["):
+        with suppress(ValueError, RecursionError):
+            return msgspec.json.decode(text, type=list[msgspec.Raw])
+    return load_json(text)
+
+
+def _document_pieces(data: Any, text: bytes, admission: Admission, export: Export) -> Iterator[Piece]:
+    if isinstance(data, list) and data and type(data[0]) is msgspec.Raw:
+        for item in map(bytes, data):
+            yield from _document_pieces(load_json(item), item, admission, export)
+    elif (signals := signals_in(data)) and not any(name in text for name in _OLD_NAMES):
+        export.is_known = True
+        for signal in signals:
+            yield from admission.from_json(signal, data, len(text))
+    else:
+        yield from export.pieces(load_record(msgspec.Raw(text)), len(text))  # `data` has only OTLP's own fields
 
 
 def _joined(lines: Iterable[bytes]) -> bytes:

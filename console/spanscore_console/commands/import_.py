@@ -23,13 +23,14 @@ redact_option = click.option(
 @db_option
 @redact_option
 def command(paths: tuple[Path, ...], db: Path | None, redact: tuple[str, ...]) -> None:
-    """Store OTLP files, or folders of them.
+    """Store files of traces, or folders of them.
 
-    Reads protobuf (*.pb; *.logs.pb are logs), JSON and JSON lines, gzipped or not. Importing a file twice stores
-    nothing twice. What can be read is stored even when some file is broken; the exit code is then 2.
+    Reads OTLP as protobuf (*.pb; *.logs.pb are logs), JSON and JSON lines, gzipped or not, and the exports of Jaeger,
+    Tempo, Langfuse and Phoenix. Importing a file twice stores nothing twice. What can be read is stored even when some
+    file is broken; the exit code is then 2.
     """
     report = import_paths(paths, db=db, redact=redact)
-    notes = [f"skipped {path}: not OTLP" for path in report.skipped]
+    notes = [f"skipped {path}: not traces" for path in report.skipped]
     notes += [f"{path}: {warning}" for path, warning in report.warnings.items()]
     if report.files:
         notes.append(f"Imported {report.spans:,} span(s) and {report.logs:,} log(s) from {report.files:,} file(s).")
@@ -38,4 +39,4 @@ def command(paths: tuple[Path, ...], db: Path | None, redact: tuple[str, ...]) -
     if report.problems:
         raise SpanscoreError("\n".join(f"{path}: {problem}" for path, problem in report.problems.items()))
     if not report.files:
-        raise SpanscoreError("found no spans or logs to import; OTLP files are named *.pb, *.json or *.jsonl (or *.gz)")
+        raise SpanscoreError("found no spans or logs to import; looked in *.pb, *.json, *.jsonl, *.csv and *.parquet")
