@@ -18,6 +18,7 @@ from spanscore_scorer.files.rows import Row, field_name, iter_rows
 
 REPLAYED = "replayed_calls"
 """In the metadata of a replayed run's traces."""
+FRAMEWORK = "framework"
 
 _CONVERSATIONAL = {"scenario", "user_description", "expected_outcome", "turns", "user_turns"}
 _OF_ONE_KIND = {
@@ -44,11 +45,15 @@ class RecordedCall(Record):
     error: str | None = None
     """The message of the exception that it raised."""
     error_type: str | None = None
+    paused: list[JsonValue] | None = None
+    """What it asked a person, if it stopped for that with LangGraph's `interrupt`."""
     turn: int | None = None
-    form: JsonValue = None
+    requested_as: str | None = None
+    """The name by which the model asked for it, if that is another."""
+    form: dict[str, JsonValue] | None = None
     """The Python type and layout of the result, where JSON does not show them."""
     source: str | None = None
-    """What ran it: a decorated function as module:name, "framework", "block" or "untraced"."""
+    """What ran it: a decorated function, as module:name, or "framework"."""
     incomplete: bool = False
     """The result was cut, or was not recorded."""
 

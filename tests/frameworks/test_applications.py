@@ -2,7 +2,7 @@
 
 They run in the environments that `scripts/frameworks` builds. Each request must be one whole case, whose right answer
 passes and whose wrong one fails, also once the application has installed another instrumentor. A request that the
-model refuses must be one case too, with the error.
+model refuses must be one case too, with the error. Replayed, each must give the model its record and run no tool.
 """
 
 import json
@@ -19,6 +19,8 @@ from spanscore_scorer import Faithfulness, evaluate
 from support.shop_model import INPUT_TOKENS, ORDER, OUTPUT_TOKENS, ShopModel, answer_for
 
 ROOT = Path(__file__).resolve().parents[2]
+OWN_LOOPS = ("bedrock_app", "litellm_app", "ollama_app")
+"""These call their plain functions themselves, which replay refuses."""
 APPS = Path(__file__).with_name("apps")
 
 
@@ -26,8 +28,13 @@ def run_traced(name, model):
     python = ROOT / ".venv/frameworks" / ("crewai" if name == "crewai_app" else "agents") / "bin/python"
     if not python.exists():
         pytest.skip("scripts/frameworks has not been run")
-    command = [Path(sys.executable).with_name("spanscore"), "trace", "--", python, APPS / "run.py", name]
-    environment = os.environ | {"SHOP_MODEL": model.url, "PYTHONPATH": str(ROOT / "instrument")}
+    spanscore = str(Path(sys.executable).with_name("spanscore"))
+    command = [spanscore, "trace", "--", python, APPS / "run.py", name]
+    environment = os.environ | {
+        "SHOP_MODEL": model.url,
+        "SHOP_SPANSCORE": spanscore,
+        "PYTHONPATH": str(ROOT / "instrument"),
+    }
     app = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
     assert app.returncode == 0, app.stderr
     assert "Failed to detach context" not in app.stderr
@@ -64,6 +71,15 @@ def check(case, asked, served):
         assert score.passed is order.startswith("R"), score.reason
 
 
+def check_replay(again, sent):
+    assert not again["ran"]
+    if not again["has_record"]:
+        assert "has no record" in again["divergence"]
+        return
+    assert (again.get("raised"), again["divergence"], list(again["matches"])) == (None, None, ["by arguments"])
+    assert any(told in sent[again["order"]] for told in ("DHL Express", "is down", "An error occurred"))
+
+
 @pytest.mark.parametrize("name", sorted(path.stem for path in APPS.glob("*_app.py")))
 def test_each_request_is_one_whole_case_with_the_right_verdict(name, subtests):
     with ShopModel() as model:
@@ -82,3 +98,11 @@ def test_each_request_is_one_whole_case_with_the_right_verdict(name, subtests):
             else:
                 check(case, asked, model.calls[asked["order"]])
     assert len(cases) == len(report["asked"])
+
+    replayed = {again["name"] for again in report["replays"]}
+    with_calls = (one for one in report["asked"] if one["expected"].get("retrieved") or one["expected"].get("tools", 1))
+    wanted = {one["name"] for one in with_calls if "by_hand" not in one["name"] and "instrumentor" not in one["name"]}
+    assert replayed == (set() if name in OWN_LOOPS else wanted)
+    for again in report["replays"]:
+        with subtests.test(f"{again['name']} replayed"):
+            check_replay(again, model.sent)

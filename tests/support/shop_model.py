@@ -54,7 +54,7 @@ def decide(order, body):
             return Turn("Passed on.")
         tool = next(name for name in _HANDOFFS if f'"{name}"' in offered)
         return Turn(tool=tool, arguments=_HANDOFFS[tool])
-    has_looked = "DHL" in said or "is down" in said or "An error occurred" in said
+    has_looked = any(sign in said for sign in ("DHL", "is down", "An error occurred", "has no record"))
     if "Your output fields" in sent:
         return _dspy_turn(order, sent, offered, has_looked)
     if '"lookup_order"' in offered and not has_looked:
@@ -257,6 +257,7 @@ class _Handler(BaseHTTPRequestHandler):
         if api is None or not orders or orders[-1].startswith("X"):
             return wire.whole({"error": {"message": "No such model."}, "message": "No such model."}, status=400)
         self.server.calls[orders[-1]] += 1
+        self.server.sent[orders[-1]] = json.dumps(body)
         in_path = re.search(r"/models?/([^/:]+)", self.path)
         stream = body.get("stream") or "stream" in self.path
         return api(decide(orders[-1], body), body.get("model") or in_path[1], stream)
@@ -271,6 +272,8 @@ class ShopModel:
         self._server.handle_error = lambda *_: None  # a client that is cancelled leaves early
         self.calls = self._server.calls = Counter()
         """How many it has answered about each order."""
+        self.sent = self._server.sent = {}
+        """The latest request about each order."""
         self.url = f"http://127.0.0.1:{self._server.server_port}"
 
     def __enter__(self):

@@ -54,6 +54,8 @@ class SubmittedTrace(Body):
     stop_reason: StopReason | None = None
     error: Label | None = None
     """Why the application failed or, if `stop_reason` is `simulator_fault`, why the simulated user did."""
+    divergence: Label | None = None
+    """The call that a replayed attempt had no record of, which leaves it unchecked."""
 
     @model_validator(mode="before")
     @classmethod

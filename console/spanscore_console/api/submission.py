@@ -129,6 +129,7 @@ def _trial(reference: SubmittedTrace) -> Trial:
         thread_id=reference.thread_id or f"{golden_id}/{reference.repeat}",
         error=RuntimeError(reference.error) if reference.error else None,
         stop_reason=reference.stop_reason,
+        divergence=reference.divergence,
     )
 
 

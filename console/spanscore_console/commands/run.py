@@ -36,6 +36,9 @@ _COUNT = click.IntRange(1)
 @click.option("--header", "headers", metavar="'NAME: VALUE'", multiple=True, help="For an HTTP app.")
 @click.option("--simulator", metavar="MODEL", help="Plays the user, at the judge's endpoint. Default: the judge.")
 @click.option("--max-user-simulations", type=_COUNT, default=Evaluation.max_user_simulations, show_default=True)
+@click.option("--replay", is_flag=True, help="Answer tools and retrievers from each golden's recorded calls.")
+@click.option("--safe-tool", "safe_tools", metavar="NAME", multiple=True, help="Runs for real where it has no record.")
+@click.option("--live-tool", "live_tools", metavar="NAME", multiple=True, help="Always runs for real in a replay.")
 @click.option("--name", help="A name to find the run by, such as the branch.")
 @click.option("--server", metavar="URL", help="Score there, with its --collection. Token: $SPANSCORE_READ_TOKEN.")
 @format_option
@@ -60,12 +63,16 @@ def command(
     with redirect_stdout(sys.stderr):  # what the application prints is not data
         options |= _here(scoring, simulator, database) if options["server"] is None else _there(scoring, simulator)
         evaluation = Evaluation(_application(app, headers) if app else None, goldens_file, db=database, **options)
+        if evaluation.replayed:
+            evaluation.replayed.claims_threads = True
         run = asyncio.run(evaluation.run(progress_bar))
     if row_format != "table":
         about = [(run.id, attempt.golden_id, attempt.repeat) for attempt in run.attempts]
         rows = ((*ids, *score_values(s)) for ids, one in zip(about, run.attempts, strict=True) for s in one.scores)
         write_rows(["run_id", "golden_id", "repeat", *COLUMNS], rows, row_format)
     print_run(run, sys.stdout if row_format == "table" else sys.stderr)
+    if evaluation.replayed:
+        click.echo(f"\n{evaluation.replayed.summary()}", err=True)
     if evaluation.engine and (report := judge_report(evaluation.engine)):
         click.echo(report, err=True)
     if evaluation.server_address:

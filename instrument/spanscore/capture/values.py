@@ -159,7 +159,7 @@ class Snapshot:
             return self._take_bytes(value)
         if type(value).__module__.startswith(("starlette.", "fastapi.")) and (web := _web_content(value)) is not None:
             return self.take(web)
-        if (fields := _fields(value)) is not None:
+        if (fields := fields_of(value)) is not None:
             return self._take_fields(fields)
         if isinstance(value, Set):
             return sorted(self._take_all(value, len(value)), key=str)  # equal sets give equal text
@@ -233,7 +233,7 @@ def _web_content(value: Any) -> object:
     return msgspec.json.decode(value.body) if is_json else body
 
 
-def _fields(value: Any) -> Mapping[Any, Any] | None:
+def fields_of(value: Any) -> Mapping[Any, Any] | None:
     """A mapping, or a record's fields, less those that its author keeps out of its repr."""
     if isinstance(value, Mapping):
         return value

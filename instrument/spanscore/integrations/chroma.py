@@ -18,8 +18,11 @@ def _begin_query(
     *_: object,
     **__: object,
 ) -> Span | None:
-    query = "\n".join(map(str, query_texts)) if isinstance(query_texts, list) else query_texts
-    return start_retrieval(collection.name, query=query, top_k=n_results)
+    return start_retrieval(collection.name, query=query_in(query_texts), top_k=n_results)
+
+
+def query_in(texts: object) -> object:
+    return "\n".join(map(str, texts)) if isinstance(texts, list) else texts
 
 
 def _begin_search(collection: Any, *_: object, **__: object) -> Span | None:
@@ -34,7 +37,7 @@ def _finish(current: Running, result: Any) -> None:
         for lists in zip_longest(*columns)
         for row in zip_longest(*(values or () for values in lists))
     ]
-    record_documents(current, documents)
+    record_documents(current, documents, result)
 
 
 _QUERY, _SEARCH = Operation(_begin_query, _finish), Operation(_begin_search, _finish)

@@ -4,7 +4,7 @@ The bytes are the one form that every way of calling an SDK shares, and reading 
 """
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from time import time_ns
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ from spanscore import ambient, conventions, guard
 from spanscore.capture.history import latest_messages
 from spanscore.integrations.apis import Api, Json, parts, request_settings
 from spanscore.integrations.events import take_aws_events, take_events, take_lines
-from spanscore.tracing import providers
+from spanscore.tracing import interception, providers
 from spanscore.tracing.spans import Span, start_span
 
 _BATCH_BYTES = 32_768
@@ -159,10 +159,12 @@ class ModelCall:
     def end(self, error: BaseException | None = None, *, idle: bool = False, end_time: int | None = None) -> None:
         """`idle` says that the call was over when it was last read, however long ago that was."""
         if self.span.is_recording:
-            self._record_reply(raised=isinstance(error, Exception))
+            messages = self._record_reply(raised=isinstance(error, Exception))
             if error is not None:
                 self.span.fail(error)
             self.span.end(self._last_active if idle else end_time)
+            if interception.active and messages and error is None and not idle:
+                interception.active.check_reply(messages)
 
     def _add_event(self, event: Json) -> None:
         if not self._has_events:
@@ -187,7 +189,7 @@ class ModelCall:
             self._next_batch_at = 2 * len(self._unread) + _BATCH_BYTES
 
     @guard.guarded
-    def _record_reply(self, *, raised: bool) -> None:
+    def _record_reply(self, *, raised: bool) -> Sequence[Json]:
         span = self.span
         if self._assembler is None:
             body = decode(bytes(self._unread)) if self._reply is None else self._reply
@@ -208,6 +210,7 @@ class ModelCall:
         for name, value in reply.attributes.items():
             span.set(name, value)
         self._set_messages(conventions.OUTPUT_MESSAGES, reply.messages, is_small=True)
+        return reply.messages
 
     def _set_messages(self, name: str, messages: list[Json], *, is_small: bool) -> None:
         if messages:

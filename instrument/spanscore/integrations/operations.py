@@ -128,8 +128,8 @@ def start_retrieval(source: str, *, query: object, top_k: object) -> Span | None
     return span
 
 
-def record_documents(current: Running, documents: object) -> None:
-    kinds.LAYOUTS["retriever"].write_output(current.span, documents)
+def record_documents(current: Running, documents: object, given: object = None) -> None:
+    kinds.write_documents(current.span, documents, given)
 
 
 def record_result(current: Running, result: object) -> None:

@@ -7,9 +7,12 @@ from spanscore.tracing.spans import Span
 
 
 def _begin(client: Any, collection_name: str, *args: object, **kwargs: object) -> Span | None:
-    # A query has text only as a `Document`, which Qdrant embeds itself.
-    texts = (getattr(query, "text", None) for query in (kwargs.get("query"), *args[:2]))
-    return start_retrieval(collection_name, query=next(filter(None, texts), None), top_k=kwargs.get("limit"))
+    return start_retrieval(collection_name, query=query_in(args, kwargs), top_k=kwargs.get("limit"))
+
+
+def query_in(args: tuple[object, ...], kwargs: dict[str, object]) -> object:
+    """A query has text only as a `Document`, which Qdrant embeds itself."""
+    return next(filter(None, (getattr(query, "text", None) for query in (kwargs.get("query"), *args[:2]))), None)
 
 
 def _points(result: Any) -> list[Any]:
@@ -25,7 +28,7 @@ def _finish(current: Running, result: Any) -> None:
         {"id": point.id, "score": point.score, **({"payload": point.payload} if point.payload else {})}
         for point in _points(result)
     ]
-    record_documents(current, documents)
+    record_documents(current, documents, result)
 
 
 _QUERY = Operation(_begin, _finish)

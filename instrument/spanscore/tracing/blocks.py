@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from spanscore import conventions, guard, settings
+from spanscore.tracing import interception
 from spanscore.tracing.kinds import LAYOUTS, Layout, describe
 from spanscore.tracing.spans import Span, start_span
 
@@ -32,6 +33,8 @@ class Block:
 def span(name: str, *, kind: conventions.Kind = "step", input: object = None) -> Iterator[Block]:
     """Traces a block. `input` is a dict of arguments by name, or any single value."""
     settings.check_choice("A span's kind", kind, LAYOUTS)
+    if interception.active and kind in interception.KINDS:
+        interception.active.forbid(str(name), "is a `with` block, which cannot be answered from a record")
     layout = LAYOUTS[kind]
     started = start_span(*describe(kind, str(name)), kind=layout.span_kind)
     if started is None:

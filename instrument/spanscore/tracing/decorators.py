@@ -11,7 +11,7 @@ from opentelemetry.context import attach, detach
 from spanscore import conventions, guard
 from spanscore.errors import SpanscoreError
 from spanscore.redaction.sensitive import is_secret_name
-from spanscore.tracing import runtime
+from spanscore.tracing import interception, runtime
 from spanscore.tracing.generators import Progress, follow, follow_async, follow_result
 from spanscore.tracing.kinds import LAYOUTS, describe
 from spanscore.tracing.spans import Span, start_span
@@ -66,12 +66,13 @@ class Decorator:
                     f"@spanscore.{self._kind} goes on a function or a method, not on {target!r}. "
                     f'To name the span, write @spanscore.{self._kind}(name="...").'
                 )
-            span_name, attributes = describe(self._kind, name or _name_of(target), model)
+            own_name = name or _name_of(target)
+            span_name, attributes = describe(self._kind, own_name, model)
             if provider:
                 attributes[conventions.PROVIDER] = provider
             if not capture_content:
                 attributes[conventions.CONTENT] = False
-            return _Traced(target, self._kind, span_name, attributes).wrapper()
+            return _Traced(target, self._kind, own_name, span_name, attributes).wrapper()
 
         return decorate if function is None else decorate(function)
 
@@ -99,12 +100,23 @@ class _Traced:
     """One decorated function. All that can be worked out once is worked out here."""
 
     def __init__(
-        self, function: Callable[..., Any], kind: conventions.Kind, span_name: str, attributes: dict[str, Any]
+        self,
+        function: Callable[..., Any],
+        kind: conventions.Kind,
+        name: str,
+        span_name: str,
+        attributes: dict[str, Any],
     ) -> None:
         self._function = function
         self._layout = LAYOUTS[kind]
         self._span_name = span_name
         self._attributes = attributes
+        self._replayable: interception.Decorated | None = None
+        if kind in interception.KINDS:
+            self._replayable = interception.Decorated(kind, name, function, self._arguments)
+            interception.decorated_names.add(name)
+            path = getattr(function, "__qualname__", name)
+            attributes[conventions.FUNCTION] = f"{getattr(function, '__module__', None)}:{path}"
         self._hides_content = conventions.CONTENT in attributes
         try:
             parameters = list(inspect.signature(function).parameters.values())
@@ -127,9 +139,10 @@ class _Traced:
         return wraps(function, assigned=_KEPT_ATTRIBUTES)(wrapper)
 
     def _plain_wrapper(self) -> Callable[..., Any]:
-        function, start, finish = self._function, self._start, self._finish
+        own, start, finish = self._function, self._start, self._finish
 
         def traced(*args: Any, **kwargs: Any) -> Any:
+            function = own if interception.active is None else self._body()
             span = start(args, kwargs)
             if span is None:
                 return function(*args, **kwargs)
@@ -150,12 +163,19 @@ class _Traced:
 
     def _coroutine_wrapper(self) -> Callable[..., Any]:
         async def traced(*args: Any, **kwargs: Any) -> Any:
+            function = self._function if interception.active is None else self._body()
             span = self._start(args, kwargs)
             if span is None:
-                return await self._function(*args, **kwargs)
-            return await self._await(span, partial(self._function, *args, **kwargs))
+                return await function(*args, **kwargs)
+            return await self._await(span, partial(function, *args, **kwargs))
 
         return traced
+
+    def _body(self) -> Callable[..., Any]:
+        """The function, or what stands in for it in a replayed run."""
+        if interception.active and self._replayable:
+            return interception.active.stand_in(self._replayable)
+        return self._function
 
     async def _await(self, span: Span, call: Callable[[], Awaitable[Any]]) -> Any:
         with span.running():
@@ -165,12 +185,12 @@ class _Traced:
     def _call_generator(
         self, follower: Callable[[Any, Progress], Any], function: Any, instance: Any, args: Any, kwargs: Any
     ) -> Any:
-        generator = function(*args, **kwargs)
+        if instance is not None and function is not self._function:  # it was bound here
+            args = (instance, *args)
+        generator = self._body()(*args, **kwargs)
         if runtime.active is None:
             return generator
-        is_bound_here = instance is not None and function is not self._function
-        span = self._start((instance, *args) if is_bound_here else args, kwargs)
-        return follower(generator, Progress(span, self._layout))
+        return follower(generator, Progress(self._start(args, kwargs), self._layout))
 
     def _start(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Span | None:
         span = start_span(self._span_name, self._attributes, kind=self._layout.span_kind)
@@ -178,6 +198,13 @@ class _Traced:
             return span
         if self._hides_content:
             span.captures_content = False
+        try:
+            self._layout.write_input(span, self._arguments(args, kwargs))
+        except Exception as error:
+            guard.report("capturing arguments", error)
+        return span
+
+    def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         names = self._names_past_injected(args, kwargs) if self._may_misname_secret else self._positional
         arguments = dict(zip(names, args, strict=False))
         if len(args) > len(arguments):
@@ -185,11 +212,7 @@ class _Traced:
         if self._receiver:
             arguments.pop(self._receiver, None)
         arguments |= kwargs
-        try:
-            self._layout.write_input(span, arguments)
-        except Exception as error:
-            guard.report("capturing arguments", error)
-        return span
+        return arguments
 
     def _names_past_injected(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[str]:
         """A decorator below ours may put arguments first, and a password would then get its neighbour's name."""

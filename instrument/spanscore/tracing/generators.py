@@ -14,6 +14,7 @@ from opentelemetry.context import attach, get_current
 from spanscore import conventions, guard
 from spanscore.capture import values as capture
 from spanscore.capture.documents import read_documents
+from spanscore.capture.forms import TEXTS
 from spanscore.capture.streamed_text import CUMULATIVE_PIECES, is_cumulative
 from spanscore.tracing.kinds import LAYOUTS, Layout
 from spanscore.tracing.spans import Span
@@ -75,6 +76,8 @@ class Progress:
             self._chars += len(item) or 1
         else:
             documents = read_documents(item) if self._layout is LAYOUTS["retriever"] else None
+            if type(item) is str and not self._items:
+                self._span.set_form(TEXTS)
             self._items += [snapshot.take(part) for part in ([item] if documents is None else documents)]
             self._chars += sum(snapshot.lengths)
             snapshot.lengths.clear()

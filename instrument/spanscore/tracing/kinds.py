@@ -7,6 +7,7 @@ from opentelemetry.trace import SpanKind
 
 from spanscore import conventions as names
 from spanscore.capture.documents import read_documents
+from spanscore.capture.forms import form_of_documents, form_of_result
 from spanscore.capture.history import with_latest_messages
 from spanscore.capture.values import MAX_ITEMS
 from spanscore.redaction.sensitive import is_secret_name
@@ -38,7 +39,7 @@ def describe(kind: names.Kind, name: str, model: str | None = None) -> tuple[str
     return (f"{layout.operation} {model or name}" if layout.operation else name), attributes
 
 
-def _question(arguments: Mapping[str, Any]) -> str | None:
+def question_in(arguments: Mapping[str, Any]) -> str | None:
     """The text argument with a telling name, else the first that is neither an id nor a secret."""
     for name in QUESTION_NAMES:
         if isinstance(text := arguments.get(name), str):
@@ -92,7 +93,7 @@ def _agent_input(span: Span, arguments: Mapping[str, Any]) -> None:
     span.set_json(names.INPUT, arguments)
     if messages := _text_messages(arguments.get("messages")):
         span.set_json(names.INPUT_MESSAGES, messages)
-    elif "messages" not in arguments and (question := _question(arguments)) is not None:
+    elif "messages" not in arguments and (question := question_in(arguments)) is not None:
         span.set_json(names.INPUT_MESSAGES, [_message("user", question)])
 
 
@@ -109,7 +110,7 @@ def _llm_input(span: Span, arguments: Mapping[str, Any]) -> None:
         span.set(names.REQUEST_MODEL, model)
         others -= 1
     messages = _text_messages(arguments.get("messages"))
-    if messages is None and others == 1 and (prompt := _question(arguments)) is not None:
+    if messages is None and others == 1 and (prompt := question_in(arguments)) is not None:
         messages = [_message("user", prompt)]
     if messages is not None:
         span.set_json(names.INPUT_MESSAGES, messages)
@@ -131,11 +132,13 @@ def _tool_input(span: Span, arguments: Mapping[str, Any]) -> None:
 
 def _tool_output(span: Span, result: Any) -> None:
     span.set_json(names.TOOL_RESULT, result)
+    if span.captures_content:
+        span.set_form(form_of_result(result))
 
 
 def _retriever_input(span: Span, arguments: Mapping[str, Any]) -> None:
     others = len(arguments)
-    if (query := _question(arguments)) is not None:
+    if (query := question_in(arguments)) is not None:
         span.set_text(names.RETRIEVAL_QUERY, query)
         others -= 1
     for name in _TOP_K_NAMES:
@@ -147,7 +150,8 @@ def _retriever_input(span: Span, arguments: Mapping[str, Any]) -> None:
         span.set_json(names.INPUT, arguments)
 
 
-def _retriever_output(span: Span, result: Any) -> None:
+def write_documents(span: Span, result: Any, given: Any = None) -> None:
+    """`given` is what the application got, if `result` was read out of that."""
     if not span.captures_content:
         return
     documents = read_documents(result)
@@ -156,6 +160,7 @@ def _retriever_output(span: Span, result: Any) -> None:
         span.mark_cut(names.RETRIEVAL_DOCUMENTS)
     else:
         span.set_json(names.RETRIEVAL_DOCUMENTS, documents)
+        span.set_form(form_of_documents(result if given is None else given, documents))
 
 
 _ANSWER = (names.OUTPUT, names.OUTPUT_MESSAGES)
@@ -164,7 +169,7 @@ LAYOUTS: dict[names.Kind, Layout] = {
     "llm": Layout(names.CHAT, None, _llm_input, _llm_output, _ANSWER, SpanKind.CLIENT),
     "tool": Layout(names.EXECUTE_TOOL, names.TOOL_NAME, _tool_input, _tool_output, (names.TOOL_RESULT,)),
     "retriever": Layout(
-        names.RETRIEVAL, names.DATA_SOURCE, _retriever_input, _retriever_output, (names.RETRIEVAL_DOCUMENTS,)
+        names.RETRIEVAL, names.DATA_SOURCE, _retriever_input, write_documents, (names.RETRIEVAL_DOCUMENTS,)
     ),
     "handoff": Layout(names.HANDOFF, names.HANDOFF_TARGET, _step_input, _step_output, (names.OUTPUT,)),
     "guardrail": Layout(names.GUARDRAIL, names.GUARDRAIL_NAME, _step_input, _step_output, (names.OUTPUT,)),

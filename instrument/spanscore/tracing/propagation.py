@@ -5,6 +5,7 @@ import weakref
 from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from multiprocessing.pool import Pool
 from typing import Any
 
@@ -13,6 +14,7 @@ from opentelemetry.trace import NonRecordingSpan, get_current_span, set_span_in_
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from spanscore import ambient
+from spanscore.tracing import interception
 from spanscore.tracing.hooks import wrap
 
 _POOL_METHODS = ("apply_async", "map", "map_async", "starmap", "starmap_async", "imap", "imap_unordered")
@@ -24,6 +26,7 @@ class _Job:
     def __init__(self, function: Callable[..., Any], context: Context) -> None:
         self.__wrapped__ = function
         self._context = context
+        self._allowed = interception.active.allowed() if interception.active else None
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         token = attach(self._context)
@@ -35,7 +38,10 @@ class _Job:
     def __reduce__(self) -> tuple[Any, ...]:
         headers: dict[str, str] = {}
         TraceContextTextMapPropagator().inject(headers, self._context)
-        return _job_in_other_process, (self.__wrapped__, headers, ambient.attributes_in(self._context))
+        function = self.__wrapped__
+        if self._allowed is not None:
+            function = partial(interception.for_other_process, function, self._allowed)
+        return _job_in_other_process, (function, headers, ambient.attributes_in(self._context))
 
 
 def _job_in_other_process(function: Callable[..., Any], headers: dict[str, str], attributes: Mapping[str, Any]) -> _Job:

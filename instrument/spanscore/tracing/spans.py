@@ -74,6 +74,14 @@ class Span:
                 guard.report("capturing a value", error)
                 self.mark_cut(name)
 
+    def set_form(self, form: object) -> None:
+        """Whole or not at all, and its absence is no cut: only a replayed run reads it."""
+        if form:
+            self.set_json(conventions.FORM, form)
+            if conventions.FORM in self._cut:
+                self._cut.remove(conventions.FORM)
+                self._attributes.pop(conventions.FORM, None)
+
     def set_text(self, name: str, text: str) -> None:
         """Content as bounded and masked plain text."""
         if self.captures_content:

@@ -1,19 +1,30 @@
 """Turns recorded traffic into goldens, so that a failure becomes a regression test."""
 
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from spanscore_collector.case import Case
+from spanscore_collector.case import FEEDBACK, Case
 from spanscore_collector.store import Selection, Store
-from spanscore_scorer.goldens import AnyGolden, Golden
+from spanscore_collector.store.tables import IN_JSON_LIST, json_list
+from spanscore_scorer.datasets.recorded_calls import Spans, recorded_calls, spans_by_trace
+from spanscore_scorer.goldens import AnyGolden, Golden, Turn
 from spanscore_scorer.simulation.conversation import replay_golden
+
+_CASES_AT_ONCE = 200
+_MOST_EARLIER_MESSAGES = 100
+_SESSIONS = f"""
+    SELECT session_id, trace_id, input, output FROM traces
+    WHERE is_case AND session_id {IN_JSON_LIST} ORDER BY start_time, trace_id
+"""
+
+Exchanges = Mapping[str, Sequence[tuple[str, str | None, str | None]]]
+"""By session, the id, the input and the output of each trace."""
 
 
 def goldens_from_traffic(
     store: Store, selection: Selection, *, conversations: bool = False, as_expected: bool = False
 ) -> Iterator[AnyGolden]:
-    """A golden for each selected trace, or a script of the user's messages for each session.
+    """A golden for each selected trace, or a script of the user's messages for each session, with its recorded calls.
 
     What the application did becomes the expectation only with `as_expected`: often it is the very fault.
     Cases whose question was not recorded or was cut, and conversations that lack turns, are left out.
@@ -22,24 +33,76 @@ def goldens_from_traffic(
     with store.read() as con:
         query = f"SELECT trace_id, user_id FROM traces WHERE user_id IS NOT NULL AND {condition}"
         users = dict(con.execute(query, params).fetchall())
-    for case, _ in chain.from_iterable(store.conversations(selection) if conversations else store.cases(selection)):
-        turns = case.turns or (case,)
-        if {"input", "turns"} & set(case.cut) or not any(turn.input and turn.input.strip() for turn in turns):
-            continue
-        source = {
-            "source_trace_id": case.trace_id,
-            "source_session_id": case.session_id,
-            "source_user_id": next((users[turn.trace_id] for turn in turns if turn.trace_id in users), None),
-        }
-        fields: dict[str, Any] = {"metadata": {key: value for key, value in source.items() if value}}
-        if as_expected and case.tools_called is not None:
-            fields["expected_tools"] = _tools(case)
-        if conversations:
-            script = replay_golden(case)
-            yield type(script).model_validate({**dict(script), **fields})
-        else:
-            is_whole = "output" not in case.cut
-            yield Golden(input=case.input, expected_output=case.output if as_expected and is_whole else None, **fields)
+    for batch in (store.conversations if conversations else store.cases)(selection, batch_size=_CASES_AT_ONCE):
+        cases = [case for case, _ in batch if _can_be_asked_again(case)]
+        spans = spans_by_trace(store, [turn.trace_id for case in cases for turn in _turns(case) if turn.trace_id])
+        exchanges = {} if conversations else _exchanges(store, cases)
+        for case in cases:
+            fields: dict[str, Any] = {"metadata": _metadata(case, users), "recorded_calls": _record(case, spans)}
+            if as_expected and case.tools_called is not None:
+                fields["expected_tools"] = _tools(case)
+            if conversations:
+                script = replay_golden(case)
+                yield type(script).model_validate({**dict(script), **fields})
+            else:
+                answer = case.output if as_expected and "output" not in case.cut else None
+                yield Golden(input=case.input, expected_output=answer, turns=_history(case, exchanges), **fields)
+
+
+def _turns(case: Case) -> Sequence[Case]:
+    return case.turns or (case,)
+
+
+def _can_be_asked_again(case: Case) -> bool:
+    return not {"input", "turns"} & set(case.cut) and any((turn.input or "").strip() for turn in _turns(case))
+
+
+def _metadata(case: Case, users: Mapping[str | None, str]) -> dict[str, Any]:
+    feedback = (turn.metadata.get(FEEDBACK) for turn in _turns(case))
+    comments = [
+        str(text)
+        for given in feedback
+        if isinstance(given, dict)
+        for name, text in given.items()
+        if name.endswith(".comment")
+    ]
+    metadata = {
+        "source_trace_id": case.trace_id,
+        "source_session_id": case.session_id,
+        "source_user_id": next((users[turn.trace_id] for turn in _turns(case) if turn.trace_id in users), None),
+        "user_comment": "\n".join(comments),
+    }
+    return {key: value for key, value in metadata.items() if value}
+
+
+def _record(case: Case, spans: Mapping[str, Spans]) -> list[Any] | None:
+    """None if the trace does not show whether tools were called. A turn with no message is not played again."""
+    calls, number = [], 0
+    for turn in _turns(case):
+        number += bool((turn.input or "").strip())
+        calls += recorded_calls(turn, spans.get(turn.trace_id or "", {}), number if case.turns else None)
+    return calls if calls or case.tools_called is not None else None
+
+
+def _exchanges(store: Store, cases: Sequence[Case]) -> Exchanges:
+    found: dict[str, list[Any]] = {case.session_id: [] for case in cases if case.session_id}
+    if found:
+        with store.read(drain=False) as con:
+            for session_id, *exchange in con.execute(_SESSIONS, [json_list(list(found))]).fetchall():
+                found[session_id].append(exchange)
+    return found
+
+
+def _history(case: Case, exchanges: Exchanges) -> list[Turn]:
+    """The session's earlier traces have what the user saw. What the model was told serves if it goes further back."""
+    stored: list[tuple[str, str | None]] = []
+    for trace_id, asked, answered in exchanges.get(case.session_id or "", ()):
+        if trace_id == case.trace_id:
+            break
+        stored += [("user", asked), ("assistant", answered)]
+    told = [(passage.role, passage.text) for passage in case.history if passage.role in ("user", "assistant")]
+    said = max((stored, told), key=lambda messages: sum(role == "user" for role, _ in messages))
+    return [Turn(role=role, content=text) for role, text in said[-_MOST_EARLIER_MESSAGES:] if text]
 
 
 def _tools(case: Case) -> list[dict[str, Any]]:

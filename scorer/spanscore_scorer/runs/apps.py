@@ -2,16 +2,17 @@
 
 import inspect
 import uuid
-from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, nullcontext
-from functools import partial
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from typing import Any, Protocol, runtime_checkable
 
 from spanscore.errors import SpanscoreError
+from spanscore_scorer.goldens import Turn
 from spanscore_scorer.simulation.callback import Reply, adapt_callback
 from spanscore_scorer.simulation.calling import answer_from
 
-Answer = Callable[[str], Awaitable[object]]
+Answer = Callable[[str, Sequence[Turn]], Awaitable[object]]
+"""Takes the question and the turns before it."""
 
 
 @runtime_checkable
@@ -19,6 +20,7 @@ class App(Protocol):
     label: str
     is_remote: bool
     """Its spans come by way of a collector, some time after its answer."""
+    takes_turns: bool
 
     def connected(self) -> AbstractAsyncContextManager[object]: ...
 
@@ -40,6 +42,9 @@ class FunctionApp:
         self._function = function
         named = function if hasattr(function, "__qualname__") else type(function)
         self.label = f"{getattr(named, '__module__', 'builtins')}:{named.__qualname__}"
+        self.takes_turns = False
+        with suppress(ValueError):  # some built-in callables do not tell their parameters
+            self.takes_turns = "turns" in inspect.signature(function).parameters
 
     def connected(self) -> AbstractAsyncContextManager[object]:
         return nullcontext()
@@ -49,20 +54,23 @@ class FunctionApp:
 
     def single_turn(self) -> Answer:
         try:
-            inspect.signature(self._function).bind("")
-        except ValueError:  # some built-in callables do not tell their parameters
+            inspect.signature(self._function).bind("", **self._given(()))
+        except ValueError:
             pass
         except TypeError as error:
             if "input" not in inspect.signature(self._function).parameters:
                 raise SpanscoreError(f"{self.label} must take the golden's input as its argument: {error}") from error
             return _opening(self.conversation())
-        return partial(answer_from, self._function)
+        return lambda question, turns: answer_from(self._function, question, **self._given(turns))
+
+    def _given(self, turns: Sequence[Turn]) -> dict[str, object]:
+        return {"turns": list(turns)} if self.takes_turns else {}
 
 
 def _opening(reply: Reply) -> Answer:
     """A conversation's callback answers a single question as the first message of a new thread."""
 
-    async def answer(question: str) -> str:
-        return (await reply(question, (), uuid.uuid4().hex)).content
+    async def answer(question: str, turns: Sequence[Turn]) -> str:
+        return (await reply(question, turns, uuid.uuid4().hex)).content
 
     return answer

@@ -27,6 +27,7 @@ from spanscore_scorer.results.run_record import Attempt
 from spanscore_scorer.runs.apps import App
 from spanscore_scorer.runs.draft import Draft, git_state
 from spanscore_scorer.runs.rebuilding import MAX_SPAN_WAIT_SECONDS, attempts_of, store_spans, wait_for_spans
+from spanscore_scorer.runs.replaying import Replay
 from spanscore_scorer.runs.run import Run
 from spanscore_scorer.runs.scoring import score_attempts
 from spanscore_scorer.runs.sources import Rows, app_from, goldens_from, ready_made_attempts
@@ -53,6 +54,9 @@ class Evaluation:
         timeout: Seconds for one call of the application.
         wait: Seconds to wait for an HTTP application's spans.
         simulator: The model that plays the user. Default: the judge.
+        replay: Answers each tool and retriever from the golden's `recorded_calls`. One with no record does not run.
+        safe_tools: Names or patterns of those that may run for real where they have no record.
+        live_tools: Those that always run for real, such as a retriever that was changed.
         server: The address of a `spanscore serve`, which scores with its `collection` and plays the user.
         token: The server's read token. Default: $SPANSCORE_READ_TOKEN.
     """
@@ -74,6 +78,9 @@ class Evaluation:
     config: str | os.PathLike[str] | None = None
     name: str | None = None
     db: Database = None
+    replay: bool = False
+    safe_tools: Iterable[str] = ()
+    live_tools: Iterable[str] = ()
     server: str | None = None
     token: str | None = field(default=None, repr=False)
 
@@ -95,10 +102,25 @@ class Evaluation:
             raise SpanscoreError(f"timeout must be a number of seconds above 0, got {self.timeout!r}")
         if not (isinstance(self.wait, Real) and self.wait >= 0):
             raise SpanscoreError(f"wait must be a number of seconds, got {self.wait!r}")
+        self.replayed = self._replay()
         self.store: Store = open_store(self.db, create=True)
         self._config: Path = Path(self.config) if self.config else find_config(self.store.path)
         self.engine: Engine | None = None
         self.server_address: str | None = None
+
+    def _replay(self) -> Replay | None:
+        safe, live = (
+            [names] if isinstance(names, str) else list(names) for names in (self.safe_tools, self.live_tools)
+        )
+        if not all(isinstance(name, str) for name in (*safe, *live)):
+            raise SpanscoreError("safe_tools and live_tools are the names of tools, not the tools themselves")
+        if not self.replay:
+            if safe or live:
+                raise SpanscoreError("safe and live tools are for a replayed run; without replay, every tool is live")
+            return None
+        if self.app is None or app_from(self.app).is_remote:
+            raise SpanscoreError("replay needs the application as a function in this process, to intercept its tools")
+        return Replay(safe, live)
 
     async def run(self, progress: Progress = no_progress, *, stored: bool = True) -> Run:
         draft = Draft(self.store, name=self.name, stored=stored)
@@ -160,6 +182,7 @@ class Evaluation:
             timeout=self.timeout,
             simulator=simulator,
             max_user_simulations=self.max_user_simulations,
+            replay=self.replayed,
         )
         draft.about["app"] = caller.app.label
         async with draft.begun(len(caller.trials)):

@@ -25,7 +25,7 @@ class HttpApp:
     It answers with text, with a stream of events or JSON lines, or with JSON that has the answer under "output".
     """
 
-    is_remote = True
+    is_remote = takes_turns = True
 
     def __init__(self, url: str, *, headers: Mapping[str, str] | None = None) -> None:
         try:
@@ -46,12 +46,11 @@ class HttpApp:
             yield
 
     def single_turn(self) -> Answer:
-        return lambda question: self._post({"input": question})
+        return lambda question, turns: self._post({"input": question, **({"turns": _as_json(turns)} if turns else {})})
 
     def conversation(self) -> Reply:
         async def reply(message: str, turns: Sequence[Turn], thread_id: str) -> Turn:
-            earlier = [{"role": turn.role, "content": turn.content} for turn in turns]
-            answer = await self._post({"input": message, "turns": earlier, "thread_id": thread_id})
+            answer = await self._post({"input": message, "turns": _as_json(turns), "thread_id": thread_id})
             return Turn(role="assistant", content=answer_in(answer, None) or as_json_text(answer) or "")
 
         return reply
@@ -70,6 +69,10 @@ class HttpApp:
             raise ConnectionError(f"HTTP {response.status_code}: {text[:200]}")
         media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
         return _answer_field(json.decode(text)) if media_type.endswith(("/json", "+json")) else text
+
+
+def _as_json(turns: Sequence[Turn]) -> list[dict[str, str]]:
+    return [{"role": turn.role, "content": turn.content} for turn in turns]
 
 
 def _answer_field(reply: Any) -> Any:

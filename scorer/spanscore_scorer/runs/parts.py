@@ -45,13 +45,15 @@ def trial_entries(trials: Iterable[Trial]) -> Iterator[Entry]:
         error = str(trial.error) if trial.stop_reason == "simulator_fault" else type(trial.error).__name__
         fields = {
             "trace_ids": trial.trace_ids,
-            "golden": redactor.value(golden_fields(trial.golden)),
+            "golden": redactor.value(golden_fields(trial.golden.model_copy(update={"recorded_calls": None}))),
             "golden_id": trial.golden_id,
             "repeat": trial.repeat,
             "thread_id": trial.thread_id,
             "stop_reason": trial.stop_reason,
             "error": None if trial.error is None else error[:ERROR_CHARS],
         }
+        if trial.player and trial.player.divergence:
+            fields["divergence"] = trial.player.divergence[:ERROR_CHARS]
         yield Entry(fields, b"".join(recording.request() for recording in trial.recordings))
 
 

@@ -1,23 +1,31 @@
 """Calls the application on each golden, and records the spans that it makes."""
 
 import asyncio
+import logging
 import uuid
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 
 import spanscore
 from spanscore.recording import Recording, record
+from spanscore.replay.answers import playing
+from spanscore.replay.player import Player
+from spanscore.replay.session import Stopped
 from spanscore.tracing.blocks import Block
 from spanscore_collector.rebuild.plain_text import answer_in
-from spanscore_scorer.goldens import AnyGolden, ConversationalGolden, Golden, Turn, golden_ids
+from spanscore_scorer.goldens import REPLAYED, AnyGolden, ConversationalGolden, Golden, Turn, golden_ids
 from spanscore_scorer.judging.client import JudgeClient
 from spanscore_scorer.runs.apps import Answer, App
+from spanscore_scorer.runs.replaying import Replay
 from spanscore_scorer.simulation.callback import Reply
 from spanscore_scorer.simulation.conversation import NextTurn, check_playable, converse
+from spanscore_scorer.wording import counted
 
 ROOT_NAME = "evaluation"
 ROOT_SPAN_NAME = f"invoke_agent {ROOT_NAME}"
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -33,6 +41,10 @@ class Trial:
     thread_id: str | None = None
     error: BaseException | None = None
     stop_reason: str | None = None
+    player: Player | None = None
+    """In a replayed run, what answers its calls."""
+    divergence: str | None = None
+    """Where its replay diverged, for a trial that was played on another machine."""
 
 
 class Caller:
@@ -51,11 +63,16 @@ class Caller:
         timeout: float | None,
         simulator: JudgeClient | NextTurn | None,
         max_user_simulations: int,
+        replay: Replay | None = None,
     ) -> None:
+        named = list(zip(golden_ids(goldens), goldens, strict=True))
+        if replay:
+            replay.check(named)
+        self._replay = replay
         self.app, self._run_id, self._timeout = app, run_id, timeout
         self.trials = [
-            Trial(golden, golden_id, repeat)
-            for golden_id, golden in zip(golden_ids(goldens), goldens, strict=True)
+            Trial(golden, golden_id, repeat, player=replay.player(golden) if replay else None)
+            for golden_id, golden in named
             for repeat in range(1, repeats + 1)
         ]
         self._simulator, self._max_user_simulations = simulator, max_user_simulations
@@ -66,6 +83,12 @@ class Caller:
             self._reply = app.conversation()
         if len(conversations) < len(goldens):
             self._answer = app.single_turn()
+        if not app.takes_turns and (later := sum(isinstance(one, Golden) and bool(one.turns) for one in goldens)):
+            _log.warning(
+                "%s has no parameter `turns`, so it will not get the history of %s.",
+                app.label,
+                counted(later, "golden"),
+            )
 
     async def play(self, concurrency: int, on_progress: Callable[[int], None]) -> None:
         pending = iter(self.trials)
@@ -78,7 +101,8 @@ class Caller:
                     await self._talk(trial, trial.golden)
                 on_progress(1)
 
-        with record():  # recording all along keeps the libraries patched from one call to the next
+        # Recording all along keeps the libraries patched from one call to the next.
+        with self._replay.guarding() if self._replay else nullcontext(), record():
             async with self.app.connected():
                 workers = [asyncio.create_task(work()) for _ in range(min(concurrency, len(self.trials)))]
                 try:
@@ -91,7 +115,7 @@ class Caller:
     async def _ask(self, trial: Trial, golden: Golden) -> None:
         try:
             async with self._traced(trial, golden.input) as root:
-                root.set_output(_as_output(await self._answer(golden.input)))
+                root.set_output(_as_output(await self._answer(golden.input, golden.turns)))
         except Exception as error:
             trial.error = error
 
@@ -115,8 +139,9 @@ class Caller:
     @asynccontextmanager
     async def _traced(self, trial: Trial, message: str) -> AsyncIterator[Block]:
         """One call is one trace. Its root holds the question and the answer, however the application is decorated."""
-        labels = {"run_id": self._run_id, "golden_id": trial.golden_id}
+        labels = {"run_id": self._run_id, "golden_id": trial.golden_id, **({REPLAYED: True} if trial.player else {})}
         with (
+            playing(trial.player) if trial.player else nullcontext(),
             record() as recording,
             spanscore.session(trial.thread_id, metadata=labels),
             spanscore.span(ROOT_NAME, kind="agent", input=message) as root,
@@ -132,7 +157,9 @@ class Caller:
                 if deadline.expired():
                     raise TimeoutError(f"no answer within {self._timeout:g} s") from None
                 raise
-            except (SystemExit, asyncio.CancelledError) as error:
+            except (SystemExit, asyncio.CancelledError, Stopped, BaseExceptionGroup) as error:
+                if isinstance(error, Exception):
+                    raise
                 if (task := asyncio.current_task()) and task.cancelling():
                     raise  # the run itself is being stopped
                 raise RuntimeError(f"the application raised {error!r}") from error

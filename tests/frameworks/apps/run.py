@@ -12,6 +12,7 @@ from itertools import count
 from pathlib import Path
 
 import shop
+from replays import replay_all
 
 import spanscore
 from spanscore import guard
@@ -27,9 +28,8 @@ def request(function):
     return spanscore.span("request") if is_loop else nullcontext()
 
 
-def ask(function, kinds="R"):
-    """About one new order of each kind. An asynchronous scenario gets them all at once."""
-    orders = [f"{kind}-{next(_numbers)}" for kind in kinds]
+def ask(function, orders):
+    """An asynchronous scenario gets them all at once."""
     asked = [{"order": order, "question": f"Where is my order {order}?"} for order in orders]
 
     def note(entry):
@@ -59,17 +59,20 @@ def ask(function, kinds="R"):
 
 def ask_all(kinds, suffix=""):
     for name, (function, expected) in shop.SCENARIOS.items():
-        for entry in ask(function, expected.get("kinds", kinds)):
+        for entry in ask(function, [f"{kind}-{next(_numbers)}" for kind in expected.get("kinds", kinds)]):
             yield {"name": name + suffix, "expected": expected, "open_streams": len(bodies._open), **entry}
 
 
 def main(name):
     app = importlib.import_module(name)
     asked = list(ask_all("RWX"))
+    replays = list(replay_all(asked, ask))
     if hasattr(app, "instrument"):
         app.instrument()
         asked += ask_all("RW", " beside an instrumentor")
-    Path("asked.json").write_text(json.dumps({"app": name, "asked": asked, "failures": guard.failures}))
+    Path("asked.json").write_text(
+        json.dumps({"app": name, "asked": asked, "replays": replays, "failures": guard.failures})
+    )
 
 
 if __name__ == "__main__":

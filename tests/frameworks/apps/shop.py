@@ -9,6 +9,7 @@ ROUTING = "You route requests."
 SCHEMA = {"type": "object", "properties": {"order_id": {"type": "string"}}, "required": ["order_id"]}
 FUNCTION = {"name": "lookup_order", "description": "Finds an order.", "parameters": SCHEMA}
 SCENARIOS = {}
+LOOKED_UP = set()
 
 os.environ |= {
     "OPENAI_API_KEY": "key",
@@ -53,6 +54,7 @@ sys.addaudithook(_only_loopback)
 
 def lookup_order(order_id: str) -> dict:
     """Finds an order."""
+    LOOKED_UP.add(order_id)
     return {"order_id": order_id, "status": "shipped", "carrier": "DHL", "total_dollars": 42.50}
 
 

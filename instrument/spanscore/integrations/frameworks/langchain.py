@@ -14,14 +14,17 @@ def _begin_retrieval(retriever: Any, input: object = None, *_: object, **kwargs:
     return start_retrieval(retriever.get_name(), query=input, top_k=settings["k"])
 
 
+def arguments_of(tool: Any, tool_input: Any) -> dict[str, Any]:
+    """The graph's state, stores and the like are injected, and were not the model's choice."""
+    if not isinstance(tool_input, dict):
+        return {next(iter(tool.args), "input"): tool_input}
+    return getattr(tool, "_filter_injected_args", dict)(tool_input)
+
+
 def _begin_tool(
     tool: Any, tool_input: Any = None, *_: object, tool_call_id: object = None, **__: object
 ) -> Span | None:
-    if not isinstance(tool_input, dict):
-        arguments = {next(iter(tool.args), "input"): tool_input}
-    else:  # the graph's state, stores and the like are injected, and were not the model's choice
-        arguments = getattr(tool, "_filter_injected_args", dict)(tool_input)
-    span = start_tool(tool.name, arguments)
+    span = start_tool(tool.name, arguments_of(tool, tool_input))
     if span:
         span.set(conventions.TOOL_CALL_ID, tool_call_id)
         span.set_text(conventions.TOOL_DESCRIPTION, tool.description)

@@ -1,0 +1,153 @@
+"""Makes the application's own objects and exceptions out of a record.
+
+Classes are looked for only in modules that are loaded, and as little of their code is run as can be.
+"""
+
+import builtins
+import datetime
+import enum
+import inspect
+import sys
+import typing
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from copy import deepcopy
+from decimal import Decimal
+from pathlib import PurePath
+from types import SimpleNamespace
+from typing import Any
+from uuid import UUID
+
+import msgspec
+
+from spanscore.capture.forms import ITEMS, TEXT, TEXTS, TYPE
+from spanscore.replay.player import Recorded
+
+Function = Callable[..., Any] | None
+
+_WRITTEN_AS_SCALARS = (datetime.date, datetime.time, Decimal, UUID, enum.Enum)
+
+
+def result_of(record: Recorded, function: Function = None) -> Any:
+    """By the record's form; without one, by the function's return annotation."""
+    value, form = deepcopy(record.result), record.form if isinstance(record.form, dict) else {}
+    if record.kind == "retriever":
+        value = documents_of(record)
+        if form == TEXTS:
+            return texts_of(record)
+        if "layout" in form:
+            value = _filled(form["layout"], value)
+    if form or function is None:
+        return _typed(value, form.get("types"), function)
+    return _as_annotated(value, record, function)
+
+
+def documents_of(record: Recorded) -> list[dict[str, Any]]:
+    found = deepcopy(record.result)
+    listed = found if isinstance(found, list) else [] if found is None else [found]
+    return [document if isinstance(document, dict) else {"content": document} for document in listed]
+
+
+def texts_of(record: Recorded) -> list[str]:
+    return [as_text(document.get("content", "")) for document in documents_of(record)]
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+
+
+def error_of(record: Recorded, function: Function = None) -> Exception | None:
+    """Of the recorded class, so that the same `except` catches it, and with the recorded message."""
+    if record.error is None and record.error_type is None:
+        return None
+    module, _, name = (record.error_type or "RuntimeError").rpartition(".")
+    if name == "CancelledError":  # the application gave up waiting for it
+        return TimeoutError()
+    message, kind = record.error or "", _exception_class(record.error_type or name, function)
+    with suppress(Exception):
+        if str(error := kind(message)) == message and kind.__name__ == name:
+            return error
+    fields = {"__module__": module or "builtins", "__str__": lambda _: message}
+    try:
+        lookalike: Any = type(name, (kind,), fields)
+        return typing.cast(Exception, lookalike.__new__(lookalike, message))
+    except TypeError:  # a class that cannot be extended
+        return typing.cast(Exception, type(name, (Exception,), fields)(message))
+
+
+def _exception_class(path: str, function: Function) -> type[Exception]:
+    parts = path.split(".")
+    splits = ((".".join(parts[:at]) or "__main__", ".".join(parts[at:])) for at in reversed(range(len(parts))))
+    for kind in (getattr(builtins, path, None), *(_find_class(module, name, function) for module, name in splits)):
+        if isinstance(kind, type) and issubclass(kind, Exception):
+            return kind
+    return Exception
+
+
+def _find_class(module: str, name: str, function: Function) -> Any:
+    """What was `__main__` in production is now imported by its name."""
+    if module == "__main__" and function is not None:
+        module = getattr(function, "__module__", module)
+    found: Any = sys.modules.get(module)
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    return found if isinstance(found, type) else None
+
+
+def _filled(layout: Any, documents: list[dict[str, Any]]) -> Any:
+    if isinstance(layout, list):
+        return [_filled(item, documents) for item in layout]
+    if not isinstance(layout, dict):
+        return layout
+    if isinstance(at := layout.get(TEXT), int):
+        return documents[at].get("content") if at < len(documents) else ""
+    return {name: _filled(item, documents) for name, item in layout.items()}
+
+
+def _typed(value: Any, types: Any, function: Function) -> Any:
+    if not isinstance(types, dict) or value is None:
+        return value
+    if isinstance(value, list) and (inner := types.get(ITEMS)):
+        value = [_typed(item, inner[min(at, len(inner) - 1)], function) for at, item in enumerate(value)]
+    elif isinstance(value, dict):
+        value = {name: _typed(item, types.get(name), function) for name, item in value.items()}
+    if TYPE not in types:
+        return value
+    module, _, name = str(types[TYPE]).partition(":")
+    with suppress(Exception):  # the class has changed, or only its repr was recorded
+        return _instance(_find_class(module, name, function) or SimpleNamespace, value)
+    return value
+
+
+def _instance(kind: Any, value: Any) -> Any:
+    if issubclass(kind, _WRITTEN_AS_SCALARS):
+        return msgspec.convert(value, kind)
+    if kind is bytes:
+        return value.encode()
+    if hasattr(kind, "model_construct"):
+        return kind.model_construct(**value)
+    if kind is SimpleNamespace or hasattr(kind, "_fields") or issubclass(kind, msgspec.Struct):
+        return kind(**value)
+    if issubclass(kind, tuple | set | frozenset | list | dict | PurePath) or hasattr(kind, "iloc"):
+        return kind(value)
+    if kind.__name__ == "ndarray":
+        return sys.modules["numpy"].array(value)
+    if issubclass(kind, Mapping):
+        return value
+    made = object.__new__(kind)
+    for name, item in value.items():
+        object.__setattr__(made, name, item)
+    return made
+
+
+def _as_annotated(value: Any, record: Recorded, function: Callable[..., Any]) -> Any:
+    with suppress(Exception):  # an annotation can be anything, and need not be true
+        wanted = typing.get_type_hints(inspect.unwrap(function))["return"]
+        if record.kind == "retriever" and wanted in (str, list[str]):
+            return "\n\n".join(texts_of(record)) if wanted is str else texts_of(record)
+        if wanted is str and value is not None:  # another tracer's JSON text is stored parsed
+            return as_text(value)
+        restored = msgspec.convert(value, wanted, dec_hook=lambda kind, item: kind.model_validate(item))
+        is_plain = isinstance(restored[0] if isinstance(restored, list) else restored, dict | int | float)
+        return value if is_plain else restored  # a TypedDict would lose its other keys
+    return value
