@@ -19,6 +19,8 @@ def own_folder(tmp_path, monkeypatch):
     for name in list(os.environ):
         if name.startswith(("SPANSCORE_", "OTEL_", "OPENAI_", "ANTHROPIC_")):
             monkeypatch.delenv(name)
+    # Or a later test whose collector got the same port would be sent this one's spans.
+    monkeypatch.setenv("SPANSCORE_BACKLOG_DIR", f"{tmp_path}-backlog")
     monkeypatch.chdir(tmp_path)
 
 

@@ -3,15 +3,15 @@
 import atexit
 import os
 import threading
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from spanscore import conventions, guard, settings, termination
+from spanscore import conventions, environment, guard, settings, termination
 from spanscore.errors import SpanscoreError
-from spanscore.export.outbox import Destination, Outbox, Stats
+from spanscore.export.outbox import Connect, Outbox, Stats
 from spanscore.paths import CONFIG_NAME, config_path, database_path
 from spanscore.redaction.redactor import RedactionRule, Redactor, listed_rules
 from spanscore.tracing import generators, providers, runtime
@@ -23,6 +23,7 @@ _borrowers = 0
 _borrowed: runtime.Runtime | None = None
 
 
+@environment.vetted()
 def init(
     *,
     db: str | os.PathLike[str] | None = None,
@@ -48,7 +49,7 @@ def init(
         sample_by: "session" keeps or drops all the traces of a session together.
         capture_content: False records no prompts, arguments, results or error messages.
         redact: What to mask besides secrets: "email", "phone", "card", patterns, or functions of the text.
-        inbox_cap: The most bytes that may wait beside the database.
+        inbox_cap: The most bytes that may wait on disk, beside the database or for a collector.
     """
     settings.check_choice("sample_by", sample_by, ("trace", "session"))
     if not isinstance(inbox_cap, int) or inbox_cap <= 0:
@@ -63,11 +64,13 @@ def init(
     redactor = _redactor([*listed_rules(redact or ()), *launched.get("redact", ())], target)
     service = {"service.name": service_name, conventions.SERVICE_VERSION: version}
     started = runtime.Runtime(
-        outbox=Outbox(_connector(target, inbox_cap), redactor, batch_bytes=inbox_cap // 4) if target else None,
+        outbox=Outbox(_connector(target, inbox_cap, redactor), redactor, batch_bytes=inbox_cap // 4)
+        if target
+        else None,
         sampler=ConsistentSampler(
             settings.sample_rate(sample_rate),
             by_session=sample_by == "session",
-            follows_callers=settings.follows_callers(),
+            follows=settings.followed_callers(),
         ),
         redactor=redactor,
         capture_content=settings.capture_content(capture_content),
@@ -81,7 +84,7 @@ def init(
 
 
 def flush(timeout: float = 30) -> bool:
-    """Sends the finished spans. False if the time ran out, or if any was dropped since the last flush."""
+    """Sends the finished spans. False if some are still unsent, or if any was dropped since the last flush."""
     _queue_stragglers()
     current = runtime.active
     return current.outbox.flush(timeout) if current and current.outbox else True
@@ -129,14 +132,15 @@ def borrowed() -> Iterator[None]:
     global _borrowers, _borrowed
     with _lock:
         if runtime.active is None:
-            _borrowed = runtime.Runtime(
-                outbox=None,
-                sampler=ConsistentSampler(0),
-                redactor=_redactor([], database_path()),
-                capture_content=settings.capture_content(None),
-                service={},
-            )
-            _activate(_borrowed)
+            with environment.vetted():
+                _borrowed = runtime.Runtime(
+                    outbox=None,
+                    sampler=ConsistentSampler(0),
+                    redactor=_redactor([], database_path()),
+                    capture_content=settings.capture_content(None),
+                    service={},
+                )
+                _activate(_borrowed)
         _borrowers += 1
     try:
         yield
@@ -147,14 +151,15 @@ def borrowed() -> Iterator[None]:
                 shutdown()
 
 
-def _connector(target: Path | settings.Endpoint, inbox_cap: int) -> Callable[[], Destination]:
+def _connector(target: Path | settings.Endpoint, cap: int, redactor: Redactor) -> Connect:
     if isinstance(target, Path):
         from spanscore.export.embedded import InboxDestination
 
-        return partial(InboxDestination, target, inbox_cap)
-    from spanscore.export.otlp import OtlpDestination
+        return lambda lose: InboxDestination(target, cap)
+    from spanscore.export.backlog import Backlog
+    from spanscore.export.otlp import OtlpSender
 
-    return partial(OtlpDestination, target)
+    return partial(Backlog, partial(OtlpSender, target, redactor.secrets_only.text), target.backlog_folder(), cap)
 
 
 def _redactor(rules: list[RedactionRule], target: object) -> Redactor:
@@ -168,8 +173,9 @@ def _redactor(rules: list[RedactionRule], target: object) -> Redactor:
 
 
 def _activate(started: runtime.Runtime) -> None:
-    from spanscore import integrations  # they load asyncio and pools, which only a running tracer needs
-    from spanscore.tracing import propagation  # they load asyncio and pools, which only a running tracer needs
+    # They load asyncio and pools, which only a running tracer needs.
+    from spanscore import integrations
+    from spanscore.tracing import propagation
 
     runtime.active = started
     providers.join(_undo)

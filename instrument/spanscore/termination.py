@@ -95,4 +95,4 @@ def _send_if_fatal(number: int) -> None:
         and _handler_of(number) is signal.SIG_DFL
     ):
         _queue_stragglers(current)
-        current.outbox.wait(SIGNAL_WAIT_SECONDS)
+        current.outbox.secure(SIGNAL_WAIT_SECONDS)

@@ -3,7 +3,6 @@ import gzip
 import os
 import stat
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -22,7 +21,7 @@ from spanscore.export import embedded, outbox
 from spanscore.export.decoding import readable_spans
 from spanscore.paths import inbox_path
 from spanscore_collector.store import Store
-from support.tracing import read_spans
+from support.tracing import read_spans, wait_until
 
 
 @spanscore.tool
@@ -55,13 +54,6 @@ def collector(tracing):
         server.answering.set()
         spanscore.shutdown()
         server.shutdown()
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def stored_spans(db):
@@ -109,6 +101,24 @@ def test_an_unpaced_burst_loses_nothing(tracing):
         work()
     assert spanscore.flush(120)
     assert spanscore.stats() == outbox.Stats(exported=20_000)
+
+
+def test_a_burst_larger_than_the_queue_goes_to_the_inbox_masked(tracing, monkeypatch):
+    monkeypatch.setattr(outbox, "MAX_QUEUED_BYTES", 50_000)  # too little to wake the export thread
+    monkeypatch.setenv("OTEL_BSP_SCHEDULE_DELAY", "600000")
+    tracing.init()
+    for _ in range(100):
+        work("word " * 2000 + "password=hunter2hunter2")
+    assert spanscore.stats().queued <= 5
+    assert len(tracing.spans()) == 100
+    assert b"hunter2" not in b"".join(tracing.requests())
+
+
+def test_the_inbox_leaves_room_for_pruning(tracing, monkeypatch, caplog):
+    monkeypatch.setattr("shutil.disk_usage", lambda path: SimpleNamespace(total=10**9, free=10**6))
+    work()
+    assert not spanscore.flush()
+    assert "spanscore prune" in caplog.text
 
 
 def test_an_unattended_app_writes_several_times_the_cap_and_keeps_every_span(tracing, monkeypatch):
@@ -193,7 +203,7 @@ def test_an_endpoint_may_be_given_with_or_without_its_path(collector, path):
 @pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
 @pytest.mark.parametrize(
     "private_steps",
-    [{}, {"_client": SimpleNamespace(export=lambda request: None), "_translate_data": lambda self, spans: None}],
+    [{}, {"_client": SimpleNamespace(export=lambda request: None)}],
     ids=["gone", "changed"],
 )
 def test_no_span_is_lost_to_a_release_of_the_exporter_with_other_private_steps(
@@ -224,23 +234,6 @@ def test_grpc_export(tracing, monkeypatch):
     assert spanscore.shutdown(60)
     server.stop(0).wait()
     assert [span.name for span in read_spans(*requests)] == ["execute_tool work"]
-
-
-def test_flush_at_a_collector_that_hangs_returns_and_reports_it(collector, monkeypatch, caplog):
-    monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "60")
-    monkeypatch.setattr(outbox, "MAX_QUEUED_BYTES", 100_000)
-    monkeypatch.setattr(outbox, "STALL_SECONDS", 0.05)
-    collector.answering.clear()
-    spanscore.init(endpoint=collector.url)
-    work()
-    assert not spanscore.flush(0.05)
-    for _ in range(99):
-        work("word " * 2000)
-    stats = spanscore.stats()
-    assert (stats.queued, stats.dropped) == (10, 90)
-    assert not spanscore.shutdown()
-    assert collector.posts == []
-    assert len(caplog.records) == 1
 
 
 @pytest.mark.parametrize("status", [401, 308])

@@ -150,16 +150,19 @@ def test_trace_refuses_bad_usage_before_it_runs_anything(cli, arguments, message
 def test_a_dead_collector_neither_fails_nor_holds_up_the_exit():
     script = """
     import socket
+    from spanscore.export import backlog
+    backlog.HURRY_SECONDS = 0.1
     reserved = socket.create_server(("127.0.0.1", 0))
     spanscore.init(endpoint=f"http://127.0.0.1:{reserved.getsockname()[1]}")
     reserved.close()
-    print(work("answer"), spanscore.flush(), spanscore.stats().dropped)
+    print(work("answer"), spanscore.flush(), spanscore.stats().queued)
     work("unsent")
     """
     done, _ = run(PRELUDE + dedent(script), OTEL_EXPORTER_OTLP_TIMEOUT="0.2")
     assert done.stdout == "answer False 1\n"
-    assert len(done.stderr.splitlines()) == 1
-    assert "dropping spans" in done.stderr
+    keeping, left = done.stderr.splitlines()
+    assert "keeping spans" in keeping
+    assert "left 2 unsent spans" in left
 
 
 @pytest.mark.parametrize(

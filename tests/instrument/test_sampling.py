@@ -2,10 +2,9 @@ import random
 from collections import Counter
 
 import pytest
-from opentelemetry.propagate import extract
+from opentelemetry.propagate import extract, inject
 
 import spanscore
-from spanscore import guard
 from spanscore.ambient import entered
 from spanscore.errors import SpanscoreError
 from spanscore.tracing import deferral
@@ -61,12 +60,36 @@ def test_a_callers_decision_and_trace_state_are_followed(tracing):
     assert tracing.one().raw.trace_state == "ot=th:1;x:y,a=b"
 
 
-def test_a_request_that_only_its_caller_leaves_out_is_reported_once(tracing, monkeypatch, caplog):
-    monkeypatch.setattr(guard, "_warned", set())
+def test_a_load_balancers_unsampled_request_is_recorded(tracing):
     with entered(extract({"traceparent": f"00-{'1' * 32}-{'2' * 16}-00"})):
         list(request())
-        list(request())
-    assert (tracing.spans(), caplog.text.count("OTEL_TRACES_SAMPLER=always_on")) == ([], 1)
+    assert [(span.trace_id, span.raw.trace_state) for span in tracing.spans()] == [("1" * 32, "ot=th:0")] * 3
+
+
+@pytest.mark.parametrize("sample_by", ["trace", "session"])
+def test_the_users_rate_holds_behind_such_a_load_balancer(tracing, sample_by):
+    tracing.init(sample_rate=0.5, sample_by=sample_by)
+    ids = random.Random(1)
+    for number in range(200):
+        headers = {"traceparent": f"00-{ids.getrandbits(128):032x}-{'2' * 16}-00"}
+        with entered(extract(headers)), spanscore.session(number // 2):
+            child()
+    spans = tracing.spans()
+    assert 70 < len(spans) < 130
+    assert {span.raw.trace_state[:7] for span in spans} == {"ot=th:8"}
+    sizes = set(Counter(span.attributes["gen_ai.conversation.id"] for span in spans).values())
+    assert sizes == ({2} if sample_by == "session" else {1, 2})
+
+
+def test_a_trace_that_the_calling_service_left_out_by_its_rate_stays_out(tracing):
+    tracing.init(sample_rate=0)
+    headers = {}
+    with spanscore.span("upstream"):
+        inject(headers)
+    tracing.init()
+    with entered(extract(headers)):
+        child()
+    assert tracing.spans() == []
 
 
 def test_the_rate_may_come_from_the_otel_variables(tracing, monkeypatch):

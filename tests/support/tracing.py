@@ -1,6 +1,7 @@
 """Starts the real tracer on a database in the test's folder, and reads back what reached the inbox."""
 
 import json
+import time
 from dataclasses import dataclass
 
 import pytest
@@ -56,6 +57,13 @@ def read_spans(*requests):
 
 def _attributes(message):
     return read_attributes(message.attributes)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
 
 
 class Tracing:

@@ -5,10 +5,12 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 from spanscore import guard, inbox
 from spanscore.paths import inbox_path
+from spanscore.room import why_no_room
 from spanscore.settings import SETTINGS_VARIABLE
 
 DRAIN_BYTES = 32 << 20
@@ -17,6 +19,9 @@ _WAIT_AT_CAP_SECONDS = 20
 
 
 class InboxDestination:
+    waiting = 0
+    is_failing = False
+
     def __init__(self, database: Path, cap: int) -> None:
         self._database = database
         self._inbox = inbox_path(database)
@@ -26,25 +31,40 @@ class InboxDestination:
         self._is_overdue = False
         self._drain: subprocess.Popen[bytes] | None = None
         self._turn = ExitStack()
+        self._can_drain = find_spec("spanscore_collector") is not None
+        """With spanscore-tracing alone, that is left to another process."""
 
-    def send(self, request: bytes) -> None:
+    def send(self, request: bytes, spans: int) -> None:
         self.tend()
         if self._backlog + len(request) > self._cap:
             self._make_room()
+        self.is_failing = True
+        self.set_aside(request, spans)
+        self.is_failing = False
+
+    def set_aside(self, request: bytes, spans: int) -> None:
         if self._backlog + len(request) > self._cap:
             raise OSError(
                 f"the inbox {self._inbox} is at its cap of {self._cap:,} bytes; any spanscore query drains it"
             )
+        if reason := why_no_room(self._database, self._backlog):
+            raise OSError(reason)
         inbox.write_request(self._inbox, request)
         self._backlog += len(request)
 
-    def tend(self) -> None:
+    def tend(self, *, hurry: bool = False) -> None:
         if self._drain and self._drain.poll() is not None:
             self._finish_drain(self._drain.returncode)
         if time.monotonic() >= self._next_look:
             self._look()
         if self._is_overdue or self._backlog >= min(DRAIN_BYTES, self._cap // 4):
             self._start_drain()
+
+    def set_aside_in_flight(self) -> int:
+        return 0
+
+    def abandon(self) -> None:
+        pass
 
     def close(self) -> None:
         if self._drain:
@@ -63,14 +83,16 @@ class InboxDestination:
         deadline = time.monotonic() + _WAIT_AT_CAP_SECONDS
         self._look()
         before = self._backlog
-        while before and self._backlog >= before and self._next_drain <= time.monotonic() < deadline:
+        while (
+            self._can_drain and before and self._backlog >= before and self._next_drain <= time.monotonic() < deadline
+        ):
             self._start_drain()
             time.sleep(0.1)
             self._next_look = 0
             self.tend()
 
     def _start_drain(self) -> None:
-        if self._drain or time.monotonic() < self._next_drain:
+        if not self._can_drain or self._drain or time.monotonic() < self._next_drain:
             return
         if getattr(sys, "frozen", False):  # sys.executable would start the application again
             self._finish_drain(OSError("a frozen application has no Python to run"))

@@ -23,17 +23,37 @@ MAX_QUEUED_BYTES = 64 << 20
 BATCH_BYTES = 1 << 20
 STALL_SECONDS = 5
 THREAD_NAME = "spanscore-export"
+_UNTRACED = Context({ambient.SUPPRESSED: True})
 _OVERHEAD = 128  # the Python objects around a queued span
 
 
 class Destination(Protocol):
-    def send(self, request: bytes) -> None:
-        """Raises OSError if the request was not delivered."""
+    waiting: int
+    """The spans that it has taken and not yet delivered."""
 
-    def tend(self) -> None:
-        """Called after each round of sending, even when there was nothing to send."""
+    @property
+    def is_failing(self) -> bool: ...
+
+    def send(self, request: bytes, spans: int) -> None:
+        """Delivers the request or keeps it. Raises OSError if it does neither."""
+
+    def set_aside(self, request: bytes, spans: int) -> None:
+        """The same on any thread, waiting for nothing but the disk."""
+
+    def tend(self, *, hurry: bool) -> None:
+        """Called after each round of sending, even when there was nothing to send. `hurry` is for a flush."""
+
+    def set_aside_in_flight(self) -> int:
+        """Keeps what the export thread is sending, for the process may not live to hear the answer. Gives its spans."""
+
+    def abandon(self) -> None:
+        """Called at shutdown, on the thread that shuts down. Stops sending, and says what is left."""
 
     def close(self) -> None: ...
+
+
+Connect = Callable[[Callable[[int, object], None]], Destination]
+"""Its argument is what the destination calls when it loses spans that it had kept, with their number and the cause."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +66,7 @@ class Stats:
 
 
 class Outbox:
-    def __init__(self, connect: Callable[[], Destination], redactor: Redactor, batch_bytes: int) -> None:
+    def __init__(self, connect: Connect, redactor: Redactor, batch_bytes: int) -> None:
         self._batch_bytes = min(batch_bytes, BATCH_BYTES)
         self._connect = connect
         self._redactor = redactor
@@ -54,30 +74,29 @@ class Outbox:
         self._max_spans = settings.number("OTEL_BSP_MAX_QUEUE_SIZE", 0) or MAX_QUEUED_BYTES
         self._batch_spans = settings.number("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", 0) or BATCH_BYTES
         self.reset()
-        self._destination: Destination | None = connect()  # now, so that bad settings fail in init()
+        self._destination: Destination | None = connect(self._lose)  # now, so that bad settings fail in init()
 
     def reset(self) -> None:
         """Starts empty. A forked child does this, since what was queued is its parent's to send."""
         self._destination = None
         self._spans: deque[Encoded] = deque()
-        self._bytes = self._queued = self._exported = self._dropped = self._dropped_at_flush = 0
+        self._bytes = self._queued = self._taken = self._dropped = self._dropped_at_flush = 0
         # Both are reentrant: the garbage collector or a signal can end a span in the middle of any line here.
         self._lock = threading.RLock()
-        self._calls: SimpleQueue[SimpleQueue[None] | None] = SimpleQueue()
+        self._calls: SimpleQueue[SimpleQueue[bool] | None] = SimpleQueue()
         self._thread: threading.Thread | None = None
-        self._called = self._closed = self._has_no_thread = self.is_failing = False
+        self._called = self._closed = self._has_no_thread = False
+        self._setting_aside: set[int] = set()
 
     def put(self, span: Encoded) -> None:
         size = len(span.span) + _OVERHEAD
         with self._lock:
-            has_room = self._bytes + size <= MAX_QUEUED_BYTES and self._queued < self._max_spans
-            if has_room:
-                self._bytes += size
-                self._queued += 1
-                self._spans.append(span)
-        if not has_room:
-            self.drop(1, "the queue is full")
-        elif self._thread is None:
+            self._bytes += size
+            self._queued += 1
+            self._spans.append(span)
+        while (self._bytes > MAX_QUEUED_BYTES or self._queued > self._max_spans) and self._set_aside(1):
+            pass
+        if self._thread is None:
             self._start()
         elif not self._called and (self._bytes >= self._batch_bytes or self._queued >= self._batch_spans):
             self._called = True
@@ -91,43 +110,60 @@ class Outbox:
             cause = self._redactor.secrets_only.text(str(reason))  # it may quote the endpoint's URL
             guard.logger.warning("spanscore is dropping spans: %s. spanscore.stats() counts them.", cause)
 
-    def wait(self, timeout: float) -> bool:
-        """Whether all that is queued now was sent or dropped in time."""
-        if self._has_no_thread:  # newer Pythons start no thread during exit
-            self._send_due()
-        if self._queued:
-            done: SimpleQueue[None] = SimpleQueue()
-            self._calls.put(done)
-            try:
-                done.get(timeout=min(max(timeout, 0), threading.TIMEOUT_MAX))
-            except Empty:
-                return False
-        return True
-
     def flush(self, timeout: float) -> bool:
         """Whether every span that ended since the last flush was delivered in time."""
         dropped_before = self._dropped_at_flush
-        if not self.wait(timeout):
+        if not self._wait(timeout):
             return False
         self._dropped_at_flush = self._dropped
         return self._dropped == dropped_before
 
+    def secure(self, timeout: float) -> None:
+        """For a process that may be killed next: what is not sent in time goes to disk."""
+        if (self._destination and self._destination.is_failing) or not self._wait(timeout):
+            self._set_aside(len(self._spans))
+            if self._destination:
+                self._destination.set_aside_in_flight()
+
     def close(self, timeout: float | None) -> bool:
         if timeout is None:
-            exported, due = -1, self._exported + self._queued
-            while exported < self._exported < due:
-                exported = self._exported
-                self.wait(STALL_SECONDS)
+            exported, stats = -1, self.stats()
+            while exported < (now := self.stats().exported) < stats.exported + stats.queued:
+                exported = now
+                self._wait(STALL_SECONDS)
         delivered = self.flush(timeout or 0)
         self._closed = True
         self._calls.put(None)
-        if self._queued:
-            self.drop(self._queued, f"{self._queued} were still unsent at shutdown")
+        self._set_aside(len(self._spans))
+        if self._destination:
+            kept = self._destination.set_aside_in_flight()
+            if (unsent := self._queued - kept) > 0:
+                self.drop(unsent, f"{unsent} were still unsent at shutdown")
+            self._destination.abandon()
         return delivered
 
     def stats(self) -> Stats:
         with self._lock:
-            return Stats(self._exported, self._queued, self._dropped)
+            waiting = self._destination.waiting if self._destination else 0
+            return Stats(max(self._taken - waiting, 0), self._queued + waiting, self._dropped)
+
+    def _wait(self, timeout: float) -> bool:
+        """Whether all that is queued now was sent or dropped in time."""
+        if self._has_no_thread:  # newer Pythons start no thread during exit
+            self._send_due()
+        elif self.stats().queued:
+            done: SimpleQueue[bool] = SimpleQueue()
+            self._calls.put(done)
+            try:
+                return done.get(timeout=min(max(timeout, 0), threading.TIMEOUT_MAX))
+            except Empty:
+                return False
+        return not self.stats().queued
+
+    def _lose(self, count: int, reason: object) -> None:
+        with self._lock:
+            self._taken -= count
+        self.drop(count, reason)
 
     def _start(self) -> None:
         with self._lock:
@@ -139,18 +175,20 @@ class Outbox:
                     self._has_no_thread = True
 
     def _run(self) -> None:
-        attach(Context({ambient.SUPPRESSED: True}))  # or an HTTP instrumentor would trace the export
+        attach(_UNTRACED)  # or an HTTP instrumentor would trace the export
         while not self._closed:
             done = None
             with suppress(Empty):
                 done = self._calls.get(timeout=self._interval)
             self._called = False
             self._send_due()
-            with guard.Guard("looking after the inbox"):
-                if self._destination:
-                    self._destination.tend()
+            is_delivered = True
+            if destination := self._destination:
+                with guard.Guard("looking after the spans on disk"):
+                    destination.tend(hurry=done is not None)
+                is_delivered = not destination.waiting
             if done:
-                done.put(None)
+                done.put(is_delivered)
         with guard.Guard("closing the exporter"):
             if self._destination:
                 self._destination.close()
@@ -158,26 +196,55 @@ class Outbox:
     def _send_due(self) -> None:
         due = len(self._spans)  # no more, so that a busy application cannot keep a flush waiting
         while due > 0 and self._spans and not self._closed:
-            due -= self._send_batch()
+            due -= self._pass_on(aside=False) or due
 
-    def _send_batch(self) -> int:
+    def _set_aside(self, due: int) -> int:
+        """The application's thread masks and writes the oldest spans itself, which also slows a burst to that pace."""
+        thread = threading.get_ident()
+        if thread in self._setting_aside:  # a signal, the garbage collector or a user's rule ended a span meanwhile
+            return 0
+        self._setting_aside.add(thread)
+        count = 0
+        try:
+            with ambient.entered(_UNTRACED):
+                while count < due and (passed := self._pass_on(aside=True)):
+                    count += passed
+        finally:
+            self._setting_aside.discard(thread)
+        return count
+
+    def _pass_on(self, *, aside: bool) -> int:
+        """Gives the oldest batch to the destination, and returns the number of its spans."""
+        batch, size = self._take_batch()
+        if not batch:
+            return 0
+        taken = 0
+        try:
+            destination = self._destination or self._reconnect()
+            (destination.set_aside if aside else destination.send)(masked_request(batch, self._redactor), len(batch))
+            taken = len(batch)
+        except Exception as error:
+            self.drop(len(batch), error)
+        finally:
+            with self._lock:
+                self._taken += taken
+                self._bytes -= size
+                self._queued -= len(batch)
+        return len(batch)
+
+    def _take_batch(self) -> tuple[list[Encoded], int]:
         batch: list[Encoded] = []
         size = 0
-        while self._spans and len(batch) < self._batch_spans:
-            if batch and size + len(self._spans[0].span) > self._batch_bytes:
-                break
-            batch.append(self._spans.popleft())
-            size += len(batch[-1].span) + _OVERHEAD
-        try:
-            self._destination = self._destination or self._connect()
-            self._destination.send(masked_request(batch, self._redactor))
-        except Exception as error:
-            self.is_failing = True
-            self.drop(len(batch), error)
-        else:
-            self.is_failing = False
-            self._exported += len(batch)
-        with self._lock:
-            self._bytes -= size
-            self._queued -= len(batch)
-        return len(batch)
+        with self._lock, suppress(IndexError):
+            while len(batch) < self._batch_spans and (
+                not batch or size + len(self._spans[0].span) <= self._batch_bytes
+            ):
+                batch.append(self._spans.popleft())
+                size += len(batch[-1].span) + _OVERHEAD
+        return batch, size
+
+    def _reconnect(self) -> Destination:
+        destination = self._connect(self._lose)
+        with self._lock:  # another thread may have been quicker
+            self._destination = self._destination or destination
+            return self._destination

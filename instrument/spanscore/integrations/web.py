@@ -12,14 +12,16 @@ from time import time_ns
 from typing import Any
 
 from opentelemetry.context import Context, attach, get_current, set_value
-from opentelemetry.propagate import extract
 from opentelemetry.trace import INVALID_SPAN, SpanKind, get_current_span, set_span_in_context
 
-from spanscore import ambient
+from spanscore import ambient, environment
 from spanscore.guard import guarded
 from spanscore.tracing import runtime
 from spanscore.tracing.generators import follow_result
 from spanscore.tracing.spans import Span, start_span
+
+with environment.vetted():  # it loads $OTEL_PROPAGATORS
+    from opentelemetry.propagate import extract
 
 Describe = Callable[..., tuple[str, Mapping[str, str]] | None]
 """Gives a request's name and headers from the arguments of a framework's handler."""

@@ -11,7 +11,7 @@ from typing import Any
 from weakref import WeakSet
 
 from opentelemetry import trace
-from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
+from opentelemetry.sdk.trace import SpanProcessor, Tracer, TracerProvider
 
 from spanscore import guard
 from spanscore.tracing import runtime
@@ -32,8 +32,8 @@ class _FollowingTracer(trace.Tracer):
     def start_span(self, *args: Any, **kwargs: Any) -> trace.Span:
         return self._current().start_span(*args, **kwargs)
 
-    # The API's own version calls `start_span` on each entry, which matters when it decorates a function.
-    start_as_current_span: Any = trace.NoOpTracer.start_as_current_span
+    # The SDK's own version calls `start_span` on each entry, which matters when it decorates a function.
+    start_as_current_span: Any = Tracer.start_as_current_span
 
     def _current(self) -> trace.Tracer:
         provider = trace.get_tracer_provider()

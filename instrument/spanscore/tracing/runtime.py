@@ -16,7 +16,6 @@ from opentelemetry.trace import TraceFlags, TraceState
 
 from spanscore import ambient, conventions, guard
 from spanscore.capture import values as capture
-from spanscore.errors import SpanscoreError
 from spanscore.export import scrubbing
 from spanscore.export.encoding import Encoded, encode_origin, encode_span
 from spanscore.export.outbox import Outbox
@@ -111,8 +110,8 @@ class Runtime:
         # Leaving `with Pool()` kills the workers, so there a job is not done until its spans are sent.
         parent = span.parent
         is_outermost = parent is None or parent.is_remote
-        if is_outermost and "PoolWorker" in multiprocessing.current_process().name and not self.outbox.is_failing:
-            self.outbox.wait(_POOL_WORKER_WAIT_SECONDS)
+        if is_outermost and "PoolWorker" in multiprocessing.current_process().name:
+            self.outbox.secure(_POOL_WORKER_WAIT_SECONDS)
 
     @guard.guarded
     def release_held(self) -> None:
@@ -215,7 +214,4 @@ def _copy(attributes: Any) -> dict[str, Any]:
 
 def _span_limits() -> SpanLimits:
     is_set = {"OTEL_ATTRIBUTE_COUNT_LIMIT", "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT"} & os.environ.keys()
-    try:
-        return SpanLimits(max_span_attributes=None if is_set else MAX_ATTRIBUTES)
-    except ValueError as error:
-        raise SpanscoreError(str(error)) from error
+    return SpanLimits(max_span_attributes=None if is_set else MAX_ATTRIBUTES)

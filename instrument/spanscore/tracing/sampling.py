@@ -5,6 +5,7 @@ import os
 import random
 import re
 from collections.abc import Sequence
+from typing import Literal
 
 from opentelemetry.context import Context, get_current
 from opentelemetry.sdk.trace.id_generator import IdGenerator
@@ -12,19 +13,17 @@ from opentelemetry.sdk.trace.sampling import Decision, Sampler, SamplingResult
 from opentelemetry.trace import Link, SpanContext, SpanKind, TraceFlags, TraceState, get_current_span
 from opentelemetry.util.types import Attributes
 
-from spanscore import ambient, conventions, guard
+from spanscore import ambient, conventions
 
 _RANGE = 1 << 56
 _THRESHOLD = re.compile(r"(?:^|;)th:([0-9a-f]{1,14})(?=;|$)")
 _RANDOMNESS = re.compile(r"(?:^|;)rv:([0-9a-f]{14})(?=;|$)")
-_DROP = SamplingResult(Decision.DROP)
 DEFERRED = "spanscore"
 """In the trace state of a trace that is recorded, to be kept or dropped once its session is known."""
 _DEFER = SamplingResult(Decision.RECORD_AND_SAMPLE, None, TraceState([(DEFERRED, "deferred")]))
-_UNSAMPLED_CALLER = (
-    "spanscore is leaving out requests whose traceparent header says that they are not sampled. "
-    "If a load balancer sends those, set OTEL_TRACES_SAMPLER=always_on."
-)
+_LEFT_OUT = "left-out"
+"""Under the same key. It tells the next service that the user's rate left the trace out, and not a load balancer."""
+_DROP = SamplingResult(Decision.DROP, None, TraceState([(DEFERRED, _LEFT_OUT)]))
 
 # Not the global generator: an application that seeds that one would repeat its trace ids on every run.
 _random = random.Random()
@@ -46,8 +45,10 @@ class UnseededIds(IdGenerator):
 class ConsistentSampler(Sampler):
     """Decides at a trace's root; every other span follows its parent."""
 
-    def __init__(self, rate: float, *, by_session: bool = False, follows_callers: bool = True) -> None:
-        self.follows_callers = follows_callers
+    def __init__(
+        self, rate: float, *, by_session: bool = False, follows: Literal["all", "deliberate", "none"] = "deliberate"
+    ) -> None:
+        self._follows = follows
         self.threshold = _RANGE - round(rate * _RANGE)
         self.by_session = by_session and 0 < self.threshold < _RANGE
         self._keep = _keeping(_entry(self.threshold))
@@ -66,10 +67,8 @@ class ConsistentSampler(Sampler):
     ) -> SamplingResult:
         context = get_current() if parent_context is None else parent_context
         parent = get_current_span(context).get_span_context()
-        if parent.is_valid and (self.follows_callers or not parent.is_remote or ambient.SAME_DECISION in context):
+        if parent.is_valid and (not parent.is_remote or ambient.SAME_DECISION in context or self._is_followed(parent)):
             if not (parent.trace_flags & TraceFlags.SAMPLED or ambient.RECORDING in context):
-                if parent.is_remote and not self.threshold and ambient.SAME_DECISION not in context:
-                    guard.warn_once("unsampled caller", _UNSAMPLED_CALLER)
                 return SamplingResult(Decision.DROP, None, parent.trace_state)
             result = self._last_inherited  # nearly always the same, and building one is a tenth of a span's cost
             if result.trace_state is not parent.trace_state:
@@ -77,9 +76,9 @@ class ConsistentSampler(Sampler):
             return result
         if ambient.RECORDING in context:
             return self._keep_recorded
-        if parent.is_valid:
-            return self._overrule(parent)
         if not self.by_session:
+            if parent.is_valid:
+                return self._overrule(parent)
             return self._keep if trace_id % _RANGE >= self.threshold else _DROP
         if not (session := ambient.attributes_in(context).get(conventions.CONVERSATION_ID)):
             return _DEFER
@@ -101,8 +100,12 @@ class ConsistentSampler(Sampler):
             return span.trace_state  # an unknown probability stays unknown
         threshold = max(self.threshold, int(earlier[1].ljust(14, "0"), 16) if earlier else 0)
         others = [part for part in entry.split(";") if part and not part.startswith("th:")]
-        state = span.trace_state.delete(DEFERRED) if DEFERRED in span.trace_state else span.trace_state
-        return state.update("ot", ";".join([_entry(threshold, session), *others]))
+        return _with_entry(span.trace_state, ";".join([_entry(threshold, session), *others]))
+
+    def _is_followed(self, caller: SpanContext) -> bool:
+        if self._follows == "deliberate":
+            return caller.trace_flags.sampled or caller.trace_state.get(DEFERRED) == _LEFT_OUT
+        return self._follows == "all"
 
     def _overrule(self, caller: SpanContext) -> SamplingResult:
         """Decides afresh, keeping all of the caller's trace state but its threshold."""
@@ -110,8 +113,13 @@ class ConsistentSampler(Sampler):
         given = _RANDOMNESS.search(entry)
         if (int(given[1], 16) if given else caller.trace_id % _RANGE) < self.threshold:
             return _DROP
-        state = caller.trace_state.update("ot", f"{_entry(self.threshold)};{entry}".rstrip(";"))
+        state = _with_entry(caller.trace_state, f"{_entry(self.threshold)};{entry}".rstrip(";"))
         return SamplingResult(Decision.RECORD_AND_SAMPLE, None, state)
+
+
+def _with_entry(state: TraceState, entry: str) -> TraceState:
+    """With OpenTelemetry's entry first, and without ours, which a decision to keep has outdated."""
+    return TraceState([("ot", entry), *(pair for pair in state.items() if pair[0] not in ("ot", DEFERRED))][:32])
 
 
 def _randomness_of(session: str) -> int:
