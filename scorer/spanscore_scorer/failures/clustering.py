@@ -5,70 +5,143 @@ centres, in which what varies from case to case fades. So two wordings of one cl
 and the evidence that they share.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from copy import copy
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from spanscore_scorer.failures.terms import vectors
+from spanscore_scorer.failures.vectors import Floats, vectors_of
 
 Labels = NDArray[np.int64]
-Floats = NDArray[np.floating]
 
 _AT_ONCE = 600
 _ROUNDS = 6
+_SURE = 0.15
 _MOST_CARRIED = 400
-_ROWS_A_STEP = 8192
-_LOOSEST = 0.55
-"""A centre is at most this short. Two groups whose questions are about everything do not have that in common."""
+_ROWS_A_STEP = 2048
+_SHORTEST_CENTRE = 0.38
+"""The centre of texts that are about everything is short, and is not stretched to full length."""
+_DEVIATIONS = 2.0
+_ROWS_FOR_LUCK = 100
+_FEWEST_USUAL = 10
+_LONGEST_USUAL = 0.5
+_LEAST_COUNTED = 0.3
 
 
-class Likeness(NamedTuple):
-    weights: tuple[float, ...]
-    """Of the subject, the question and the setting."""
-    least: float
+class View(NamedTuple):
+    texts: Sequence[str]
+    by_words: float
+    by_meaning: float = 0
+    """The weights of its two readings."""
+    usual: Sequence[str] = ()
+    """Such texts from traffic at large. To have their mean in common is to have nothing in common."""
+    is_circumstantial: bool = False
+    """Two cases may well share it by chance, so only what is beyond chance counts, and never against them."""
+
+
+class _Totals(NamedTuple):
+    """For each of some groups, the sum of its vectors in one reading, and how many of them are not empty."""
+
+    sums: Any
+    counts: Floats
+
+
+class _Reading:
+    def __init__(self, rows: Any, size: int, weight: float, is_circumstantial: bool) -> None:
+        """`rows` is a sparse or a dense matrix. After the first `size` come those of usual texts."""
+        self.weight, self.is_circumstantial = weight, is_circumstantial
+        self._rows, self._present = rows, (_squares(rows) > 0).astype(np.float32)
+        self._usual = np.asarray(rows[size:].sum(axis=0)) / (self._present[size:].sum() + _FEWEST_USUAL)
+        self.luck = 0.0
+        """How large a dot product of two usual texts may be by chance."""
+        if is_circumstantial:
+            some = self.each(np.arange(size, len(self._present))[:_ROWS_FOR_LUCK])
+            pairs = self.dots(some, some)[np.triu_indices(len(some.counts), 1)]
+            self.luck = _DEVIATIONS * float(np.sqrt((np.square(pairs).sum() + 1) / (len(pairs) + 4)))
+        else:  # where all answers are nearly one, taking it out whole would leave only noise
+            self._usual *= _LONGEST_USUAL / max(_LONGEST_USUAL, float(np.linalg.norm(self._usual)))
+
+    def totals(self, groups: Sequence[Labels]) -> _Totals:
+        members, ends = np.concatenate(groups), np.cumsum([0, *map(len, groups)])
+        shape = len(groups), len(self._present)
+        chooser = sparse.csr_array((np.ones(len(members), np.float32), members, ends), shape)
+        return _Totals(chooser @ self._rows, chooser @ self._present)
+
+    def each(self, rows: Labels) -> _Totals:
+        return _Totals(self._rows[rows], self._present[rows])
+
+    def dots(self, left: _Totals, right: _Totals) -> Floats:
+        """With the usual vector taken from every member."""
+        products = left.sums @ right.sums.T
+        found: Floats = products.toarray() if sparse.issparse(products) else products
+        found -= np.outer(left.sums @ self._usual, right.counts)
+        found -= np.outer(left.counts, right.sums @ self._usual - right.counts * (self._usual @ self._usual))
+        return found
+
+    def squares(self, of: _Totals) -> Floats:
+        usual = self._usual
+        return np.asarray(_squares(of.sums) - of.counts * (2 * (of.sums @ usual) - of.counts * (usual @ usual)))
+
+    def scales(self, squares: Floats, counts: Floats) -> tuple[Floats, Floats]:
+        """What makes a dot product a cosine, and what its spread by chance grows with."""
+        lengths = np.maximum(np.sqrt(np.maximum(squares, 1e-9)), _SHORTEST_CENTRE * counts)
+        return np.sign(counts) / lengths, np.sqrt(counts)
+
+
+def _squares(rows: Any) -> Floats:
+    return np.asarray((rows * rows).sum(axis=1)) if sparse.issparse(rows) else np.einsum("ij,ij->i", rows, rows)
+
+
+_Scales = Sequence[tuple[Floats, Floats]]
 
 
 class Space:
-    def __init__(self, views: Sequence[Sequence[str]], weights: Sequence[float]) -> None:
-        self.size = len(views[0])
-        self._views = [(vectors(texts), weight) for texts, weight in zip(views, weights, strict=True) if weight]
+    def __init__(self, views: Sequence[View]) -> None:
+        self.size = len(views[0].texts)
+        self._readings = []
+        for view in views:
+            vectors = vectors_of([*view.texts, *view.usual])
+            self._readings.append(_Reading(vectors.words, self.size, view.by_words, view.is_circumstantial))
+            if view.by_meaning:
+                self._readings.append(_Reading(vectors.meanings(), self.size, view.by_meaning, view.is_circumstantial))
 
-    def _sums(self, groups: Sequence[Labels]) -> list[tuple["sparse.csr_array", Floats]]:
-        """In each view, the sum of each group's vectors, and how many of them are not empty."""
-        members, ends = np.concatenate(groups), np.cumsum([0, *map(len, groups)])
-        chooser = sparse.csr_array((np.ones(len(members), np.float32), members, ends), (len(groups), self.size))
-        return [(chooser @ view, chooser @ (np.diff(view.indptr) > 0).astype(np.float32)) for view, _ in self._views]
+    def without_circumstances(self) -> "Space | None":
+        """None if it has none."""
+        bare = copy(self)
+        bare._readings = [reading for reading in self._readings if not reading.is_circumstantial]
+        return bare if len(bare._readings) < len(self._readings) else None
 
-    def _blend(self, products: Sequence[Floats], ours: Sequence[Floats], theirs: Sequence[Floats]) -> Floats:
-        """From dot products and the lengths of their two sides. A view that either side lacks does not count."""
-        total, counted = np.zeros_like(products[0]), np.zeros_like(products[0])
-        for (_, weight), product, left, right in zip(self._views, products, ours, theirs, strict=True):
-            lengths = np.multiply.outer(left, right)
-            total += weight * product / np.maximum(lengths, 1e-9)
-            counted += weight * (lengths > 0)
-        blended: Floats = total / np.maximum(counted, 0.6 * sum(weight for _, weight in self._views))
+    def _blend(self, dots: Sequence[Floats], ours: _Scales, theirs: _Scales) -> Floats:
+        """The weighted mean of the cosines, to which those of circumstances can only add."""
+        total, counted = np.zeros_like(dots[0]), np.zeros_like(dots[0])
+        for reading, products, left, right in zip(self._readings, dots, ours, theirs, strict=True):
+            if reading.is_circumstantial:
+                products = products - np.multiply.outer(reading.luck * left[1], right[1])
+            else:
+                counted += np.multiply.outer(reading.weight * np.sign(left[1]), np.sign(right[1]))
+            total += np.maximum(products, 0) * np.multiply.outer(reading.weight * left[0], right[0])
+        blended: Floats = total / np.maximum(counted, _LEAST_COUNTED)
         return blended
 
-    def likeness(self, rows: Labels, groups: Sequence[Labels]) -> Floats:
-        """Of each row to each group."""
-        sums = self._sums(groups)
-        theirs = [_length((total * total).sum(axis=1), count) for total, count in sums]
-        steps = []
-        for start in range(0, len(rows), _ROWS_A_STEP):
-            some = [view[rows[start : start + _ROWS_A_STEP]] for view, _ in self._views]
-            products = [(view @ total.T).toarray() for view, (total, _) in zip(some, sums, strict=True)]
-            steps.append(self._blend(products, [np.diff(view.indptr) > 0 for view in some], theirs))
-        return np.concatenate(steps)
+    def _scales(self, totals: Sequence[_Totals]) -> list[tuple[Floats, Floats]]:
+        return [one.scales(one.squares(of), of.counts) for one, of in zip(self._readings, totals, strict=True)]
+
+    def likeness(self, rows: Labels, groups: Sequence[Labels]) -> Iterator[Floats]:
+        """Of each row to each group, some rows at a time."""
+        theirs = [reading.totals(groups) for reading in self._readings]
+        scales = self._scales(theirs)
+        for some in np.split(rows, range(_ROWS_A_STEP, len(rows), _ROWS_A_STEP)):
+            ours = [reading.each(some) for reading in self._readings]
+            yield self._blend(list(map(_Reading.dots, self._readings, ours, theirs)), self._scales(ours), scales)
 
     def joined(self, groups: list[Labels], fixed: int, least: float) -> list[Labels]:
         """The first `fixed` groups keep their places, and are not joined to each other."""
-        sums = self._sums(groups)
-        grams, counts = [(total @ total.T).toarray() for total, _ in sums], [count for _, count in sums]
-        lengths = [_length(gram.diagonal(), count) for gram, count in zip(grams, counts, strict=True)]
-        alike = self._blend(grams, lengths, lengths)
+        totals = [reading.totals(groups) for reading in self._readings]
+        grams, scales = list(map(_Reading.dots, self._readings, totals, totals)), self._scales(totals)
+        alike = self._blend(grams, scales, scales)
         alike[:fixed, :fixed] = 0
         np.fill_diagonal(alike, 0)
         left, parts = np.ones(len(groups), bool), [[group] for group in groups]
@@ -78,21 +151,17 @@ class Space:
                 return [np.concatenate(parts[at]) for at in np.flatnonzero(left)]
             parts[kept] += parts[gone]
             left[gone] = False
-            for gram, count, length in zip(grams, counts, lengths, strict=True):
+            for reading, gram, (_, counts), (factor, root) in zip(self._readings, grams, totals, scales, strict=True):
                 gram[kept] += gram[gone]
                 gram[:, kept] += gram[:, gone]
-                count[kept] += count[gone]
-                length[kept] = _length(gram[kept, kept], count[kept])
-            row = self._blend([gram[kept] for gram in grams], [length[kept] for length in lengths], lengths) * left
+                counts[kept] += counts[gone]
+                factor[kept], root[kept] = reading.scales(gram[kept, kept], counts[kept])
+            own = [(factor[kept], root[kept]) for factor, root in scales]
+            row = self._blend([gram[kept] for gram in grams], own, scales) * left
             row[kept] = 0
             row[: fixed if kept < fixed else 0] = 0
             alike[kept] = alike[:, kept] = row
             alike[gone] = alike[:, gone] = 0
-
-
-def _length(square: Floats, count: Floats) -> Floats:
-    length: Floats = np.maximum(np.sqrt(square), _LOOSEST * count)
-    return length
 
 
 def cluster(space: Space, seeds: Sequence[Labels], least: float) -> list[Labels]:
@@ -107,7 +176,10 @@ def cluster(space: Space, seeds: Sequence[Labels], least: float) -> list[Labels]
     for _ in range(_ROUNDS):
         if not len(waiting):
             break
-        groups = space.joined([*groups, *waiting[:_AT_ONCE, None]], len(seeds), least)
+        groups = [*groups, *waiting[:_AT_ONCE, None]]
+        if bare := space.without_circumstances():  # or groups would form around a question, and then prove it shared
+            groups = bare.joined(groups, len(seeds), least + _SURE)
+        groups = space.joined(groups, len(seeds), least)
         waiting = waiting[_AT_ONCE:]
         if len(waiting):
             found = sorted(groups[len(seeds) :], key=len, reverse=True)
@@ -124,6 +196,6 @@ def _given_out(space: Space, groups: list[Labels], rows: Labels, least: float) -
     """A row must be well above the bar here, or a cause that the sample missed would be lost in its neighbour."""
     if not groups:
         return groups, rows
-    alike = space.likeness(rows, groups)
-    best = np.where(alike.max(axis=1) >= least + 0.1, alike.argmax(axis=1), -1)
+    steps = space.likeness(rows, groups)
+    best = np.concatenate([np.where(alike.max(axis=1) >= least + _SURE, alike.argmax(axis=1), -1) for alike in steps])
     return [np.concatenate([group, rows[best == at]]) for at, group in enumerate(groups)], rows[best < 0]

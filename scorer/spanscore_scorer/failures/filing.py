@@ -2,7 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection
@@ -20,6 +22,8 @@ ESTABLISHED = 20
 SYMPTOM = ", ".join(Symptom.__struct_fields__)
 _STANDING_FOR_A_CAUSE = 100
 _ASSORTED_TRIED_AGAIN = 1000
+_USUAL_TEXTS = 400
+_HOUR_US = 3600 * 10**6
 
 _COLUMNS = [
     *("failure_id", "case_id", "conversation", "trace_id", "session_id", "first_trace_id", "start_time", "mark"),
@@ -33,6 +37,14 @@ _SAMPLE = f"""
         ELSE row_number() OVER (PARTITION BY failure_id ORDER BY by_judge DESC, mark) <= {_STANDING_FOR_A_CAUSE}
     END
     ORDER BY start_time, case_id
+"""
+_TRAFFIC = """
+    SELECT trace_id, trace_id IN (SELECT first_trace_id FROM failure_rows), left(input, 300), left(output, 300)
+    FROM (
+        SELECT trace_id, input, output FROM traces WHERE is_case AND service IS NOT DISTINCT FROM ? AND start_time <= ?
+        ORDER BY start_time DESC, trace_id LIMIT 2000
+    )
+    ORDER BY hash(trace_id)
 """
 _UNTITLED = "SELECT DISTINCT failure_id FROM failure_rows ANTI JOIN cause_titles USING (failure_id)"
 _OF_UNTITLED = f"""
@@ -64,10 +76,17 @@ class _Changes:
 
 def file_failures(store: Store) -> bool:
     """Whether anything changed. The grouping runs while the database is free."""
+    with filing_lock(store):
+        return _file(store)
+
+
+@contextmanager
+def filing_lock(store: Store) -> Iterator[None]:
+    """Two processes would each file the same cases."""
     store.inbox.mkdir(mode=0o700, exist_ok=True)
     try:
         with FileLock(store.inbox / "failures.lock", mode=0o600, timeout=store.timeout):
-            return _file(store)
+            yield
     except Timeout:
         raise StoreBusy("another process is still grouping the failures; try again") from None
 
@@ -94,7 +113,7 @@ def _file(store: Store) -> bool:
 
 def _regroup(store: Store, families: dict[str, list[tuple[Failed, Symptom]]]) -> _Changes:
     """Outdated rows still take part, so a cause whose cases were all scored again keeps its id."""
-    from spanscore_scorer.failures.grouping import Member, group  # SciPy is slow to load
+    from spanscore_scorer.failures.grouping import Member, Usual, group  # SciPy is slow to load
 
     filed: defaultdict[str, list[_Filed]] = defaultdict(list)
     with store.read(drain=False) as con:
@@ -103,13 +122,18 @@ def _regroup(store: Store, families: dict[str, list[tuple[Failed, Symptom]]]) ->
             filed[family].append(_Filed(cause, case_id, by_judge, size, Symptom(*symptom)))
         in_use = "SELECT failure_id FROM failure_rows UNION SELECT failure_id FROM merged_causes"
         taken = {cause for (cause,) in con.execute(in_use).fetchall()}
+        failed_ids = {failed.case_id for new in families.values() for failed, _ in new}
+        latest = {failed.service: failed.last_us for failed in sorted(
+            (new[-1][0] for new in families.values()), key=attrgetter("last_us"))}
+        usual = {service: Usual(*_usual(con, service, until, failed_ids)) for service, until in latest.items()}
     changes = _Changes()
     for family, new in families.items():
         old, assorted = filed[family], assorted_id(family)
         sizes = {one.cause: one.cause_size for one in old}
         staying = {one.cause for one in old if one.by_judge or one.cause_size >= ESTABLISHED} - {assorted}
         members = [Member(one.symptom, one.cause, one.cause in staying) for one in old]
-        causes = group(family, [*members, *(Member(symptom) for _, symptom in new)], taken, sum(sizes.values()))
+        members += [Member(symptom) for _, symptom in new]
+        causes = group(family, members, usual[new[-1][0].service], taken, sum(sizes.values()))
         moved = [(one.case_id, one.cause, cause) for one, cause in zip(old, causes, strict=False) if cause != one.cause]
         changes.moved += moved
         changes.added += [(cause, family, *one) for cause, one in zip(causes[len(old) :], new, strict=True)]
@@ -117,6 +141,14 @@ def _regroup(store: Store, families: dict[str, list[tuple[Failed, Symptom]]]) ->
         gains = Counter(causes[len(old) :]) + Counter(cause for _, *both in moved for cause in both)
         changes.retitled |= {c for c, gain in gains.items() if sizes.get(c, 0) < max(ESTABLISHED, gain)}
     return changes
+
+
+def _usual(con: DuckDBPyConnection, service: str | None, until_us: int, failed: set[str]) -> tuple[list[str], list[str]]:
+    """Some questions of a service's traffic up to a time, and some answers that are not known to have failed."""
+    rows = con.execute(_TRAFFIC, [service, timestamp((until_us + _HOUR_US) * 1000)]).fetchall()
+    questions = [question for _, _, question, _ in rows if question]
+    answers = [answer for case_id, is_filed, _, answer in rows if answer and not is_filed and case_id not in failed]
+    return questions[:_USUAL_TEXTS], answers[:_USUAL_TEXTS]
 
 
 def _save(con: DuckDBPyConnection, changes: _Changes, outdated: Sequence[int]) -> None:

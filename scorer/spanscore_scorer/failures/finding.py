@@ -38,7 +38,7 @@ firsts AS (
 disliked AS (SELECT trace_id, max(comment) AS comment FROM feedback WHERE NOT positive GROUP BY trace_id),
 of_traces AS (
     SELECT t.trace_id AS case_id, false AS conversation, t.session_id, t.trace_id AS first_trace_id,
-        t.start_time, t.start_time AS last_time, t.case_bytes, t.case_digest, first,
+        t.start_time, t.start_time AS last_time, t.case_bytes, t.case_digest, t.service, first,
         d.trace_id IS NOT NULL AS thumbs_down, comment
     FROM (FROM traces ANTI JOIN run_traces USING (trace_id)) t
     LEFT JOIN (FROM firsts WHERE NOT conversation) f USING (trace_id)
@@ -47,7 +47,7 @@ of_traces AS (
 ),
 of_conversations AS (
     SELECT case_id, true, case_id, f.trace_id, min(start_time), max(start_time), sum(case_bytes)::BIGINT, scored_digest,
-        first, count(d.trace_id) > 0, max(comment)
+        any_value(service), first, count(d.trace_id) > 0, max(comment)
     FROM firsts f JOIN traces t ON t.session_id = f.case_id AND t.is_case
     LEFT JOIN disliked d ON d.trace_id = t.trace_id
     WHERE conversation
@@ -58,7 +58,7 @@ FROM (FROM of_traces UNION ALL FROM of_conversations)
 """
 _UNFILED = """
     SELECT f.case_id, epoch_us(f.start_time), epoch_us(last_time), case_bytes, conversation, f.session_id,
-        first_trace_id, mark, thumbs_down, comment, s.metric, s.method, stage, turn, reason, span_ids, details
+        first_trace_id, service, mark, thumbs_down, comment, s.metric, s.method, stage, turn, reason, span_ids, details
     FROM (FROM failing ANTI JOIN failure_rows USING (mark)) f
     LEFT JOIN (FROM score_rows WHERE run_id IS NULL AND NOT passed) s
         ON s.case_id = f.case_id AND s.metric = f.first.metric AND s.method = f.first.method
@@ -72,6 +72,7 @@ class Failed(Chosen, frozen=True, gc=False):
     conversation: bool
     session_id: str | None
     first_trace_id: str
+    service: str | None
     mark: int
     thumbs_down: bool
     comment: str | None

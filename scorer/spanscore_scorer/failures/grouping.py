@@ -9,20 +9,38 @@ from typing import NamedTuple
 import numpy as np
 
 from spanscore_collector.case import digest
-from spanscore_scorer.failures.clustering import Labels, Likeness, Space, cluster
+from spanscore_scorer.failures.clustering import Space, View, cluster
 from spanscore_scorer.failures.families import ID_LENGTH, assorted_id
 from spanscore_scorer.failures.symptoms import Kind, Symptom
 from spanscore_scorer.failures.terms import terms_of
 
-_LIKENESS: dict[Kind, Likeness] = {
-    "claim": Likeness((0.5, 0.25, 0.25), 0.36),
-    "judged": Likeness((0.7, 0.15, 0.15), 0.33),
-    "thumbs_down": Likeness((0.35, 0.35, 0.3), 0.33),
-    "tool_error": Likeness((1, 0, 0), 0.3),
-    "crash": Likeness((1, 0, 0), 0.4),
-    "rule": Likeness((1, 0, 0), 0.4),
+
+class _Likeness(NamedTuple):
+    """How alike two groups must be to join, and the weight of each text by its words and by their meaning."""
+
+    least: float
+    subject: tuple[float, float]
+    question: tuple[float, float] | None = None
+    setting: tuple[float, float] | None = None
+
+
+_LIKENESS: dict[Kind, _Likeness] = {
+    "claim": _Likeness(0.35, (0.4, 0.6), (0.35, 0.35), (0.2, 0)),
+    "judged": _Likeness(0.35, (0.4, 0.6), (0.1, 0.1), (0.1, 0.1)),
+    "thumbs_down": _Likeness(0.25, (0.15, 0.2), (0.15, 0.2), (0.15, 0.15)),
+    "tool_error": _Likeness(0.27, (0.5, 0.5)),
+    "crash": _Likeness(0.33, (0.7, 0.3)),
+    "rule": _Likeness(0.4, (0.6, 0.4)),
 }
 _MOST_SMALL_CAUSES = 3
+
+
+class Usual(NamedTuple):
+    """A sample of the traffic at large."""
+
+    questions: Sequence[str] = ()
+    answers: Sequence[str] = ()
+    """Of cases that did not fail."""
 
 
 class Member(NamedTuple):
@@ -32,19 +50,23 @@ class Member(NamedTuple):
     stays: bool = False
 
 
-def group(family: str, members: Sequence[Member], taken: Collection[str] = (), size: int = 0) -> list[str]:
+def group(family: str, members: Sequence[Member], usual: Usual, taken: Collection[str] = (), size: int = 0) -> list[str]:
     """The cause of each. `taken` are the ids in use, and `size` is that of the family if these are only part of it."""
     kind = members[0].symptom.kind
     if kind != "thumbs_down" and not any(member.symptom.subject for member in members):
         return [family] * len(members)
     likeness = _LIKENESS[kind]
-    rows, views, seeds = _distinct(members, likeness)
-    groups = cluster(Space(views, likeness.weights), list(seeds.values()), likeness.least)
-    labels = np.empty(len(views[0]), np.int64)
+    seeds = defaultdict(list)
+    for row, member in enumerate(members):
+        if member.stays and member.cause:
+            seeds[member.cause].append(row)
+    space = Space(_views([member.symptom for member in members], likeness, usual))
+    groups = cluster(space, list(map(np.array, seeds.values())), likeness.least)
+    labels = np.empty(len(members), np.int64)
     for label, found in enumerate(groups):
         labels[found] = label
     by_label: defaultdict[int, list[Member]] = defaultdict(list)
-    for label, member in zip(labels[rows].tolist(), members, strict=True):
+    for label, member in zip(labels.tolist(), members, strict=True):
         by_label[label].append(member)
     ids = dict(enumerate(seeds))
     fresh = sorted(by_label.keys() - ids.keys(), key=lambda label: (-len(by_label[label]), label))
@@ -59,23 +81,21 @@ def group(family: str, members: Sequence[Member], taken: Collection[str] = (), s
         else:
             ids[label] = had.most_common(1)[0][0] if had else _new_id(family, by_label[label], {*used, *taken})
             used.add(ids[label])
-    return [ids[label] for label in labels[rows].tolist()]
+    return [ids[label] for label in labels.tolist()]
 
 
-def _distinct(members: Sequence[Member], likeness: Likeness) -> tuple[list[int], list[list[str]], dict[str, Labels]]:
-    """The row of each member, the texts of the rows in each view, and the rows of the causes that stay."""
-    is_wide = bool(likeness.weights[1])
-    numbers: dict[tuple[str, str, str, str | None], int] = {}
-    rows = []
-    for symptom, cause, stays in members:
-        texts = (symptom.subject, symptom.question, symptom.setting) if is_wide else (_or_blank(symptom), "", "")
-        rows.append(numbers.setdefault((*texts, cause if stays else None), len(numbers)))
-    seeds = defaultdict(list)
-    for key, row in numbers.items():
-        if key[3]:
-            seeds[key[3]].append(row)
-    views = [[key[view] or "" for key in numbers] for view in range(3)]
-    return rows, views, {cause: np.array(found) for cause, found in sorted(seeds.items())}
+def _views(symptoms: Sequence[Symptom], likeness: _Likeness, usual: Usual) -> list[View]:
+    if not (likeness.question and likeness.setting):
+        return [View(list(map(_or_blank, symptoms)), *likeness.subject)]
+    subjects, questions, settings = zip(*((one.subject, one.question, one.setting) for one in symptoms), strict=True)
+    kind = symptoms[0].kind
+    has_fault = kind != "thumbs_down"  # of which only the circumstances may be known
+    usual_settings = settings[:: 1 + len(settings) // 300] if has_fault else usual.answers
+    return [
+        View(subjects, *likeness.subject, usual.answers if kind == "claim" else ()),
+        View(questions, *likeness.question, usual.questions or questions[:300], has_fault),
+        View(settings, *likeness.setting, usual_settings, has_fault),
+    ]
 
 
 def _or_blank(symptom: Symptom) -> str:
@@ -93,10 +113,10 @@ def _new_id(family: str, members: Sequence[Member], taken: Collection[str]) -> s
 
 def varied(symptoms: Sequence[Symptom], most: int) -> list[int]:
     """The place of the most typical, and then each time of the one that is least like those before it."""
-    views = [[one.subject or one.reply for one in symptoms], [one.question for one in symptoms]]
-    space, everyone = Space(views, (0.4, 0.6)), np.arange(len(symptoms))
-    chosen = [int(space.likeness(everyone, [everyone])[:, 0].argmax())]
-    alike = space.likeness(everyone, list(everyone[:, None]))
+    faults, questions = [one.subject or one.reply for one in symptoms], [one.question for one in symptoms]
+    space, everyone = Space([View(faults, 0.3, 0.1), View(questions, 0.4, 0.2)]), np.arange(len(symptoms))
+    chosen = [int(np.concatenate(list(space.likeness(everyone, [everyone]))).argmax())]
+    alike = np.concatenate(list(space.likeness(everyone, list(everyone[:, None]))))
     nearest = np.zeros(len(symptoms))
     while len(chosen) < min(most, len(symptoms)):
         nearest = np.maximum(nearest, alike[chosen[-1]])

@@ -2,20 +2,13 @@
 
 import re
 import threading
-from collections.abc import Sequence
 from functools import cache, lru_cache
 
-import numpy as np
-from scipy import sparse
 from Stemmer import Stemmer
 
 from spanscore_scorer.grounding.text.language import FUNCTION_WORDS
 
 _MINOR = 0.4
-_COMMON = 0.15
-"""A word in more than this share of the texts counts for less, down to half."""
-_UNSEEN_TEXTS = 20
-"""Among a handful of texts, a word that all of them have is not yet a common one."""
 
 _FILLER = """
 please thanks thank hi hello hey sorry sure good great news get got let know like need want tell help able currently
@@ -67,26 +60,3 @@ def _read(word: str, starts_sentence: bool) -> Terms:
 @cache
 def _stemmer() -> Stemmer:
     return Stemmer("english", 0)
-
-
-def vectors(texts: Sequence[str]) -> "sparse.csr_array":
-    """A row of length 1 for each text, or an empty one if it has no word."""
-    distinct: dict[str, int] = {}
-    rows = [distinct.setdefault(text, len(distinct)) for text in texts]
-    numbers: dict[str, int] = {}
-    columns: list[int] = []
-    weights: list[float] = []
-    ends = [0]
-    for text in distinct:
-        terms = terms_of(text)
-        columns += [numbers.setdefault(term, len(numbers)) for term in terms]
-        weights += terms.values()
-        ends.append(len(columns))
-    shape = len(distinct), max(1, len(numbers))
-    matrix = sparse.csr_array((np.array(weights, np.float32), np.array(columns, np.int32), np.array(ends)), shape)[rows]
-    texts_with = np.maximum(1, np.bincount(matrix.indices, minlength=shape[1]))
-    rarity = np.clip(np.log(texts_with / (len(texts) + _UNSEEN_TEXTS)) / np.log(_COMMON), 0.5, 1)
-    matrix.data *= (rarity * np.where(texts_with > 1, 1, 0.6))[matrix.indices]  # a word of one text joins none
-    lengths = np.sqrt((matrix * matrix).sum(axis=1))
-    matrix.data /= np.repeat(lengths, np.diff(matrix.indptr))
-    return matrix
