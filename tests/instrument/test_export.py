@@ -9,15 +9,20 @@ from types import SimpleNamespace
 
 import grpc
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from opentelemetry import trace
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import spanscore
 from spanscore import guard, inbox
 from spanscore.errors import SpanscoreError
-from spanscore.export import embedded, outbox
+from spanscore.export import embedded, encoding, outbox
 from spanscore.export.decoding import readable_spans
 from spanscore.paths import inbox_path
 from spanscore_collector.store import Store
@@ -77,6 +82,22 @@ def test_our_encoding_and_decoding_agree_with_the_stock_encoder(tracing):
         if not span.raw.status.code:
             span.raw.ClearField("status")
     assert tracing.spans() == expected
+
+
+texts = st.text(max_size=5) | st.sampled_from([*range(110, 130), *range(16_365, 16_386), 2**21]).map("x".__mul__)
+
+
+@given(
+    texts, st.dictionaries(texts, texts | st.integers(-(2**63), 2**63 - 1) | st.booleans() | st.floats(), max_size=4)
+)
+def test_the_bytes_that_we_frame_are_the_protobuf_librarys(name, attributes):
+    ids = trace.SpanContext(2**127 + 1, 7, is_remote=True)
+    span = ReadableSpan(name, ids, ids, Resource({"a": 1}), start_time=1, end_time=2**63)
+    encoded = encoding.encode_span(span, attributes, "a=b")
+    assert ScopeSpans.FromString(encoded).SerializeToString() == encoded
+    origin = tuple(part.SerializeToString() for part in encoding.origin_messages(span.resource, {"a": 1}, None))
+    first, second = read_spans(encoding.build_request([(origin, encoded)] * 2))
+    assert repr((first.name, first.attributes, second.resource)) == repr((name, attributes, {"a": 1}))
 
 
 def test_inbox_files_are_whole_private_and_in_order(tmp_path):

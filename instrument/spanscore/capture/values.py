@@ -95,9 +95,10 @@ def _is_small_and_plain(value: object, room: int) -> bool:
         elif (kind := type(item)) is dict or kind is list or kind is tuple:
             if len(pending) + len(item) > MAX_ITEMS:
                 return False
-            pending += item
             if kind is dict:
-                pending += item.values()
+                room -= len("".join(item))  # TypeError for a key that is no text
+                item = item.values()
+            pending += item
         elif kind not in _SCALARS:
             return False
     return room >= 0 and (len(pending) <= _NEVER_TOO_DEEP or _is_shallow(value))

@@ -1,18 +1,21 @@
 """Encodes spans as OTLP protobuf, one at a time.
 
-The stock encoder builds and copies a message for every value, and one lone surrogate fails its whole batch.
+The stock encoder builds and copies a message for every value, and one lone surrogate fails its whole batch. Even
+the protobuf library's messages would be a fifth of a traced call's cost, so the fields that every span has are framed
+here. A test holds the bytes equal to the library's.
 """
 
+import struct
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any
 
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span, SpanFlags
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
-from opentelemetry.trace import SpanContext, SpanKind, StatusCode
+from opentelemetry.trace import SpanKind, StatusCode
 
 from spanscore.capture.values import well_formed
 
@@ -20,80 +23,113 @@ _LOCAL: int = SpanFlags.SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK
 _REMOTE: int = _LOCAL | SpanFlags.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
 _KINDS: dict[int, Any] = {kind.value: Span.SpanKind.Value(f"SPAN_KIND_{kind.name}") for kind in SpanKind}
 _INT64 = range(-(1 << 63), 1 << 63)
+_UNSET = StatusCode.UNSET
+# A field's tag is its number times 8, plus 1 for eight bytes, 2 for a length and bytes, or 5 for four bytes.
+_FIELD_1, _FIELD_2, _PARENT_ID, _ATTRIBUTE = b"\x0a", b"\x12", b"\x22\x08", b"\x4a"
+_TRACE_ID, _SPAN_ID, _START, _END, _FLAGS = b"\x0a\x10", b"\x12\x08", 0x39, 0x41, b"\x85\x01"
+_pack_times = struct.Struct("<BQBQ").pack
+
+Origin = tuple[bytes, bytes]
+"""A ResourceSpans with only its resource, and a ScopeSpans with only its scope."""
+Encoded = tuple[Origin, bytes]
+"""The bytes are a ScopeSpans with one span. Joined, such messages parse as one that holds all their spans."""
 
 
-class Encoded(NamedTuple):
-    origin: bytes
-    """A ResourceSpans with the span's resource and scope."""
-    span: bytes
-    """A ScopeSpans with one span. Joined, such messages parse as one that holds all their spans."""
-
-
-def encode_origin(
+def origin_messages(
     resource: Resource, attributes: Mapping[str, Any], scope: InstrumentationScope | None
-) -> ResourceSpans:
-    origin = ResourceSpans(schema_url=resource.schema_url)
-    fill_attributes(origin.resource.attributes, attributes)
-    scope_spans = origin.scope_spans.add()
+) -> tuple[ResourceSpans, ScopeSpans]:
+    resource_spans, scope_spans = ResourceSpans(schema_url=resource.schema_url), ScopeSpans()
+    fill_attributes(resource_spans.resource.attributes, attributes)
     if scope:
         scope_spans.schema_url = scope.schema_url or ""
         scope_spans.scope.name = well_formed(scope.name)
         scope_spans.scope.version = scope.version or ""
         fill_attributes(scope_spans.scope.attributes, scope.attributes or {})
-    return origin
+    return resource_spans, scope_spans
 
 
-def encode_span(span: ReadableSpan, attributes: Mapping[str, Any], trace_state: str) -> ScopeSpans:
-    holder = ScopeSpans()
-    message = holder.spans.add()
+def encode_span(span: ReadableSpan, attributes: Mapping[str, Any], trace_state: str) -> bytes:
     context, parent = span.context, span.parent
-    message.trace_id = context.trace_id.to_bytes(16)
-    message.span_id = context.span_id.to_bytes(8)
-    message.trace_state = trace_state
-    message.flags = _flags(parent) | context.trace_flags
-    if parent:
-        message.parent_span_id = parent.span_id.to_bytes(8)
-    message.name = well_formed(span.name)
-    message.kind = _KINDS[span.kind._value_]  # an enum's hash and its `value` are both Python calls
-    message.start_time_unix_nano = span.start_time or 0
-    message.end_time_unix_nano = span.end_time or 0
-    fill_attributes(message.attributes, attributes)
-    if dropped := span.dropped_attributes:
-        message.dropped_attributes_count = dropped
-    status = span.status
-    if status.status_code is not StatusCode.UNSET:
-        message.status.code = status.status_code.value
-        message.status.message = well_formed(status.description or "")
+    parts = [_TRACE_ID, context.trace_id.to_bytes(16), _SPAN_ID, context.span_id.to_bytes(8), _state(trace_state)]
+    flags = _LOCAL
+    if parent is not None:
+        parts += (_PARENT_ID, parent.span_id.to_bytes(8))
+        flags = _REMOTE if parent.is_remote else _LOCAL
+    parts += (
+        _name_and_kind(span.name, span.kind._value_),  # an enum's hash and its `value` are both Python calls
+        _pack_times(_START, span.start_time or 0, _END, span.end_time or 0),
+    )
+    for key, value in attributes.items():
+        if (kind := type(value)) is str:
+            try:
+                text = value.encode()
+            except UnicodeEncodeError:  # a lone surrogate
+                text = well_formed(value).encode()
+            parts += (_before_text(key, len(text)), text)
+        else:
+            parts.append(_number_attribute(key, value) if kind is int or kind is bool else _attribute(key, value))
     # The public properties lock and copy, even when there is nothing.
-    if getattr(span, "_events", True) or getattr(span, "_links", True):
-        _fill_events_and_links(message, span)
-    return holder
+    has_lists = getattr(span, "_events", True) or getattr(span, "_links", True)
+    if has_lists or span.status.status_code is not _UNSET or span.dropped_attributes:
+        parts.append(_rarer_fields(span))
+    parts += (_FLAGS, (flags | context.trace_flags).to_bytes(4, "little"))
+    body = b"".join(parts)
+    return _FIELD_2 + _varint(len(body)) + body
 
 
 def build_request(spans: Iterable[Encoded]) -> bytes:
-    by_origin: dict[bytes, list[bytes]] = {}
+    """An ExportTraceServiceRequest, with one copy of each span."""
+    by_origin: dict[Origin, list[bytes]] = {}
     for origin, span in spans:
         by_origin.setdefault(origin, []).append(span)
-    request = ExportTraceServiceRequest()
-    for origin, group in by_origin.items():
-        resource_spans = request.resource_spans.add()
-        resource_spans.MergeFromString(origin)
-        resource_spans.scope_spans[0].MergeFromString(b"".join(group))
-    return request.SerializeToString()
+    parts = []
+    for (resource, scope), group in by_origin.items():
+        size = sum(map(len, group))
+        before = resource + _FIELD_2 + _varint(len(scope) + size) + scope
+        parts += [_FIELD_1, _varint(len(before) + size), before, *group]
+    return b"".join(parts)
+
+
+@lru_cache(8192)
+def _varint(number: int) -> bytes:
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
+
+
+@lru_cache(8192)
+def _before_text(key: str, size: int) -> bytes:
+    """All of an attribute but its text: Span.attributes, KeyValue.key, KeyValue.value and AnyValue.string_value."""
+    text = _FIELD_1 + _varint(size)
+    pair = _key(key) + _FIELD_2 + _varint(len(text) + size) + text
+    return _ATTRIBUTE + _varint(len(pair) + size) + pair
+
+
+@lru_cache(8192)
+def _key(key: str) -> bytes:
+    return KeyValue(key=well_formed(key)).SerializeToString()
+
+
+@lru_cache(64)
+def _state(header: str) -> bytes:
+    return Span(trace_state=header).SerializeToString()
+
+
+@lru_cache(1024)
+def _name_and_kind(name: str, kind: int) -> bytes:
+    return Span(name=well_formed(name), kind=_KINDS[kind]).SerializeToString()
+
+
+def _attribute(key: str, value: Any) -> bytes:
+    message = Span()
+    fill_value(message.attributes.add(key=well_formed(key)).value, value)
+    return message.SerializeToString()
+
+
+_number_attribute = lru_cache(4096, typed=True)(_attribute)
 
 
 def fill_attributes(target: Any, attributes: Mapping[str, Any]) -> None:
-    add = target.add
     for key, value in attributes.items():
-        pair = add()
-        try:
-            pair.key = key
-            if type(value) is str:
-                pair.value.string_value = value
-                continue
-        except ValueError:  # a lone surrogate
-            pair.key = well_formed(key)
-        fill_value(pair.value, value)
+        fill_value(target.add(key=well_formed(key)).value, value)
 
 
 def fill_value(target: AnyValue, value: Any) -> None:
@@ -133,7 +169,11 @@ def read_value(value: AnyValue) -> Any:
     return getattr(value, field) if field else None
 
 
-def _fill_events_and_links(message: Span, span: ReadableSpan) -> None:
+def _rarer_fields(span: ReadableSpan) -> bytes:
+    message = Span(dropped_attributes_count=span.dropped_attributes)
+    if span.status.status_code is not _UNSET:
+        message.status.code = span.status.status_code.value
+        message.status.message = well_formed(span.status.description or "")
     for event in span.events:
         message.dropped_events_count = span.dropped_events
         added = message.events.add(
@@ -148,11 +188,8 @@ def _fill_events_and_links(message: Span, span: ReadableSpan) -> None:
             trace_id=link.context.trace_id.to_bytes(16),
             span_id=link.context.span_id.to_bytes(8),
             trace_state=link.context.trace_state.to_header(),
-            flags=_flags(link.context) | link.context.trace_flags,
+            flags=(_REMOTE if link.context.is_remote else _LOCAL) | link.context.trace_flags,
             dropped_attributes_count=link.dropped_attributes,
         )
         fill_attributes(linked.attributes, link.attributes or {})
-
-
-def _flags(context: SpanContext | None) -> int:
-    return _REMOTE if context and context.is_remote else _LOCAL
+    return message.SerializeToString()

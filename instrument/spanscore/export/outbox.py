@@ -89,7 +89,7 @@ class Outbox:
         self._setting_aside: set[int] = set()
 
     def put(self, span: Encoded) -> None:
-        size = len(span.span) + _OVERHEAD
+        size = len(span[1]) + _OVERHEAD
         with self._lock:
             self._bytes += size
             self._queued += 1
@@ -236,11 +236,9 @@ class Outbox:
         batch: list[Encoded] = []
         size = 0
         with self._lock, suppress(IndexError):
-            while len(batch) < self._batch_spans and (
-                not batch or size + len(self._spans[0].span) <= self._batch_bytes
-            ):
+            while len(batch) < self._batch_spans and (not batch or size + len(self._spans[0][1]) <= self._batch_bytes):
                 batch.append(self._spans.popleft())
-                size += len(batch[-1].span) + _OVERHEAD
+                size += len(batch[-1][1]) + _OVERHEAD
         return batch, size
 
     def _reconnect(self) -> Destination:

@@ -39,7 +39,7 @@ def masked_request(spans: list[Encoded], redactor: Redactor) -> bytes:
     if not redactor.might_match(request):
         return request
     return build_request(
-        Encoded(origin, _masked(span, redactor) if redactor.might_match(span) else span) for origin, span in spans
+        (origin, _masked(span, redactor) if redactor.might_match(span) else span) for origin, span in spans
     )
 
 

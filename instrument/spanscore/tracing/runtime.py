@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from opentelemetry.context import Context, get_current
+from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanLimits, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON, DEFAULT_ON
@@ -17,7 +18,7 @@ from opentelemetry.trace import TraceFlags, TraceState
 from spanscore import ambient, conventions, guard
 from spanscore.capture import values as capture
 from spanscore.export import scrubbing
-from spanscore.export.encoding import Encoded, encode_origin, encode_span
+from spanscore.export.encoding import Encoded, Origin, encode_span, origin_messages
 from spanscore.export.outbox import Outbox
 from spanscore.redaction.redactor import Redactor
 from spanscore.tracing.deferral import Deferral, Finished
@@ -61,7 +62,7 @@ class Runtime:
         self.private_errors: OrderedDict[int, None] = OrderedDict()
         """The traces whose errors, from now on, keep only their type."""
         self._service = service
-        self._origins: dict[tuple[int, int, int], tuple[bytes, object, object]] = {}
+        self._origins: dict[tuple[int, int, int], tuple[Origin, object, object]] = {}
         self._last_state: tuple[TraceState | None, str] = (None, "")
 
         limits = _span_limits()
@@ -130,18 +131,20 @@ class Runtime:
         if state is not last_state:
             header = state.to_header()
             self._last_state = (state, header)
-        holder = encode_span(span, attributes, header)
-        if not self.capture_content:
-            scrubbing.remove_content(holder.spans[0])
-        elif self.private_errors and span.context.trace_id in self.private_errors:
-            scrubbing.remove_error_text(holder.spans[0], attributes.get(conventions.ERROR_TYPE))
-        encoded = holder.SerializeToString()
-        if len(encoded) > scrubbing.MAX_SPAN_BYTES:
-            scrubbing.shrink(holder.spans[0], self.redactor)
+        encoded = encode_span(span, attributes, header)
+        hides_error = self.private_errors and span.context.trace_id in self.private_errors
+        if hides_error or not self.capture_content or len(encoded) > scrubbing.MAX_SPAN_BYTES:
+            holder = ScopeSpans.FromString(encoded)
+            if not self.capture_content:
+                scrubbing.remove_content(holder.spans[0])
+            elif hides_error:
+                scrubbing.remove_error_text(holder.spans[0], attributes.get(conventions.ERROR_TYPE))
+            if len(encoded) > scrubbing.MAX_SPAN_BYTES and holder.ByteSize() > scrubbing.MAX_SPAN_BYTES:
+                scrubbing.shrink(holder.spans[0], self.redactor)
             encoded = holder.SerializeToString()
-        return Encoded(self._origin(span), encoded)
+        return self._origin(span), encoded
 
-    def _origin(self, span: ReadableSpan) -> bytes:
+    def _origin(self, span: ReadableSpan) -> Origin:
         resource, scope = span.resource, span.instrumentation_scope
         key = (id(resource), id(scope), len(untraced))  # hashing a resource would serialise it
         known = self._origins.get(key)
@@ -150,12 +153,13 @@ class Runtime:
             attributes = {name: value for name, value in resource.attributes.items() if name not in hidden}
             if untraced:
                 attributes[conventions.UNTRACED] = untraced
-            origin = encode_origin(resource, {**attributes, **self._service}, scope)
-            scrubbing.mask_attributes(origin.resource.attributes, self.redactor)
-            scrubbing.mask_attributes(origin.scope_spans[0].scope.attributes, self.redactor)
+            outer, inner = origin_messages(resource, {**attributes, **self._service}, scope)
+            scrubbing.mask_attributes(outer.resource.attributes, self.redactor)
+            scrubbing.mask_attributes(inner.scope.attributes, self.redactor)
+            origin = (outer.SerializeToString(), inner.SerializeToString())
             if len(self._origins) > 1000:
                 self._origins.clear()
-            known = self._origins[key] = (origin.SerializeToString(), resource, scope)  # held, so the ids stay theirs
+            known = self._origins[key] = (origin, resource, scope)  # held, so the ids stay theirs
         return known[0]
 
 
