@@ -152,7 +152,7 @@ def _tool_traffic(part: Any) -> tuple[Request | None, Message | None]:
 
 
 def read_request(call: Any) -> Request | None:
-    call = as_dict(call)
+    call = as_dict(as_dict(call).get("tool_call") or call)
     function = as_dict(call.get("function") or call.get("custom")) or call
     name = as_name(function.get("name") or function.get("toolName"))
     if name is None:

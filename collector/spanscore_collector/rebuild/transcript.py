@@ -3,9 +3,12 @@
 from itertools import groupby
 from typing import Any
 
+from msgspec import structs
+
 from spanscore_collector.case import Case, Passage, conversation
 from spanscore_collector.dialects.messages import read_messages
 from spanscore_collector.dialects.parts import Message
+from spanscore_collector.dialects.values import as_text
 from spanscore_collector.reasoning import split_reasoning
 from spanscore_collector.rebuild.requests import Asked, Ledger
 
@@ -40,6 +43,22 @@ def read_transcript(case_id: str, messages: list[dict[str, Any]]) -> Case:
         for index, (turn, given) in enumerate(zip(turns, instructions, strict=True))
     ]
     return conversation(case_id, cases)
+
+
+def read_last_turn(case_id: str, messages: list[dict[str, Any]]) -> Case:
+    """With the turns before it as its history."""
+    *earlier, last = read_transcript(case_id, messages).turns
+    history = [
+        Passage(role, as_text(said))
+        for turn in earlier
+        for role, said in (
+            ("user", turn.input),
+            *(("tool", call.result) for call in turn.tools_called or ()),
+            ("assistant", turn.output),
+        )
+        if said
+    ]
+    return structs.replace(last, id=case_id, history=tuple(history))
 
 
 def _turn(turn_id: str, messages: list[Message], asked: list[Asked], instructions: dict[str, Passage]) -> Case:

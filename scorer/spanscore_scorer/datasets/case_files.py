@@ -10,8 +10,11 @@ from pydantic import JsonValue, model_validator
 
 from spanscore.errors import SpanscoreError
 from spanscore_collector.case import Case, Chunk, Retrieval, ToolCall, conversation
-from spanscore_collector.dialects.tools import read_result
-from spanscore_collector.rebuild.transcript import read_transcript
+from spanscore_collector.dialects.messages import role_of
+from spanscore_collector.dialects.tools import read_definitions, read_result
+from spanscore_collector.dialects.values import as_name
+from spanscore_collector.rebuild.transcript import read_last_turn, read_transcript
+from spanscore_scorer.datasets.agent_rows import as_messages, with_our_names
 from spanscore_scorer.files.fields import Expectations, Names, Record, Structure, Text, Texts, Tool
 from spanscore_scorer.files.rows import Row, field_name, iter_rows
 from spanscore_scorer.goldens import Golden
@@ -59,6 +62,12 @@ class CaseRow(Expectations, _Work):
         "response": "output",
         "turns": "messages",
     }
+    fallbacks = {
+        **Expectations.fallbacks,
+        "request": "input",
+        "answer": "output",
+        **dict.fromkeys(["tool_calls", "predicted_trajectory"], "tools_called"),
+    }
 
     input: Text | None = None
     output: Text | None = None
@@ -67,6 +76,12 @@ class CaseRow(Expectations, _Work):
     scenario: Text | None = None
     expected_outcome: Text | None = None
     chatbot_role: Text | None = None
+    tool_definitions: Annotated[JsonValue, Structure] = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _rename(cls, data: Any) -> Any:
+        return with_our_names(dict(data)) if isinstance(data, Mapping) else data
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -80,15 +95,39 @@ class CaseRow(Expectations, _Work):
 
     def case(self, default_id: str, place: str = "case") -> Case:
         case_id = self.id or str(self.metadata.get("trace_id") or default_id)
+        said = {name: text for name in ("input", "output") if (text := getattr(self, name)) is not None}
+        asked, replied = as_messages(self.input), as_messages(self.output)
+        if replied and _is_users(replied[-1]):
+            replied = None  # the application's job is to write such messages
         if self.messages:
             case = self._conversation(case_id, self.messages, place)
+        elif asked and self.output is None:
+            case, said = self._conversation(case_id, asked, place), {}
+        elif asked or replied:
+            case, said = self._exchange(case_id, asked, replied), {}
         else:
             calls = None if self.tools_called is None else self.calls()
             case = Case(id=case_id, retrievals=self.retrievals() or None, tools_called=calls)
-        said = {name: text for name in ("input", "output") if (text := getattr(self, name)) is not None}
         expected = self._expected(output=self.expected_output, scenario=self.scenario, outcome=self.expected_outcome)
         role = {"chatbot_role": self.chatbot_role} if self.chatbot_role else {}
-        return structs.replace(case, **said, expected=expected, metadata=self.metadata | role)
+        return structs.replace(
+            case,
+            **said,
+            expected=expected,
+            tool_definitions=read_definitions(self.tool_definitions) if self.tool_definitions else (),
+            user_id=as_name(self.metadata.get("user_id")),
+            metadata=self.metadata | role,
+        )
+
+    def _exchange(self, case_id: str, asked: list[dict[str, Any]] | None, replied: list[dict[str, Any]] | None) -> Case:
+        before = asked or [{"role": "user", "content": self.input}]
+        after = replied or [{"role": "assistant", "content": self.output}]
+        case = read_last_turn(case_id, after if after[: len(before)] == before else before + after)
+        # A reply that is only text, or one message, does not show that no tool was called on the way to it.
+        calls = case.tools_called or (self.calls() if self.tools_called is not None else None)
+        if calls is None and self.output is not None and self.output.startswith("[") and replied:
+            calls = ()
+        return structs.replace(case, retrievals=self.retrievals() or None, tools_called=calls)
 
     def _conversation(self, case_id: str, messages: list[dict[str, Any]], place: str) -> Case:
         turns = list(read_transcript(case_id, messages).turns)
@@ -103,7 +142,7 @@ class CaseRow(Expectations, _Work):
             if given := {key: value for key, value in message.items() if field_name(key) in _Work.model_fields}:
                 work = _Work.from_row(Row(f"{place}, messages[{index}]", given))
                 prepend(at, work.retrievals(), work.calls())
-            at = max(0, at - (message["role"] == "user"))
+            at = max(0, at - (_is_users(message)))
         # The row does not say which turn did its work: all may use the documents, and the calls led to the last reply.
         prepend(0, self.retrievals(), ())
         if not any(turn.tools_called for turn in turns):
@@ -111,6 +150,10 @@ class CaseRow(Expectations, _Work):
         elif self.tools_called is not None:
             return structs.replace(conversation(case_id, turns), tools_called=self.calls())
         return conversation(case_id, turns)
+
+
+def _is_users(message: dict[str, Any]) -> bool:
+    return role_of(message.get("role") or message.get("type")) == "user"
 
 
 def _tool_call(tool: Tool) -> ToolCall:

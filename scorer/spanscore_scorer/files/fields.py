@@ -1,6 +1,5 @@
 """The fields that goldens and ready-made cases share, under our names and DeepEval's."""
 
-import ast
 import json
 import re
 from collections.abc import Mapping
@@ -21,6 +20,7 @@ from pydantic import (
 
 from spanscore.errors import SpanscoreError
 from spanscore_collector.case import Expected, ExpectedTool
+from spanscore_scorer.files import printed
 from spanscore_scorer.files.rows import Cell, Row, field_name
 
 _TABLE_RULE = re.compile(r"\| ?:?--+:? ?\||--:? ?\| ?:?--|\|[ \r]*\n *\|")
@@ -47,20 +47,23 @@ def _storable(value: Any) -> Any:
     return [_storable(item) for item in value] if isinstance(value, list | tuple) else value
 
 
-def _structure(value: Any) -> Any:
+def as_structure(value: Any) -> Any:
     """JSON, or what pandas writes for a list or dict, held in text."""
-    if not isinstance(value, str) or not value.lstrip().startswith(("[", "{")):
+    if not isinstance(value, str) or not value.lstrip().startswith(printed.STARTS):
         return value
     with suppress(ValueError):
         return _storable(json.loads(value))
-    with suppress(ValueError, SyntaxError, TypeError, MemoryError):
-        return _storable(ast.literal_eval(value))
-    return value
+    try:
+        return _storable(printed.read_printed(value))
+    except printed.Shortened:
+        raise
+    except (ValueError, SyntaxError, TypeError, MemoryError):
+        return value
 
 
 def _as_list(value: Any, separator: str | None) -> Any:
     """One text in place of a list holds the list as JSON, or its items between separators."""
-    if isinstance(value, str) and isinstance(value := _structure(value), str) and separator:
+    if isinstance(value, str) and isinstance(value := as_structure(value), str) and separator:
         return [part.strip() for part in re.split(separator, value) if part.strip()]
     return [value] if isinstance(value, str | Mapping) else value
 
@@ -85,7 +88,7 @@ def _tool_name(name: str) -> str:
 
 ToolName = Annotated[str, AfterValidator(_tool_name)]
 Text = Annotated[str, BeforeValidator(_text)]
-Structure = BeforeValidator(_structure)
+Structure = BeforeValidator(as_structure)
 Names = BeforeValidator(lambda value: _as_list(value, r"[,;|\n]"))
 Texts = BeforeValidator(_texts)
 
@@ -96,6 +99,8 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     aliases: ClassVar[Mapping[str, str]] = {}
+    fallbacks: ClassVar[Mapping[str, str]] = {}
+    """Names that are as often a note of the user's own, and so stand for a field only where the row lacks it."""
     bare_text_field: ClassVar[str | None] = None
     """The field that a plain string in place of the whole record stands for."""
 
@@ -130,7 +135,14 @@ class Record(BaseModel):
                 others[str(key)] = str(value) if isinstance(value, Cell) else value
             elif fields.setdefault(name, value) != value:
                 raise ValueError(f"{name} is given twice, the second time as {key}")
-        if others and isinstance(given := _structure(fields.get("metadata", {})), dict):
+        for key in [key for key in others if field_name(key) in cls.fallbacks]:
+            name = cls.fallbacks[field_name(key)]
+            is_count = not isinstance(others[key], str | list | dict) or (
+                "tools" in name and str(others[key]).isdigit()
+            )
+            if name in cls.model_fields and not is_count and fields.keys().isdisjoint((name, "messages")):
+                fields[name] = others.pop(key)
+        if others and isinstance(given := as_structure(fields.get("metadata", {})), dict):
             fields["metadata"] = {**others, **given}
         return fields
 
@@ -152,7 +164,8 @@ class Tool(Record):
     """A tool call, made or expected. A name alone will do."""
 
     aliases = {
-        **dict.fromkeys(["input_parameters", "args", "kwargs"], "arguments"),
+        **dict.fromkeys(["input_parameters", "args", "kwargs", "tool_input"], "arguments"),
+        "tool_name": "name",
         "output": "result",
         "is_error": "error",
     }
@@ -167,7 +180,9 @@ class Tool(Record):
     @model_validator(mode="before")
     @classmethod
     def _unwrap(cls, data: Any) -> Any:
-        """OpenAI's form has the name and the arguments under "function"."""
+        """OpenAI's form has the name and the arguments under "function". Azure once put that under "tool_call"."""
+        if isinstance(data, Mapping) and "name" not in data and isinstance(data.get("tool_call"), Mapping):
+            data = data["tool_call"]
         if isinstance(data, Mapping) and "name" not in data and isinstance(data.get("function"), Mapping):
             return {**data, "function": None, **data["function"]}
         return data
@@ -186,6 +201,7 @@ class Expectations(Record):
         **dict.fromkeys(["expected_context", "expected_documents", "reference_contexts"], "context"),
         **dict.fromkeys(["expected_tool_calls", "reference_tool_calls"], "expected_tools"),
     }
+    fallbacks = {"query": "input", "prompt": "input", "reference_trajectory": "expected_tools"}
 
     id: Text | None = None
     expected_tools: Annotated[list[Tool] | None, Names] = None

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from spanscore.errors import SpanscoreError
+from spanscore_scorer.files import adk
 
 MAX_FILE_BYTES = 512 * 2**20
 CSV_DELIMITERS = ",;\t|"
@@ -103,10 +104,12 @@ def _listed(value: Any, place: str) -> Iterator[tuple[str, Any]]:
     """The rows of a list, of a list under "goldens" or "cases", or the value as one row."""
     if isinstance(value, dict):
         value = next((value[key] for key in ("goldens", "cases", "test_cases") if key in value), value)
+    if isinstance(value, dict) and (cases := adk.eval_cases(value)) is not None:
+        value = cases
     if isinstance(value, list):
-        yield from ((f"row {number}", row) for number, row in enumerate(value, 1))
+        yield from ((f"row {number}", adk.as_golden(row)) for number, row in enumerate(value, 1))
     else:
-        yield place, value
+        yield place, adk.as_golden(value)
 
 
 def _csv_rows(text: str, known: Collection[str]) -> Iterator[tuple[str, Any]]:
@@ -136,7 +139,8 @@ def _find_header(lines: list[str], known: Collection[str]) -> tuple[int, str]:
 
     def names_found(choice: tuple[int, str]) -> int:
         cells = lines[choice[0]].split(choice[1])
-        return sum(field_name(cell.strip().strip('"')) in known for cell in cells)
+        names = [field_name(cell.strip().strip('"')) for cell in cells]
+        return sum(name in known or (name in ("query", "prompt") and "input" in known) for name in names)
 
     best = max(((at, mark) for at in range(len(lines)) for mark in CSV_DELIMITERS), key=names_found, default=None)
     if best is None or not names_found(best):
