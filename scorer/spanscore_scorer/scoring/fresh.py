@@ -6,7 +6,6 @@ from duckdb import DuckDBPyConnection
 from msgspec import json
 
 from spanscore_collector.store.tables import IN_JSON_LIST, json_list, literal, scalar
-from spanscore_scorer.engine import expected_digest
 from spanscore_scorer.results.outcomes import STANDINGS
 from spanscore_scorer.results.summary import Alike, Series, Unlisted
 from spanscore_scorer.sampling.population import DRAWN_COLUMNS, OLDEST_FIRST, Query
@@ -110,15 +109,12 @@ def _match_goldens(con: DuckDBPyConnection, drawn: Query, goldens: GoldenIndex) 
         f"WHERE trace_id IN (SELECT case_id FROM ({drawn[0]}))",
         [json_list(goldens.case_ids), *drawn[1]],
     )
-    digests: dict[int, str | None] = {}
     matches = []
     con.execute("SELECT subject, any_value(trace_id), any_value(input) FROM subjects GROUP BY subject")
     while rows := con.fetchmany(1000):
         for subject, trace_id, text in rows:
-            if expected := goldens.of_trace(trace_id, text):
-                if id(expected) not in digests:
-                    digests[id(expected)] = expected_digest(expected)
-                matches.append({"subject": subject, "digest": digests[id(expected)]})
+            if digest := goldens.digest_for(trace_id, text):
+                matches.append({"subject": subject, "digest": digest})
     con.execute(
         "CREATE TEMP TABLE expecting AS SELECT trace_id, digest FROM subjects JOIN "
         "(SELECT unnest(?::JSON::STRUCT(subject UBIGINT, digest VARCHAR)[], recursive := true)) USING (subject)",

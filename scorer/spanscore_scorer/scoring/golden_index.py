@@ -12,10 +12,12 @@ from spanscore.redaction.config import RedactSection
 from spanscore.redaction.redactor import Redactor
 from spanscore.redaction.sensitive import PERSONAL
 from spanscore_collector.case import Case, Expected
+from spanscore_scorer.engine import expected_digest
 from spanscore_scorer.goldens import AnyGolden, Golden
 from spanscore_scorer.matching.masks import masked_kinds
 
 _PLAIN_QUOTES = str.maketrans("‘’“”", "''\"\"")
+_EVERY_RULE = frozenset([*PERSONAL, "redacted"])
 
 
 class Masker:
@@ -36,7 +38,11 @@ class Masker:
 
     def fully(self, text: str) -> str:
         """The same for a text and for any masked form of it."""
-        return self._redactor(frozenset([*PERSONAL, "redacted"])).text(text)
+        return self._redactor(_EVERY_RULE).text(text)
+
+    def could_change(self, expected: Expected) -> bool:
+        plain = to_builtins(expected)
+        return json.encode(self._redactor(_EVERY_RULE).value(plain)) != json.encode(plain)
 
     def expecting(self, case: Case, expected: Expected) -> Case:
         if labels := masked_kinds(json.encode(case).decode()):
@@ -52,6 +58,8 @@ class GoldenIndex:
         self._expected = [golden.expected for golden in goldens]
         self.matched: set[int] = set()
         """The numbers of the goldens that were used."""
+        self._is_maskable: dict[int, bool] = {}
+        self._digests: dict[int, str | None] = {}
         self._by_id: dict[str, list[int]] = {}
         self._by_input: dict[str, list[int]] = {}
         self._by_masked_input: dict[str, list[int]] = {}
@@ -68,19 +76,30 @@ class GoldenIndex:
         """The turns of a stored session are traces, so each may have a golden of its own."""
         if is_session := len(case.turns) > 1 and any(turn.trace_id for turn in case.turns):
             case = structs.replace(case, turns=tuple(map(self.apply, case.turns)))
-        expected = self._find(case.id, case.input, is_session=is_session, has_turns=bool(case.turns))
-        return case if expected is None else self._masker.expecting(case, expected)
+        number = self._find(case.id, case.input, is_session=is_session, has_turns=bool(case.turns))
+        if number is None:
+            return case
+        expected = self._expected[number]
+        if number not in self._is_maskable:  # few are, and searching each case for placeholders is slow
+            self._is_maskable[number] = self._masker.could_change(expected)
+        if self._is_maskable[number]:
+            return self._masker.expecting(case, expected)
+        return structs.replace(case, expected=expected)
 
     @property
     def case_ids(self) -> list[str]:
         """Those that a golden names. Any other case is matched by its input alone."""
         return list(self._by_id)
 
-    def of_trace(self, trace_id: str, text: str | None) -> Expected | None:
-        """Before any masking."""
-        return self._find(trace_id, text, is_session=False, has_turns=False)
+    def digest_for(self, trace_id: str, text: str | None) -> str | None:
+        """That of what is expected of a trace with this input, before any masking."""
+        if (number := self._find(trace_id, text, is_session=False, has_turns=False)) is None:
+            return None
+        if number not in self._digests:
+            self._digests[number] = expected_digest(self._expected[number])
+        return self._digests[number]
 
-    def _find(self, case_id: str, text: str | None, *, is_session: bool, has_turns: bool) -> Expected | None:
+    def _find(self, case_id: str, text: str | None, *, is_session: bool, has_turns: bool) -> int | None:
         # A conversation and its first turn begin alike, but neither can be held to what is expected of the other.
         found = self._by_id.get(case_id) or [
             number
@@ -91,12 +110,12 @@ class GoldenIndex:
             return None
         self.matched.update(found)
         first = self._expected[found[0]]
-        if other := next((number for number in found if self._expected[number] != first), None):
+        if other := next((number for number in found[1:] if self._expected[number] != first), None):
             raise SpanscoreError(
                 f"goldens {found[0] + 1} and {other + 1} both match case {case_id} but expect different things; "
                 "remove one, or give each a trace_id"
             )
-        return first
+        return found[0]
 
     def _with_input(self, text: str) -> list[int]:
         found = self._by_input.get(_spaced(text), [])

@@ -8,14 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
 from typing import Any
 
-from msgspec import Struct, json
+from msgspec import Struct, json, structs
 
 from spanscore.errors import SpanscoreError
 from spanscore_collector.children import Child, join_parent
 from spanscore_collector.store import Store
-from spanscore_scorer.calling.blocking import run_blocking
 from spanscore_scorer.calling.cores import usable_cores
 from spanscore_scorer.engine import Engine
+from spanscore_scorer.result import Score
 from spanscore_scorer.results.summary import Batch
 from spanscore_scorer.sampling.population import Drawn
 from spanscore_scorer.scoring.pages import PageScoring
@@ -26,8 +26,14 @@ FEWEST_CASES = 15_000
 """Fewer are scored sooner than the workers start."""
 
 
+class _SentScore(Score, frozen=True, array_like=True):
+    """Without its field names, which are half of its bytes."""
+
+
 class _Reply(Struct):
     batch: Batch | None = None
+    """Without its scores."""
+    scores: list[_SentScore] = []
     matched_goldens: set[int] = set()
     refusal: str | None = None
 
@@ -71,8 +77,8 @@ class Workers:
             raise SpanscoreError(reply.refusal)
         if self._scoring.goldens:
             self._scoring.goldens.matched |= reply.matched_goldens
-        self._scoring.engine.on_progress(len(reply.batch.scores))
-        return reply.batch
+        self._scoring.engine.on_progress(len(reply.scores))
+        return reply.batch._replace(scores=list(reply.scores))
 
     def _ask(self, page: bytes) -> bytes | None:
         child = self._free.get()
@@ -83,7 +89,7 @@ class Workers:
             self._free.put(child)
 
 
-def main() -> None:
+async def main() -> None:
     messages: SimpleQueue[Any] = SimpleQueue()
     path, parent = join_parent(str, messages.put)
     gc.set_threshold(100_000)  # a page is a great many small objects with no cycles
@@ -91,12 +97,13 @@ def main() -> None:
     scoring = PageScoring(Engine(task.plans, None), Store(path, timeout=timeout), task, goldens)
     while True:
         try:
-            batch = run_blocking(scoring.whole(json.decode(messages.get(), type=list[Drawn])))
-            reply = _Reply(batch, goldens.matched if goldens else set())
+            batch = await scoring.whole(json.decode(messages.get(), type=list[Drawn]))
+            scores: list[Any] = list(map(structs.astuple, batch.scores))
+            reply = _Reply(batch._replace(scores=[]), scores, goldens.matched if goldens else set())
         except (SpanscoreError, OSError) as error:
             reply = _Reply(refusal=str(error))
         parent.send(json.encode(reply))
 
 
 if __name__ == "__main__":
-    main()
+    asyncio.run(main())
