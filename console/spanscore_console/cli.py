@@ -2,6 +2,7 @@
 
 import io
 import sys
+from difflib import get_close_matches
 from importlib import import_module
 from typing import Any
 
@@ -53,10 +54,14 @@ class Commands(click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        try:
-            return super().resolve_command(ctx, args)
-        except click.NoSuchCommand:  # click looks for a near name among the commands loaded, which are none
-            raise click.NoSuchCommand(args[0], possibilities=SUMMARIES, ctx=ctx) from None
+        # click looks for a near name among the commands loaded, which are none.
+        if (
+            args[0] not in SUMMARIES
+            and not ctx.resilient_parsing
+            and (near := get_close_matches(args[0], SUMMARIES, 1))
+        ):
+            ctx.fail(f"No such command {args[0]!r}. Did you mean {near[0]!r}?")
+        return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

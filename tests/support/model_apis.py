@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 from operator import attrgetter
 
 import pytest
@@ -32,10 +33,10 @@ class ModelApi:
             from anthropic import AsyncAnthropic as Async
         options = {"api_key": "key", "base_url": provider.url, "max_retries": 0, **options}
         if "http_client" not in options:
-            import httpx2
-
+            library = import_module(self.library)
             # Plain HTTP needs no certificates, and loading them takes longer than a test.
-            options["http_client"] = (httpx2.AsyncClient if is_async else httpx2.Client)(verify=False, trust_env=False)
+            Http = library.DefaultAsyncHttpxClient if is_async else library.DefaultHttpxClient
+            options["http_client"] = Http(verify=False, trust_env=False)
         return (Async if is_async else Sync)(**options)
 
     def resource(self, provider, **options):
