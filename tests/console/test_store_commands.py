@@ -2,11 +2,9 @@
 
 import platform
 import random
-import shutil
 import time
 from datetime import UTC, datetime
 from pathlib import Path
-from types import SimpleNamespace
 
 import duckdb
 import pytest
@@ -72,7 +70,7 @@ def test_goldens_from_traffic_outlive_their_traces_but_not_an_erasure_request(st
             "INSERT INTO goldens (dataset, version, input, source_user_id, source_session_id) VALUES "
             "('d', 1, 'ann', 'ann', NULL), ('d', 1, 'old', NULL, 'old'), ('d', 1, 'new', NULL, 'new')"
         )
-    for choice, kept in ("--older-than=1h", "ann new old"), ("--user=ann", "new old"), ("--user=bob", "old"):
+    for choice, kept in ("--older-than=1h", "ann new old"), ("--user=ann", "new"), ("--user=bob", None):
         cli("prune", choice)
         assert rows(store, "SELECT string_agg(input, ' ' ORDER BY input) FROM goldens") == [(kept,)]
 
@@ -149,14 +147,6 @@ def test_prune_names_each_id_that_no_trace_has(store, cli):
         "No stored trace has the user_id 'Ann'",
         "No stored trace has the session_id 'olde'",
     ]
-
-
-def test_prune_says_so_when_there_is_no_room_to_remove_the_text(store, cli, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=1))
-        assert "text stays" in cli("prune", "--user", "ann", code=2).stderr
-    cli("prune", "--user", "ann")
-    assert files_with_secret() == set()
 
 
 def test_routine_pruning_rewrites_nothing_when_nothing_is_due(store):

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from spanscore.errors import SpanscoreError
 from spanscore.inbox import write_request
 from spanscore.paths import config_path, database_path, find_config, inbox_path
 from spanscore.redaction.config import read_redactor
+from spanscore.room import why_no_room
 from spanscore_collector.importing.files import NotOtlp, has_otlp_suffix, read_file
 from spanscore_collector.otlp.admission import Admission, Piece
 from spanscore_collector.otlp.decode import BadRequest
@@ -96,10 +98,12 @@ class _Loader:
         for signal, pending in self._pending.items():
             if pending:
                 self._write(signal)
-        self._drain()
+        self._drain(is_last=True)
 
     def _write(self, signal: Signal) -> None:
         self._store = self._store or Store(self._database, create=True)
+        if reason := why_no_room(self._database, self._undrained_bytes):
+            raise SpanscoreError(f"the import stopped, because {reason}, then run it again: nothing is stored twice")
         body = bytes(self._pending[signal])
         self._pending[signal].clear()
         del self._pending_records[signal]
@@ -108,7 +112,8 @@ class _Loader:
         if self._undrained_bytes >= DRAIN_AFTER_BYTES:
             self._drain()
 
-    def _drain(self) -> None:
+    def _drain(self, *, is_last: bool = False) -> None:
         if self._store:
-            self.set_aside += [request for request in self._store.drain().rejected if ".imported." in request.name]
+            rejected = self._store.drain(long_traces=is_last).rejected
+            self.set_aside += [request for request in rejected if ".imported." in request.name]
         self._undrained_bytes = 0

@@ -34,7 +34,7 @@ class Shelf:
         self._opened = -1, b""
 
     def __enter__(self) -> "Shelf":
-        self._file = SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=self._folder)
+        self._file = SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(self._folder))
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -15,3 +15,4 @@ from .http_replies import refusal_reply as refusal_reply
 from .intake import Intake as Intake
 from .refusal import RETRY_AFTER_SECONDS as RETRY_AFTER_SECONDS
 from .refusal import Refusal as Refusal
+from .upkeep import Retention as Retention

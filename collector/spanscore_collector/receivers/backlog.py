@@ -1,8 +1,8 @@
 """Adds to the inbox, watches how much waits there, and slows or refuses senders when the store falls behind."""
 
-import shutil
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -10,6 +10,7 @@ from typing import Literal
 from google.protobuf.message import DecodeError
 
 from spanscore.inbox import backlog_bytes, waiting, write_request, written_ns
+from spanscore.room import why_no_room
 from spanscore_collector.otlp.admission import Piece
 from spanscore_collector.otlp.limits import MIB
 from spanscore_collector.otlp.signals import LOGS, TRACES, Signal
@@ -23,13 +24,14 @@ PACE_BYTES = 48 * MIB  # three batches: one being stored, one being prepared and
 _LONGEST_HOLD_SECONDS = 1.0
 _STALLED_AFTER_SECONDS = 3.0
 _BEHIND_AFTER_NS = 30 * 10**9
-
-# The database needs room to take what the inbox holds, or a full disk could never clear.
-_FREE_SPACE_RESERVE = 256 * MIB
+_SAY_EVERY_SECONDS = 600.0
 
 
 class Backlog:
-    def __init__(self, inbox: Path, *, max_bytes: int = DEFAULT_MAX_BYTES) -> None:
+    def __init__(
+        self, inbox: Path, *, max_bytes: int = DEFAULT_MAX_BYTES, say: Callable[[str], None] = lambda line: None
+    ) -> None:
+        self._say, self._say_at = say, 0.0
         self._inbox = inbox
         self._max_bytes = max_bytes
         self._lock = threading.Lock()
@@ -65,8 +67,12 @@ class Backlog:
     def _why_full(self) -> str | None:
         if self.size() >= self._max_bytes:
             return "the backlog of unstored requests is at its cap"
-        disk = shutil.disk_usage(self._inbox.parent)
-        return "the disk is full" if disk.free < min(_FREE_SPACE_RESERVE, disk.total // 20) else None
+        reason = why_no_room(self._inbox.with_suffix(""), self.size())
+        with self._lock:
+            if reason and time.monotonic() >= self._say_at:
+                self._say_at = time.monotonic() + _SAY_EVERY_SECONDS
+                self._say(f"Senders are turned away, because {reason}.")
+        return reason and "the disk is full"
 
     def state(self) -> Literal["ok", "behind", "full"]:
         if self._why_full():

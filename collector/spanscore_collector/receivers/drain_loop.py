@@ -9,41 +9,41 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
 
 from msgspec import Struct
 
 from spanscore.errors import SpanscoreError
 from spanscore.inbox import backlog_bytes
 from spanscore_collector.children import join_parent
+from spanscore_collector.receivers.upkeep import Pruner, Retention, Say, keep_rebuilding
 from spanscore_collector.store import Store
+from spanscore_collector.store.ingest.process_tuning import tune_for_draining
 
 # Opening and closing the database costs as much as storing a thousand spans, so requests are left to gather.
 _GATHER_SECONDS = 0.5
 _GATHER_BYTES = 8 * 2**20
 _FOLLOW_SECONDS = 30.0  # under load, how long a due retention may wait
 _RETRY_SECONDS = 1.0
-_PRUNE_SECONDS = 3600.0
-_REST_PER_PRUNE = 100
-_LONGEST_REST_SECONDS = 86400.0
+_FOLLOW_SECONDS_WITH_SIZE_LIMIT = 2.0
 
 
 class Settings(Struct):
     db: str
-    retention_seconds: float | None
+    retention: Retention
 
 
-def _keep_draining(
-    store: Store, finishing: threading.Event, say: Callable[[str], None], retention_seconds: float | None
-) -> None:
-    last_error, prune_at = "", 0.0
+def _keep_draining(store: Store, finishing: threading.Event, say: Say, retention: Retention) -> None:
+    pruner = Pruner(store, say, retention)
+    follow_seconds = _FOLLOW_SECONDS_WITH_SIZE_LIMIT if retention.max_bytes else _FOLLOW_SECONDS
+    last_error = ""
     while True:
         is_last = finishing.is_set()
         try:
-            store.drain(follow_seconds=_FOLLOW_SECONDS)
-            if retention_seconds is not None and not is_last and time.monotonic() >= prune_at:
-                prune_at = _prune(store, retention_seconds, say)
+            try:
+                store.drain(follow_seconds=follow_seconds, long_traces=False)
+            finally:  # on a full disk, this is what lets the next drain succeed
+                if not is_last:
+                    pruner.apply()
         except (SpanscoreError, OSError) as error:
             if str(error) != last_error:
                 say(f"Requests stay in the inbox for now: {error}")
@@ -64,19 +64,6 @@ def _gather(store: Store, finishing: threading.Event) -> None:
         pass
 
 
-def _prune(store: Store, retention_seconds: float, say: Callable[[str], None]) -> float:
-    """Returns when to do it again. Others wait while the file is rewritten, so a large one is pruned less often."""
-    from spanscore_collector.store.maintenance.prune import prune
-
-    started = time.monotonic()
-    try:
-        prune(store, before=datetime.now(UTC) - timedelta(seconds=retention_seconds), routine=True)
-    except (SpanscoreError, OSError) as error:
-        say(f"Retention did not finish: {error}")
-    rest = min((time.monotonic() - started) * _REST_PER_PRUNE, _LONGEST_REST_SECONDS, retention_seconds)
-    return time.monotonic() + max(rest, min(_PRUNE_SECONDS, retention_seconds / 10))
-
-
 def main() -> None:
     # Service managers signal every process, but the last drain must come after the last request.
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -90,7 +77,9 @@ def main() -> None:
         parent.send(str(error))
         os._exit(2)
     parent.send(None)
-    _keep_draining(store, finishing, parent.send, settings.retention_seconds)
+    tune_for_draining()
+    threading.Thread(target=keep_rebuilding, args=(store, parent.send), name="long-traces", daemon=True).start()
+    _keep_draining(store, finishing, parent.send, settings.retention)
     os._exit(0)  # without waiting for the thread that reads from the parent
 
 

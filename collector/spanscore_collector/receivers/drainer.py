@@ -10,15 +10,16 @@ from spanscore.inbox import waiting
 from spanscore.paths import inbox_path
 from spanscore_collector.children import Child, Supervisor
 from spanscore_collector.receivers import drain_loop
+from spanscore_collector.receivers.upkeep import Retention
 
 _PATIENCE_SECONDS = 5.0
 
 
 class Drainer:
-    def __init__(self, database: Path, say: Callable[[str], None], *, retention_seconds: float | None = None) -> None:
+    def __init__(self, database: Path, say: Callable[[str], None], retention: Retention) -> None:
         self._inbox, self._say = inbox_path(database), say
         self._abandoned = threading.Event()
-        settings = drain_loop.Settings(str(database), retention_seconds)
+        settings = drain_loop.Settings(str(database), retention)
         self._supervisor = Supervisor(
             "drain", start=lambda: Child(drain_loop.__name__, settings), follow=self._follow, say=say
         )

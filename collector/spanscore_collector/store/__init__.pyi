@@ -4,8 +4,10 @@ from .errors import StoreBusy as StoreBusy
 from .errors import StoreError as StoreError
 from .ingest.counts import DrainCounts as DrainCounts
 from .maintenance.backup import backup as backup
+from .maintenance.copies import note_copy as note_copy
 from .maintenance.export import export_otlp as export_otlp
 from .maintenance.export import export_parquet as export_parquet
+from .maintenance.prune import Pruned as Pruned
 from .maintenance.prune import prune as prune
 from .maintenance.rederive import rederive as rederive
 from .read.cases import StoredCase as StoredCase

@@ -7,6 +7,7 @@ from filelock import FileLock, Timeout
 from spanscore.errors import SpanscoreError
 from spanscore.inbox import waiting
 from spanscore_collector.store import Store
+from spanscore_collector.store.ingest.process_tuning import tune_for_draining
 
 
 def main(db: str | None) -> int:
@@ -15,7 +16,7 @@ def main(db: str | None) -> int:
         if waiting(store.inbox):
             with FileLock(store.inbox / "drain.lock", mode=0o600, blocking=False):
                 while waiting(store.inbox):
-                    store.drain()
+                    store.drain(long_traces=False)
     except Timeout:
         return 0
     except (SpanscoreError, OSError) as error:
@@ -25,4 +26,5 @@ def main(db: str | None) -> int:
 
 
 if __name__ == "__main__":
+    tune_for_draining()
     sys.exit(main(sys.argv[1] if len(sys.argv) > 1 else None))

@@ -15,7 +15,7 @@ from spanscore_collector.store.access import database, extents, raw
 from spanscore_collector.store.access.database import Access
 from spanscore_collector.store.access.lock_queue import Ticket
 from spanscore_collector.store.errors import StoreBusy, StoreError
-from spanscore_collector.store.ingest import leftovers
+from spanscore_collector.store.ingest import leftovers, postponed
 from spanscore_collector.store.ingest.counts import DrainCounts
 from spanscore_collector.store.ingest.drain_sign import DrainSign
 from spanscore_collector.store.read import cases
@@ -78,13 +78,11 @@ class Store:
         Its SQL reaches no other file unless `files` is set, because a condition may have come from a stranger.
         """
         with ExitStack() as stack:
-            ticket = self._catch_up(stack, drain)
-            try:
-                con = stack.enter_context(self._open(ticket, Access.READ))
-            except database.OutOfDate:
-                with self._open(ticket, Access.WRITE):
-                    pass
-                con = stack.enter_context(self._open(ticket, Access.READ))
+            con = self._open_to_read(stack, drain)
+            if drain and (due := postponed.due(con)):
+                stack.close()
+                self._rebuild(due, wait=False)
+                con = self._open_to_read(stack, drain=False)
             yield con if files else database.bar_files(con)
 
     @contextmanager
@@ -99,10 +97,11 @@ class Store:
         with ExitStack() as stack:
             yield stack.enter_context(self._open(self._catch_up(stack, drain), Access.WRITE))
 
-    def drain(self, *, follow_seconds: float = 0) -> DrainCounts:
+    def drain(self, *, follow_seconds: float = 0, long_traces: bool = True) -> DrainCounts:
         """Stores all that waits now, in batches, between which others get their turn.
 
-        For up to `follow_seconds` it also takes what comes meanwhile.
+        For up to `follow_seconds` it also takes what comes meanwhile. Unless `long_traces` is off, it ends with
+        `rebuild_long_traces`.
         """
         drained = DrainCounts()
         leftovers.remove_abandoned(self.inbox, leftovers.HALF_WRITTEN, after_seconds=HALF_WRITTEN_SECONDS)
@@ -121,7 +120,22 @@ class Store:
         if database.is_absent(self.path):
             with self.exclusive(drain=False):
                 pass
+        if long_traces:
+            self.rebuild_long_traces()
         return drained
+
+    def rebuild_long_traces(self) -> None:
+        """Returns once each long trace that has finished has a case of all its stored spans, or is set aside."""
+        if not postponed.bell(self.inbox).exists():
+            return
+        with self.read(drain=False) as con:
+            if not postponed.waits(con):
+                return
+        with self.write(drain=False) as con:
+            postponed.hurry(con)
+            due = postponed.due(con)
+        postponed.ring(self.inbox)
+        self._rebuild(due, wait=True)
 
     def query(self, sql: str, params: Sequence[object] | Mapping[str, object] = ()) -> "pyarrow.Table":
         """The result of a read-only query. `.to_pandas()` makes it a DataFrame, and `.to_pylist()` a list of dicts."""
@@ -157,6 +171,21 @@ class Store:
 
     def _open(self, ticket: Ticket, access: Access) -> AbstractContextManager[DuckDBPyConnection]:
         return database.opened(self.path, ticket, access, timeout=self.timeout)
+
+    def _open_to_read(self, stack: ExitStack, drain: bool) -> DuckDBPyConnection:
+        ticket = self._catch_up(stack, drain)
+        try:
+            return stack.enter_context(self._open(ticket, Access.READ))
+        except database.OutOfDate:
+            with self._open(ticket, Access.WRITE):
+                pass
+            return stack.enter_context(self._open(ticket, Access.READ))
+
+    def _rebuild(self, trace_ids: list[str], *, wait: bool) -> None:
+        if os.access(self.path, os.W_OK):
+            from spanscore_collector.store.ingest import long_traces
+
+            long_traces.catch_up(self, trace_ids, wait=wait)
 
     def _batches(self, files: Iterable[Path]) -> "Generator[Batch, None, None]":
         from spanscore_collector.store.ingest.drain import batches

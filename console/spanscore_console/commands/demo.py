@@ -75,7 +75,7 @@ def _emptied(path: Path) -> Store:
         raise SpanscoreError(f"{path} holds traces of your own; give the demo a new file with --db")
     store = Store(path, create=True)
     if not is_absent(path) or waiting(store.inbox):
-        prune(store, before=datetime.now(UTC))
+        prune(store, before=datetime.now(UTC), include_kept=True)
     return store
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from spanscore_collector.store import Store
+from spanscore_collector.store import Store, note_copy
 from spanscore_console.escaping import for_terminal
 from spanscore_console.options.common import db_option, since_option
 from spanscore_console.web.filters import Filters
@@ -76,6 +76,7 @@ def command(
     path = Path(output)
     if path.exists() and store.path.exists() and path.samefile(store.path):
         raise click.UsageError("--output names the database itself.")
+    note_copy(store, "report", path)
     path.parent.mkdir(parents=True, exist_ok=True)
     with open(path, "wb", opener=partial(os.open, mode=0o600)) as file:  # as private as the database that it quotes
         file.write(html)

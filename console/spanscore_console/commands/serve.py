@@ -13,11 +13,12 @@ from msgspec import structs
 from spanscore.errors import SpanscoreError
 from spanscore.paths import CONFIG_NAME, database_path, find_config
 from spanscore_collector.otlp import MIB
-from spanscore_collector.receivers import DEFAULT_MAX_BYTES, Access, is_loopback
+from spanscore_collector.receivers import DEFAULT_MAX_BYTES, Access, Retention, is_loopback
 from spanscore_collector.store import parse_time
 from spanscore_console.commands.import_ import redact_option
 from spanscore_console.escaping import for_terminal
 from spanscore_console.options.common import EXISTING_FILE, db_option
+from spanscore_console.options.erasing import check_age, include_kept_option, max_size_option
 from spanscore_console.server.collector import Settings, run_collector
 from spanscore_console.server.listening import read_tls
 from spanscore_scorer.service import DEFAULT_DAILY_BUDGET, ServiceSettings
@@ -36,7 +37,9 @@ PORT = click.IntRange(0, 65535)
 @click.option("--tls-cert", type=EXISTING_FILE, help="A PEM certificate chain, for both ports.")
 @click.option("--tls-key", type=EXISTING_FILE, help="Its PEM key.")
 @redact_option
-@click.option("--retention", metavar="AGE", help="Keep erasing the traces that are older than this, such as 30d.")
+@click.option("--retention", metavar="AGE", callback=check_age, help="Keep erasing older traces, such as 30d or 6mo.")
+@max_size_option
+@include_kept_option
 @click.option(
     "--max-backlog",
     type=click.IntRange(min=1),
@@ -73,6 +76,8 @@ def command(
     tls_key: Path | None,
     redact: tuple[str, ...],
     retention: str | None,
+    max_bytes: int | None,
+    include_kept: bool,
     max_backlog: int,
     **scoring: Any,
 ) -> None:
@@ -89,7 +94,7 @@ def command(
         tls=read_tls(tls_cert, tls_key),
         redact=redact,
         max_backlog_bytes=max_backlog * MIB,
-        retention_seconds=None if retention is None else _seconds("--retention", retention),
+        retention=Retention(None if retention is None else _seconds("--retention", retention), max_bytes, include_kept),
         service=_service(database_path(db), redact=redact, **scoring),
     )
     run_collector(settings, _say)
@@ -133,7 +138,7 @@ def _daily_budget(service: ServiceSettings) -> float | None:
 
 def _seconds(option: str, age: str) -> float:
     seconds = 0.0
-    if age.endswith(tuple("smhdw")):
+    if age[-1:].islower():
         cutoff = parse_time(age)
         seconds = (datetime.now(UTC) - cutoff).total_seconds()
     if seconds < 1:

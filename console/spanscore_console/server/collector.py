@@ -10,7 +10,7 @@ from spanscore.errors import SpanscoreError
 from spanscore.inbox import waiting
 from spanscore.paths import config_path, inbox_path
 from spanscore.redaction.config import read_redactor
-from spanscore_collector.receivers import Access, Backlog, Drainer, HttpReceiver, Intake, is_loopback
+from spanscore_collector.receivers import Access, Backlog, Drainer, HttpReceiver, Intake, Retention, is_loopback
 from spanscore_console.api.gateway import PREFIX, Gateway
 from spanscore_console.server.app import create_app
 from spanscore_console.server.heap import share_one_heap
@@ -29,7 +29,7 @@ class Settings:
     tls: Tls | None
     redact: tuple[str, ...]
     max_backlog_bytes: int
-    retention_seconds: float | None
+    retention: Retention
     service: ServiceSettings
 
 
@@ -44,7 +44,7 @@ def run_collector(settings: Settings, say: Callable[[str], None]) -> None:
         if settings.grpc_port:
             listen(host, settings.grpc_port, option="--grpc-port").close()  # gRPC's own error does not give the cause
         scoring = _start_scoring(running, settings.service, say)
-        intake = Intake(Backlog(inbox_path(settings.db), max_bytes=settings.max_backlog_bytes), redactor)
+        intake = Intake(Backlog(inbox_path(settings.db), max_bytes=settings.max_backlog_bytes, say=say), redactor)
         routes = HttpReceiver(intake, settings.access).routes()
         api = Gateway(settings.service)
         running.callback(api.close)
@@ -63,7 +63,7 @@ def run_collector(settings: Settings, say: Callable[[str], None]) -> None:
         on_stop_signal(web.stop)
 
         # The stack unwinds in reverse: the receivers stop first, so that the last drain sees all that they accepted.
-        drainer = Drainer(settings.db, say, retention_seconds=settings.retention_seconds)
+        drainer = Drainer(settings.db, say, settings.retention)
         running.callback(_store_the_rest, drainer, inbox_path(settings.db), say)
         grpc_address = _start_grpc(running, settings, intake, host)
 

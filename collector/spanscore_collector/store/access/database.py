@@ -17,7 +17,7 @@ from duckdb import DuckDBPyConnection
 
 from spanscore.paths import inbox_path
 from spanscore_collector.store import schema
-from spanscore_collector.store.access import row_groups
+from spanscore_collector.store.access import replacement, row_groups
 from spanscore_collector.store.access.lock_queue import Ticket
 from spanscore_collector.store.access.staging import put_in_place, staging
 from spanscore_collector.store.errors import StoreBusy, StoreError, explained
@@ -54,6 +54,10 @@ class Access(Enum):
     READ = ("READ_ONLY", "")
     WRITE = ("ROW_GROUP_SIZE 16384", "SET max_vacuum_tasks = 0; RESET checkpoint_threshold")
     BULK = ("ROW_GROUP_SIZE 16384", "SET max_vacuum_tasks = 0; SET checkpoint_threshold = '1MB'; SET threads = 1")
+    REWRITE = ("ROW_GROUP_SIZE 16384", "SET checkpoint_threshold = '1TB'")
+    """Keeps everyone out, and writes only a migration that is due."""
+    LOCK = ("ROW_GROUP_SIZE 16384", "")
+    """Not even that."""
     CREATE = (f"ROW_GROUP_SIZE {row_groups.GROUP_ROWS}, BLOCK_SIZE {BLOCK_BYTES}", "SET max_vacuum_tasks = 0")
 
 
@@ -71,16 +75,17 @@ def opened(
     """
     if _holders.get(path, (None, None))[1] == threading.get_ident():
         raise RuntimeError("this thread already has the store open: use that connection, or close it first")
-    write = access is not Access.READ
+    write = access in (Access.WRITE, Access.BULK)
     try:
         with ExitStack() as stack:
             con = reusing or stack.enter_context(private_engine(path))
             stack.callback(con.close)
+            replacement.finish(path)
             if is_absent(path):
                 _create(con, path)
             _wait_to_attach(con, path, ticket, access, timeout)
             stack.callback(ticket.renew)  # whoever opens again with this ticket is still first
-            _prepare(con, path, write)
+            _prepare(con, path, access)
             with _private_log(path) if write else nullcontext():
                 if write:
                     row_groups.before_writing(con, inbox_path(path))
@@ -182,6 +187,7 @@ def _try_to_attach(con: DuckDBPyConnection, path: Path, ticket: Ticket, access: 
     """Returns who holds the file, or None once it is ours."""
     if _holders.setdefault(path, (ticket, threading.get_ident()))[0] is not ticket:
         return f"another thread of this process (PID {os.getpid()})"
+    replacement.finish(path)
     inode = path.stat().st_ino
     try:
         attach(con, path, CATALOG, access)
@@ -189,29 +195,29 @@ def _try_to_attach(con: DuckDBPyConnection, path: Path, ticket: Ticket, access: 
         holder = f"a DuckDB connection in this process (PID {os.getpid()})"
     except duckdb.Error as error:
         named = _HOLDER.search(str(error))
-        if not named and "Could not set lock" not in str(error):
+        if not named and "Could not set lock" not in str(error) and not replacement.is_pending(path):
             raise StoreError(f"cannot open {path}{'' if access is Access.READ else ' for writing'}: {error}") from error
         holder = named[1] if named else "another process"
     else:
-        if path.stat().st_ino == inode:
+        if path.stat().st_ino == inode and not replacement.is_pending(path):
             return None
-        con.execute(f"DETACH {CATALOG}")
+        con.execute(f"PRAGMA disable_checkpoint_on_shutdown; DETACH {CATALOG}")
         holder = "a process that is compacting it"  # what was locked is the file that it replaced
     del _holders[path]
     return holder
 
 
-def _prepare(con: DuckDBPyConnection, path: Path, write: bool) -> None:
+def _prepare(con: DuckDBPyConnection, path: Path, access: Access) -> None:
     # With no other catalog left, cursors of this connection use ours too.
     con.execute(f"USE {CATALOG}; DETACH memory; PRAGMA disable_checkpoint_on_shutdown")
     pending = schema.pending(con, path)
-    if write:
+    if access in (Access.WRITE, Access.BULK):
         con.execute("PRAGMA enable_checkpoint_on_shutdown")
-        if pending:
-            with transaction(con):
-                schema.migrate(con, pending)
-    elif pending:
+    if pending and access is Access.READ:
         raise OutOfDate(f"{path} is from an older spanscore, and must be writable once to be upgraded")
+    if pending and access is not Access.LOCK:
+        with _private_log(path), transaction(con):
+            schema.migrate(con, pending)
 
 
 @contextmanager

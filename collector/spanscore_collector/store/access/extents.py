@@ -21,6 +21,7 @@ TIME_COLUMNS = {"logs": "time"} | dict.fromkeys(
 
 _KEY_MODULUS = 2**61 - 1
 _COPIES_IN_MEMORY = 2
+_RECORD_BYTES = 1024
 
 
 class Extent(NamedTuple):
@@ -78,13 +79,20 @@ def select(con: DuckDBPyConnection, table: str, columns: str, traces: Collection
     return con.execute(f"SELECT {columns} FROM {table} WHERE {condition}", params).fetchall()
 
 
-def by_size(con: DuckDBPyConnection, traces: Collection[Extent]) -> list[list[Extent]]:
+def sizes(con: DuckDBPyConnection, traces: Collection[Extent]) -> Counter[str]:
+    """By trace id, about how much memory its records take once they are decoded."""
+    found = Counter[str]()
+    for table, text in [("spans", "events"), ("logs", "body")] if traces else []:
+        condition, params = _rows_of(table, traces)
+        size = f"sum(strlen(attributes) + strlen({text}) + {_RECORD_BYTES})"
+        query = f"SELECT trace_id, {size} FROM {table} WHERE {condition} GROUP BY trace_id"
+        found.update(dict(con.execute(query, params).fetchall()))
+    return found
+
+
+def by_size(traces: Collection[Extent], sizes: Counter[str]) -> list[list[Extent]]:
     """Divides the traces into pages whose spans and logs fit in memory once they are decoded and rebuilt."""
-    sizes = Counter[str]()
-    for table, text in ("spans", "events"), ("logs", "body"):
-        for trace_id, size in select(con, table, f"trace_id, strlen(attributes) + strlen({text})", traces):
-            sizes[trace_id] += size * _COPIES_IN_MEMORY
-    return list(pages(traces, lambda trace: sizes[trace.trace_id], most=len(traces)))
+    return list(pages(traces, lambda trace: sizes[trace.trace_id] * _COPIES_IN_MEMORY, most=len(traces)))
 
 
 def delete(con: DuckDBPyConnection, table: str, traces: Collection[Extent]) -> None:

@@ -1,5 +1,6 @@
 """Spans and log records as rows, and back again with nothing lost."""
 
+import time
 from collections.abc import Iterable, Iterator
 from functools import cache
 
@@ -18,7 +19,9 @@ LOG_FIELDS = (
     "severity_text, flags, dropped_attributes"
 )
 SPAN_COLUMNS = SPAN_FIELDS.replace(",", "") + " kind dialect service start_time duration_ms error"
-LOG_COLUMNS = LOG_FIELDS.replace(",", "") + " service time digest"
+LOG_COLUMNS = LOG_FIELDS.replace(",", "") + " service time digest received_at"
+
+_LONGEST_NS = 365 * 86_400 * 10**9
 
 _encode = json.Encoder().encode
 _decode = json.Decoder().decode
@@ -70,13 +73,14 @@ def span_rows(spans: Iterable[tuple[Span, str, str]]) -> Iterator[Row]:
             dialect or None,
             service,
             span.start_ns // 1000,
-            (span.end_ns - span.start_ns) / 1e6 if span.end_ns >= span.start_ns else None,
+            lasted / 1e6 if 0 <= (lasted := span.end_ns - span.start_ns) < _LONGEST_NS and span.start_ns else None,
             span.status_code == STATUS_ERROR,
         )
 
 
 def log_rows(logs: Iterable[tuple[str, Log]]) -> Iterator[Row]:
     """Takes each record after its digest; gives LOG_COLUMNS."""
+    now_us = time.time_ns() // 1000
     for known_by, log in logs:
         yield (
             log.trace_id,
@@ -95,6 +99,7 @@ def log_rows(logs: Iterable[tuple[str, Log]]) -> Iterator[Row]:
             _service(log.resource),
             log_time_ns(log) // 1000,
             known_by,
+            None if log.trace_id else now_us,
         )
 
 

@@ -5,14 +5,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct, json
+from msgspec import Struct, json, structs
 
 from spanscore.config import read_section
 from spanscore_collector import rebuild
 from spanscore_collector.case import FEEDBACK, Case, case_digest, digest
+from spanscore_collector.dialects.step import Step
+from spanscore_collector.rebuild.facts import read_context
 from spanscore_collector.records import Log, Span
 from spanscore_collector.store.access.extents import trace_key
 from spanscore_collector.store.access.raw import log_time_ns
+from spanscore_collector.store.ingest.clocks import Mended, mend_times, with_times
 from spanscore_collector.store.tables import Row
 
 log = logging.getLogger("spanscore.store")
@@ -27,6 +30,8 @@ COLUMNS = {
     "tool_calls": f"{_PLACE} name arguments result error error_message call_id",
     "retrievals": f"{_PLACE} name query document_count documents error",
 }
+
+Labelled = Iterator[tuple[Span, str, str]]
 
 _NO_CASE = (None, None, 0, 0, None, None, None, None, None, None)
 _LARGEST_COUNT = 2**63 - 1
@@ -44,29 +49,53 @@ class Trace(Struct, gc=False):
 
 class Deriver:
     def __init__(self, config: Path) -> None:
-        self._rebuilder = rebuild.Rebuilder(config)
+        self.rebuilder = rebuild.Rebuilder(config)
         settings = [read_section(config, section, dict[str, Any]) for section in ("mapping", "prices")]
         self.identity = f"{rebuild.VERSION}-{digest(json.encode(settings))[:8]}"
 
-    def add(self, trace: Trace, rows: dict[str, list[Row]]) -> Iterator[tuple[Span, str, str]]:
+    def add(self, trace: Trace, rows: dict[str, list[Row]]) -> Labelled:
         """Adds the trace's derived rows to `rows`. Returns each of its spans with its kind and dialect."""
+        mended = mend_times(trace.spans, trace.received_ns)
+        spans = [with_times(span, mended) for span in trace.spans] if mended else trace.spans
         try:
-            rebuilt = self._rebuilder.trace(trace.spans, trace.logs) if trace.spans else _unread(trace)
-            _add_rows(trace, rebuilt, self.identity, rows)
+            rebuilt = self.rebuilder.trace(spans, trace.logs) if spans else _unread(spans, trace.logs)
+            _add_rows(trace, rebuilt, mended, self.identity, rows)
         except Exception as error:
             # The spans are kept whatever is in them, and `rederive` tries them again.
             log.warning("Trace %s is stored, but no case could be rebuilt from it: %r", trace.trace_id, error)
-            rebuilt = _unread(trace)
-            _add_rows(trace, rebuilt, "failed", rows)
+            rebuilt = _unread(spans, trace.logs)
+            _add_rows(trace, rebuilt, mended, "failed", rows)
         return zip(trace.spans, rebuilt.kinds, rebuilt.dialects, strict=True)
 
+    def add_read(
+        self, trace: Trace, steps: dict[str, Step], mended: dict[str, Mended], rows: dict[str, list[Row]]
+    ) -> Labelled:
+        """The same for a long trace, whose spans need only their ids and times because they are read already."""
+        rebuilt = self.rebuilder.from_steps(steps, trace.spans) if steps else _unread([], [], trace.received_ns)
+        _add_rows(trace, rebuilt, mended, self.identity, rows)
+        return zip(trace.spans, rebuilt.kinds, rebuilt.dialects, strict=True)
 
-def _add_rows(trace: Trace, rebuilt: rebuild.Rebuilt, derived_by: str, rows: dict[str, list[Row]]) -> None:
+    def glance(self, spans: list[Span]) -> tuple[Labelled, dict[str, str]]:
+        """What each span says of its own kind, and the user and the session, without reading any message."""
+        try:
+            steps = [self.rebuilder.step(span, ()) for span in spans]
+            return ((step.span, step.kind, step.dialect) for step in steps), read_context(steps)[0]
+        except Exception:  # the rebuild will meet it too, and say so
+            return ((span, "other", "") for span in spans), {}
+
+
+def _add_rows(
+    trace: Trace, rebuilt: rebuild.Rebuilt, mended: dict[str, Mended], derived_by: str, rows: dict[str, list[Row]]
+) -> None:
     case = rebuilt.case
+    untimed = {span_id for span_id, times in mended.items() if not times.is_timed}
+    duration_ms = case.duration_ms if case else _duration_ms(rebuilt.start_ns, rebuilt.end_ns)
+    if untimed and (rebuilt.root_span_id in untimed or len(untimed) == len(trace.spans)):
+        case, duration_ms = case and structs.replace(case, duration_ms=None), None
     times = [span.start_ns for span in trace.spans]
     times += map(log_time_ns, trace.logs)
     times.append(rebuilt.start_ns)
-    parts = list(_part_rows(trace, rebuilt, case, times)) if case else []
+    parts = list(_part_rows(trace, rebuilt, case, times, mended)) if case else []
     row = (
         trace.trace_id,
         trace_key(trace.trace_id),
@@ -78,7 +107,7 @@ def _add_rows(trace: Trace, rebuilt: rebuild.Rebuilt, derived_by: str, rows: dic
         rebuilt.root_span_id,
         rebuilt.start_ns // 1000,
         rebuilt.end_ns // 1000,
-        case.duration_ms if case else _duration_ms(rebuilt.start_ns, rebuilt.end_ns),
+        duration_ms,
         len(trace.spans),
         len(trace.logs),
         rebuilt.error,
@@ -112,14 +141,17 @@ def _case_columns(case: Case) -> Row:
     )
 
 
-def _part_rows(trace: Trace, rebuilt: rebuild.Rebuilt, case: Case, times: list[int]) -> Iterator[tuple[str, Row]]:
+def _part_rows(
+    trace: Trace, rebuilt: rebuild.Rebuilt, case: Case, times: list[int], mended: dict[str, Mended]
+) -> Iterator[tuple[str, Row]]:
     """Adds each row's time to `times`, because a trace's rows are found again by their range."""
-    span_starts = {span.span_id: span.start_ns for span in trace.spans}
+    span_starts = {span.span_id: span.start_ns for span in trace.spans if span.span_id not in mended}
 
     def placed(position: int, span_id: str | None, start_ns: int | None, end_ns: int | None) -> Row:
         at_ns = span_starts.get(span_id or "", rebuilt.start_ns) if start_ns is None else start_ns
         times.append(at_ns)
-        return trace.trace_id, span_id, position, rebuilt.service, at_ns // 1000, _duration_ms(start_ns, end_ns)
+        duration_ms = None if span_id in mended and not mended[span_id].is_timed else _duration_ms(start_ns, end_ns)
+        return trace.trace_id, span_id, position, rebuilt.service, at_ns // 1000, duration_ms
 
     for position, call in enumerate(case.model_calls, 1):
         tokens = map(_count, (call.input_tokens, call.output_tokens, call.cache_read_tokens, call.cache_write_tokens))
@@ -135,21 +167,21 @@ def _part_rows(trace: Trace, rebuilt: rebuild.Rebuilt, case: Case, times: list[i
         yield "retrievals", (*place, found.name, found.query, *documents, found.error)
 
 
-def _unread(trace: Trace) -> rebuild.Rebuilt:
+def _unread(spans: list[Span], logs: list[Log], otherwise_ns: int = 0) -> rebuild.Rebuilt:
     """Stands in for a trace of which only log records have come, or that could not be read."""
-    starts = [span.start_ns for span in trace.spans] or [log_time_ns(record) for record in trace.logs]
+    starts = [span.start_ns for span in spans] or [log_time_ns(record) for record in logs] or [otherwise_ns]
     return rebuild.Rebuilt(
         case=None,
-        kinds=["other"] * len(trace.spans),
-        dialects=[""] * len(trace.spans),
+        kinds=["other"] * len(spans),
+        dialects=[""] * len(spans),
         name="",
         service=None,
         version=None,
         user_id=None,
         session_id=None,
         root_span_id=None,
-        start_ns=min(starts, default=0),
-        end_ns=max(starts, default=0),
+        start_ns=min(starts),
+        end_ns=max(starts),
         error=False,
         sample_probability=None,
         metadata={},

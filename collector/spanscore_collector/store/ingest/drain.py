@@ -3,14 +3,12 @@
 A batch is decoded and derived before the file is asked for, and while DuckDB compresses the batch before it.
 """
 
-import gc
 import logging
-import sys
 import time
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import duckdb
@@ -22,6 +20,7 @@ from spanscore_collector.store.access.database import RECORDS_PER_TURN, REJECTED
 from spanscore_collector.store.ingest.counts import DrainCounts
 from spanscore_collector.store.ingest.derived import Deriver
 from spanscore_collector.store.ingest.merge import Merge, Request
+from spanscore_collector.store.ingest.postponed import ring
 
 log = logging.getLogger("spanscore.store")
 
@@ -94,6 +93,8 @@ class Batch:
             spans, logs = self._merge.write(con)
         except _CONTENT_ERRORS as error:
             return error
+        if self._merge.has_postponed:
+            ring(self._files[0].parent)
         for file in self._files:
             file.unlink(missing_ok=True)
         self._drained.add(DrainCounts(spans=spans, logs=logs, duplicates=self._records - spans - logs))
@@ -115,7 +116,7 @@ def batches(config: Path, files: Iterable[Path]) -> Generator[Batch, None, None]
     files = iter(files)
     batch = Batch(config, files)
     if batch.is_full():
-        with _tuned_for_bulk(), ThreadPoolExecutor(1, thread_name_prefix="spanscore-drain") as helper:
+        with ThreadPoolExecutor(1, thread_name_prefix="spanscore-drain") as helper:
             while batch.is_full():
                 following = helper.submit(Batch, config, files)
                 yield batch
@@ -130,16 +131,3 @@ def arriving(inbox: Path, seconds: float) -> Iterator[Path]:
     while new := [file for file in listed if file not in taken]:
         yield from new
         taken, listed = set(listed), waiting(inbox) if time.monotonic() < deadline else []
-
-
-@contextmanager
-def _tuned_for_bulk() -> Iterator[None]:
-    interval, thresholds = sys.getswitchinterval(), gc.get_threshold()
-    sys.setswitchinterval(0.00005)  # the storing thread waits this long for its turn, some 200 times a batch
-    gc.set_threshold(200_000)  # a batch is many objects and no cycles, so frequent collections would find nothing
-    try:
-        yield
-    finally:
-        if thresholds[0] != 200_000:  # or another thread has tuned it, and will put it back
-            sys.setswitchinterval(interval)
-            gc.set_threshold(*thresholds)

@@ -12,10 +12,24 @@ from spanscore_collector.store.access.extents import Extent
 from spanscore_collector.store.ingest import derived
 from spanscore_collector.store.ingest.bulk import Rows
 from spanscore_collector.store.ingest.derived import Deriver, Trace
+from spanscore_collector.store.ingest.postponed import LONG_BYTES
 from spanscore_collector.store.tables import IN_JSON_LIST, Row, json_list, timestamp, transaction
 
 COLUMNS = {"spans": raw.SPAN_COLUMNS, "logs": raw.LOG_COLUMNS, **derived.COLUMNS}
-_REOPENED_UNMEASURED = 256  # most batches continue a few traces, and measuring those would slow ingest
+# Most batches continue a few traces of a few records each, and measuring those would slow ingest.
+_REOPENED_UNMEASURED = 256
+_RECORDS_UNMEASURED = 12
+
+_POSTPONE = """
+    UPDATE trace_rows SET span_count = span_count + $spans, log_count = log_count + $logs,
+        first_ns = least(first_ns, $first_ns), last_ns = greatest(last_ns, $last_ns), imported = imported OR $imported,
+        received_at = greatest(received_at, $received_at), name = coalesce($root_name, name),
+        user_id = coalesce(user_id, $user), session_id = coalesce(session_id, $session),
+        root_arrived = root_arrived IS TRUE OR root_span_id IS NOT NULL OR $root IS NOT NULL,
+        root_span_id = CASE WHEN set_aside IS NULL THEN root_span_id ELSE coalesce(root_span_id, $root) END,
+        rebuilds = coalesce(rebuilds, 0), behind = set_aside IS NULL
+    WHERE trace_id = $trace_id
+"""
 
 
 class Request(NamedTuple):
@@ -30,6 +44,7 @@ class Merge:
 
     Most traces are new, and whole once their root has come. So each is made into rows right then, which needs no
     database and keeps few decoded spans in memory. One that turns out to have more, here or stored, is reopened.
+    Of a long one the new records are only added: see postponed.py.
     """
 
     def __init__(self, deriver: Deriver, requests: Iterable[Request]) -> None:
@@ -40,6 +55,7 @@ class Merge:
         self._logs: defaultdict[str | None, dict[str, Log]] = defaultdict(dict)
         self._received_ns: dict[str, int] = {}
         self._imported: set[str] = set()
+        self.has_postponed = False
         for request in requests:
             self._add(request)
             self._close(span.trace_id for span in request.spans if not span.parent_span_id)
@@ -47,7 +63,7 @@ class Merge:
             self._reopen(row for row in self._rows["spans"] if row[0] in continued)
             self._rows.discard(continued)
             self._closed -= continued
-        self._close(list(self._open))
+        self._close([trace_id for trace_id, spans in self._open.items() if not _may_be_long(spans.values())])
         self._new = self._rows.pack()  # here, so that the thread which stores it need not vie for the interpreter
 
     def write(self, con: DuckDBPyConnection) -> tuple[int, int]:
@@ -59,14 +75,17 @@ class Merge:
         self._reopen(self._new.take_spans(con, raw.SPAN_FIELDS, [trace.trace_id for trace in known]))
         self._drop_stored(con, known)
         changed = self._changed(con, known)
-        *earlier, last = extents.by_size(con, changed) if len(changed) > _REOPENED_UNMEASURED else [changed]
+        long, sizes = _measure(con, changed)
+        *earlier, last = extents.by_size([trace for trace in changed if trace.trace_id not in long], sizes) or [[]]
         counts: Counter[str] = Counter()
         for page in earlier:
             with transaction(con):
                 counts += self._write_reopened(con, page, [trace.trace_id for trace in page])
             con.execute("CHECKPOINT")  # which frees the page's memory
         with transaction(con):
-            counts += self._write_reopened(con, last, list(self._logs))
+            counts += self._write_long(con, long)
+            unknown = self._received_ns.keys() - self._closed - {trace.trace_id for trace in changed}
+            counts += self._write_reopened(con, last, list(self._logs), sorted(filter(self._open.get, unknown)))
             counts += self._new.move_into(con)
         return counts["spans"], counts["logs"]
 
@@ -79,11 +98,35 @@ class Merge:
         return sorted(changed, key=lambda trace: (trace.first_ns, trace.trace_id))
 
     def _write_reopened(
-        self, con: DuckDBPyConnection, reopened: list[Extent], logs_of: Sequence[str | None]
+        self, con: DuckDBPyConnection, reopened: list[Extent], logs_of: Sequence[str | None], new: Sequence[str] = ()
     ) -> Counter[str]:
-        traces = {trace.trace_id: self._take(trace.trace_id) for trace in reopened}
+        traces = {trace_id: self._take(trace_id) for trace_id in [*(trace.trace_id for trace in reopened), *new]}
         rows = _derive_again(con, self._deriver, traces, reopened)
         rows["logs"] += raw.log_rows(log for trace_id in logs_of for log in self._logs.pop(trace_id, {}).items())
+        return rows.pack().move_into(con)
+
+    def _write_long(self, con: DuckDBPyConnection, trace_ids: Iterable[str]) -> Counter[str]:
+        rows = Rows(COLUMNS)
+        for trace in map(self._take, trace_ids):
+            labelled, ids = self._deriver.glance(trace.spans)
+            rows["spans"] += raw.span_rows(labelled)
+            times = [*(span.start_ns for span in trace.spans), *map(raw.log_time_ns, trace.logs)]
+            root = next((span for span in trace.spans if not span.parent_span_id), None)
+            news = {
+                "trace_id": trace.trace_id,
+                "spans": len(trace.spans),
+                "logs": len(trace.logs),
+                "first_ns": min(times, default=None),
+                "last_ns": max(times, default=None),
+                "imported": trace.imported,
+                "received_at": timestamp(trace.received_ns),
+                "root": root and root.span_id,
+                "root_name": root and root.name,
+                "user": ids.get("user"),
+                "session": ids.get("mapped_session") or ids.get("session"),
+            }
+            con.execute(_POSTPONE, news)
+            self.has_postponed = True
         return rows.pack().move_into(con)
 
     def _add(self, request: Request) -> None:
@@ -127,6 +170,22 @@ class Merge:
                 self._logs[trace_id].pop(digest, None)
 
 
+def _may_be_long(spans: Iterable[Span]) -> bool:
+    """Whether a trace brings so much that reading it ahead would probably be in vain."""
+    texts = (value for span in spans for value in span.attributes.values() if type(value) is str)
+    return sum(map(len, texts)) > LONG_BYTES // 4
+
+
+def _measure(con: DuckDBPyConnection, traces: Collection[Extent]) -> tuple[set[str], Counter[str]]:
+    """Which of the stored traces are long, and the size of the others where that could matter."""
+    states = extents.select(con, "trace_rows", "trace_id, rebuilds IS NOT NULL, span_count + log_count", traces)
+    long = {trace_id for trace_id, is_long, _ in states if is_long}
+    least = _RECORDS_UNMEASURED if len(traces) <= _REOPENED_UNMEASURED else 0
+    unsure = {trace_id for trace_id, is_long, records in states if records > least and not is_long}
+    sizes = extents.sizes(con, [trace for trace in traces if trace.trace_id in unsure])
+    return long | {trace_id for trace_id, size in sizes.items() if size >= LONG_BYTES}, sizes
+
+
 def replace(con: DuckDBPyConnection, deriver: Deriver, traces: dict[str, Trace], stored: Collection[Extent]) -> None:
     """Derives each trace again from its `stored` rows."""
     _derive_again(con, deriver, traces, stored).pack().move_into(con)
@@ -141,15 +200,22 @@ def _derive_again(
         extents.delete(con, table, stored)
 
     rows = Rows(COLUMNS)
-    new: list[tuple[Span, str, str]] = []
-    relabelled = []
-    for trace in traces.values():
-        for span, kind, dialect in deriver.add(trace, rows):
-            label = labels.get((span.trace_id, span.span_id))
-            if label is None:
-                new.append((span, kind, dialect))
-            elif label[1:] != (kind, dialect or None):
-                relabelled.append((label[0], kind, dialect or None))
+    labelled = [one for trace in traces.values() for one in deriver.add(trace, rows)]
+    rows["spans"] += raw.span_rows(relabel(con, labels, labelled))
+    return rows
+
+
+def relabel(
+    con: DuckDBPyConnection, labels: dict[tuple[str, str], Row], labelled: Iterable[tuple[Span, str, str]]
+) -> list[tuple[Span, str, str]]:
+    """Corrects the stored spans, whose `labels` are a row id, a kind and a dialect. Returns the others."""
+    new, relabelled = [], []
+    for span, kind, dialect in labelled:
+        label = labels.get((span.trace_id, span.span_id))
+        if label is None:
+            new.append((span, kind, dialect))
+        elif label[1:] != (kind, dialect or None):
+            relabelled.append((label[0], kind, dialect or None))
     if relabelled:
         con.execute(
             "UPDATE spans SET kind = new.kind, dialect = new.dialect "
@@ -157,13 +223,12 @@ def _derive_again(
             "WHERE spans.rowid = new.id",
             [list(column) for column in zip(*relabelled, strict=True)],
         )
-    rows["spans"] += raw.span_rows(new)
-    return rows
+    return new
 
 
 def _add_stored(
     con: DuckDBPyConnection, traces: dict[str, Trace], stored: Collection[Extent]
-) -> dict[tuple[str, str], tuple[int, str, str | None]]:
+) -> dict[tuple[str, str], Row]:
     """Completes `traces` with their stored records. Returns the row id, kind and dialect of each stored span."""
     states = extents.select(con, "trace_rows", "trace_id, imported, epoch_ns(received_at), log_count", stored)
     for trace_id, imported, received_ns, _ in states:

@@ -9,6 +9,7 @@ from spanscore.errors import SpanscoreError
 from spanscore_collector.store.access import database
 from spanscore_collector.store.access.database import CATALOG, Access
 from spanscore_collector.store.access.staging import put_in_place, staging
+from spanscore_collector.store.maintenance.copies import note_copy
 from spanscore_collector.store.store import Store
 
 
@@ -17,7 +18,8 @@ def backup(store: Store, target: Path) -> None:
     for path in target, Path(f"{target}.wal"):  # DuckDB would replay another database's log into the copy
         if path.exists():
             raise SpanscoreError(f"{path} already exists; name a new file")
-    store.drain()
+    store.drain(long_traces=False)
+    note_copy(store, "backup", target)
     with staging(target) as copy:
         with store.read(drain=False):
             # There is a log only after a crash. It goes first: closing any handle on the database drops our lock.

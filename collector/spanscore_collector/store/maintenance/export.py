@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import TypeVar
@@ -11,8 +12,9 @@ from duckdb import DuckDBPyConnection
 from spanscore.errors import SpanscoreError
 from spanscore_collector.otlp.encode import encode_logs, encode_spans
 from spanscore_collector.store import schema
-from spanscore_collector.store.access import database, extents, raw
+from spanscore_collector.store.access import database, extents, long_read, raw
 from spanscore_collector.store.access.staging import put_in_place, staging
+from spanscore_collector.store.maintenance.copies import note_copy
 from spanscore_collector.store.maintenance.walk import trace_pages
 from spanscore_collector.store.read.selection import Selection
 from spanscore_collector.store.schema import Table
@@ -71,7 +73,14 @@ def export_otlp(store: Store, folder: Path, selection: Selection = EVERYTHING) -
                 (staged / f"{next(numbers):06d}.{'logs' if table == 'logs' else 'traces'}.pb").write_bytes(body)
             written[table] += len(records)
 
-        for page in trace_pages(store, chosen, params):
+        for page, is_long in trace_pages(store, chosen, params):
+            if is_long:
+                read = partial(store.read, drain=False)
+                for some_spans in long_read.span_pages(read, page[0]):
+                    write("spans", some_spans, encode_spans)
+                for some_logs in long_read.log_pages(read, page[0]):
+                    write("logs", some_logs, encode_logs)
+                continue
             with store.read(drain=False) as con:
                 stored = extents.find_again(con, page)
                 spans = extents.select(con, "spans", raw.SPAN_FIELDS, stored)
@@ -91,6 +100,7 @@ def _new_folder(store: Store, folder: Path) -> Iterator[Path]:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise SpanscoreError(f"{folder} already exists; name a new or empty folder")
     store.drain()
+    note_copy(store, "export", folder)
     # An existing folder is filled, not replaced: it may be a mount point, or someone's working directory.
     with staging(folder / "export" if folder.exists() else folder) as staged:
         staged.mkdir()

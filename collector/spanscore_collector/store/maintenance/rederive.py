@@ -3,11 +3,15 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from duckdb import DuckDBPyConnection
+
 from spanscore_collector.store.access import extents
-from spanscore_collector.store.ingest import merge
+from spanscore_collector.store.access.extents import Extent
+from spanscore_collector.store.ingest import merge, postponed
 from spanscore_collector.store.ingest.derived import Deriver, Trace
 from spanscore_collector.store.maintenance.walk import trace_pages
 from spanscore_collector.store.store import Store
+from spanscore_collector.store.tables import Row
 
 
 class Rederived(NamedTuple):
@@ -20,10 +24,24 @@ def rederive(store: Store, *, everything: bool = False) -> Iterator[Rederived]:
     """Does a page of traces for each item taken. Each page is committed, so an interrupted run resumes."""
     store.drain()
     deriver = Deriver(store.config)
-    for page in trace_pages(store, "span_count > 0 AND (? OR derived_by <> ?)", [everything, deriver.identity]):
+    for page, is_long in trace_pages(
+        store, "span_count > 0 AND (? OR derived_by <> ?)", [everything, deriver.identity]
+    ):
         with store.write(drain=False) as con:
             stored = extents.find_again(con, page)
-            before = set(extents.select(con, "trace_rows", "trace_id, case_digest", stored))
-            merge.replace(con, deriver, {trace_id: Trace(trace_id) for trace_id, _ in before}, stored)
-            after = set(extents.select(con, "trace_rows", "trace_id, case_digest", extents.find_again(con, page)))
+            before = _digests(con, stored)
+            if is_long:
+                postponed.make_due(con, page[0].trace_id)
+            else:
+                merge.replace(con, deriver, {trace_id: Trace(trace_id) for trace_id, _ in before}, stored)
+                after = _digests(con, extents.find_again(con, page))
+        if is_long:
+            postponed.ring(store.inbox)
+            store.rebuild_long_traces()
+            with store.read(drain=False) as con:
+                after = _digests(con, extents.find_again(con, page))
         yield Rederived(len(before), len(after - before))
+
+
+def _digests(con: DuckDBPyConnection, traces: list[Extent]) -> set[Row]:
+    return set(extents.select(con, "trace_rows", "trace_id, case_digest", traces))

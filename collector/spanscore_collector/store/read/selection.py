@@ -11,15 +11,16 @@ import duckdb
 from spanscore.errors import SpanscoreError
 from spanscore_collector.store.tables import utf8
 
-_AGE = re.compile(r"(\d+(?:\.\d+)?)\s*([smhdw])")
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_AGE = re.compile(r"(\d+(?:\.\d+)?)\s*(min|mo|[smhdwy])")
+_DAY = 86400
+_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": _DAY, "w": 7 * _DAY, "mo": 30 * _DAY, "y": 365 * _DAY}
 
 
 def parse_time(text: str) -> datetime:
     """An age such as 90m, 24h or 7d, counted back from now, or an ISO date or time: UTC unless it has an offset."""
     try:
         if age := _AGE.fullmatch(text.strip()):
-            return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: float(age[1])})
+            return datetime.now(UTC) - timedelta(seconds=_SECONDS[age[2]] * float(age[1]))
         return _aware(datetime.fromisoformat(text.strip()))
     except (ValueError, OverflowError) as error:
         raise SpanscoreError(
