@@ -507,3 +507,20 @@ def test_a_header_in_a_list_of_pairs_is_masked_but_a_list_of_names_is_not():
     )
     assert "plain" not in masked
     assert '["Accept","*/*"]],"required":["password","user"]' in masked
+
+
+@pytest.mark.parametrize(
+    ("pattern", "secret", "skips"),
+    [
+        (r"ACME-\d+", "ACME-12", True),
+        (r"ACMEx?\d+", "ACME12", True),
+        (re.compile(r"acme-\d+", re.IGNORECASE), "ACME-12", False),
+        (re.compile(r"AC ME-\d+", re.VERBOSE), "ACME-12", False),
+        (r"ACME-\d+|Z\d+", "Z12", False),
+    ],
+)
+def test_text_in_which_no_pattern_can_start_is_passed_over(pattern, secret, skips):
+    redactor = Redactor([pattern])
+    assert redactor.might_match(b"Nothing to hide.") is not skips
+    assert secret not in redactor.text(f"Order {secret}.")
+    assert "[redacted:" in redactor.text(f'["\\u{ord(secret[0]):04x}{secret[1:]}"]')

@@ -13,9 +13,6 @@ from spanscore.paths import CONFIG_NAME
 from spanscore.redaction.redactor import RedactionRule, Redactor
 from spanscore.redaction.sensitive import PERSONAL
 
-_FIXED_START = re.compile(r"(?:\\b|\^)?([A-Za-z0-9_-]+)(?![?*{])")
-_ESCAPED = re.compile(rb"\\u00(?:2[dD]|[3-7])")  # how JSON may spell one of those characters
-
 
 class RedactSection(Struct, forbid_unknown_fields=True):
     rules: list[str] = []
@@ -45,9 +42,6 @@ def read_redactor(*configs: Path, rules: Iterable[RedactionRule] = ()) -> Redact
             patterns += [re.compile(pattern) for pattern in section.patterns]
         except re.error as error:
             raise SpanscoreError(f"{config}: in [redact]: {error.pattern!r} is not a valid pattern: {error}") from error
-    starts = [start for pattern in patterns if (start := _fixed_start(pattern.pattern))]
-    if patterns and len(starts) == len(patterns):
-        return _SkippingRedactor(names, patterns, starts, identifiers)
     return Redactor([*names, *patterns], identifiers)
 
 
@@ -56,24 +50,3 @@ def redactor_in_force(*configs: Path, rules: Iterable[RedactionRule] = ()) -> Re
     runtime = sys.modules.get("spanscore.tracing.runtime")  # slow to import, and `init` cannot have run without it
     given = runtime.active.redactor.rules if runtime and runtime.active else ()
     return read_redactor(*configs, Path(CONFIG_NAME), rules=[*rules, *given])
-
-
-def _fixed_start(pattern: str) -> bytes | None:
-    """The text with which every match begins. Digits alone will not do, since protobuf does not spell its numbers."""
-    found = None if "|" in pattern or "(?#" in pattern else _FIXED_START.match(pattern)
-    return found[1].encode() if found and not found[1].isdigit() else None
-
-
-class _SkippingRedactor(Redactor):
-    """Passes over data in which none of its patterns starts, as any redactor does for the built-in rules."""
-
-    def __init__(
-        self, names: list[RedactionRule], patterns: list[re.Pattern[str]], starts: list[bytes], identifiers: list[str]
-    ) -> None:
-        super().__init__([*names, *patterns], identifiers)
-        self._without_patterns = Redactor(names)
-        self._starts = starts
-
-    def might_match(self, data: bytes) -> bool:
-        has_start = any(start in data for start in self._starts) or bool(_ESCAPED.search(data))
-        return has_start or self._without_patterns.might_match(data)

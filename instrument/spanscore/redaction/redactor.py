@@ -49,9 +49,10 @@ class Redactor:
         self.rules = given = listed_rules(rules)
         names = {rule for rule in given if isinstance(rule, str)}
         self._built_in = [*SECRETS, *ALWAYS, *(rule for name, rule in PERSONAL.items() if name in names)]
-        self._any_hint = "|".join(dict.fromkeys(rule.hint for rule in self._built_in))
         self._patterns = [_user_rule(rule) for rule in given if not callable(rule) and rule not in list(PERSONAL)]
         self._functions = [rule for rule in given if callable(rule)]
+        hints = dict.fromkeys(rule.hint for rule in (*self._built_in, *self._patterns))
+        self._any_hint = None if self._functions or "" in hints else "|".join(hints)
         self._key = os.fsencode(os.environ.get(KEY_VARIABLE, ""))
         self._originals: dict[str, str] | None = None
 
@@ -68,7 +69,7 @@ class Redactor:
 
     def might_match(self, data: bytes) -> bool:
         """False only if nothing in this UTF-8 text, JSON or OTLP protobuf needs masking."""
-        return bool(self._patterns or self._functions or finds(self._any_hint, data))
+        return self._any_hint is None or finds(self._any_hint, data)
 
     def text(self, text: str) -> str:
         """Masks a text. If it is JSON, it stays JSON, and values under secret names are masked too."""
@@ -264,4 +265,5 @@ def _utf8(text: str) -> bytes:
 def _user_rule(rule: object) -> Rule:
     from spanscore.redaction.user_patterns import UserPattern  # here, since it loads a second engine
 
-    return Rule("redacted", UserPattern(rule), hint="")
+    pattern = UserPattern(rule)
+    return Rule("redacted", pattern, pattern.hint)

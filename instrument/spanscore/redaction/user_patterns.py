@@ -17,6 +17,8 @@ _LAST_LIMIT_SECONDS = 0.01
 _FLAGS = ("ASCII", "IGNORECASE", "MULTILINE", "DOTALL", "VERBOSE")
 # Taken for a pattern, "emails" or "email,phone" would mask nothing.
 _MEANT_AS_NAMES = re.compile(r"(?i)(?:(?:e-?mail|phone|(?:credit[ _-]?)?card|pii|ssn)(?:[ _-]?number)?s?[, ]*)+")
+_FIXED_START = re.compile(r"(?:\\b|\^)?([A-Za-z0-9_-]+)(?![?*{])")
+_ESCAPED = r"\\u00(?:2[dD]|[3-7])"  # how JSON may spell one of those characters
 
 
 class UserPattern:
@@ -33,6 +35,8 @@ class UserPattern:
                 f"The redaction rule {rule!r} is not one of {', '.join(PERSONAL)}, a pattern or a function: {error}."
             ) from error
         self._limit = FIRST_LIMIT_SECONDS
+        self.hint = f"{start}|{_ESCAPED}" if (start := _fixed_start(checked)) else ""
+        """As for a `Rule`. The empty one finds anything."""
 
     def sub(self, replace: Callable[[Any], str], text: str) -> str:
         """Raises TimeoutError past a limit that halves each time, so that many such texts do not add up to a stall."""
@@ -41,3 +45,11 @@ class UserPattern:
         except TimeoutError:
             self._limit = max(self._limit / 2, _LAST_LIMIT_SECONDS)
             raise
+
+
+def _fixed_start(pattern: re.Pattern[str]) -> str | None:
+    """The text with which every match begins. Digits alone will not do, since protobuf does not spell its numbers."""
+    if pattern.flags & (re.IGNORECASE | re.VERBOSE) or "|" in pattern.pattern or "(?#" in pattern.pattern:
+        return None
+    found = _FIXED_START.match(pattern.pattern)
+    return found[1] if found and not found[1].isdigit() else None
