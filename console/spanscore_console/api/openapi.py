@@ -1,4 +1,7 @@
-"""The OpenAPI document, made from the types that check the requests and encode the replies."""
+"""The OpenAPI document, made from the types that check the requests and encode the replies.
+
+FastAPI could not make it: the replies are msgspec's types, which it does not describe.
+"""
 
 import inspect
 from functools import cache
