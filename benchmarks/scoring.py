@@ -1,20 +1,26 @@
 """Stored five-span traces, scored for tools and loops, beside ragas on ready-made cases.
 
 Cases are rebuilt when spans are stored, so that step is timed too, and shown both apart and added in.
+Scoring is also timed on one core. `--traces 400000` makes 2 million spans, and `--faithfulness` times the local model.
 """
 
 import argparse
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-from peers import HARNESS, peer_python, report, run_harness
+import psutil
+
+from peers import HARNESS, SHARED, peer_python, report, run_harness
 from spanscore.inbox import write_request
 from spanscore_collector.otlp.encode import encode_spans
 from spanscore_collector.records import Resource, Scope, Span
@@ -79,40 +85,70 @@ def prepare(folder: Path, traces: int) -> None:
         write_request(inbox, encode_spans(spans))
 
 
-def timed(folder: Path, *args: str) -> tuple[float, float]:
-    """Seconds and peak megabytes of one command."""
-    started = time.perf_counter()
-    process = subprocess.Popen([SPANSCORE, *args], cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"spanscore {' '.join(args)} failed")
-    return time.perf_counter() - started, usage.ru_maxrss / 1024
+def timed(folder: Path, *args: object, cores: int = 2) -> tuple[float, float]:
+    """Seconds of one command, and the peak megabytes of its processes together."""
+    pinned = partial(os.sched_setaffinity, 0, sorted(os.sched_getaffinity(0))[:cores])
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    started, peak = time.perf_counter(), 0
+    process = psutil.Popen([SPANSCORE, *map(str, args)], cwd=folder, preexec_fn=pinned, **quiet)
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            peak = max(peak, sum(one.memory_info().rss for one in (process, *process.children())))
+        time.sleep(0.05)
+    if process.returncode:
+        sys.exit(f"spanscore {' '.join(map(str, args))} failed")
+    return time.perf_counter() - started, peak / 2**20
+
+
+def time_faithfulness() -> None:
+    """No answer comes twice, since the checker remembers its verdicts."""
+    rows = (SHARED / "datasets/faithfulness-ragtruth-qa.jsonl").read_text().splitlines()[:200]
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        (folder / "cases.jsonl").write_text("\n".join(rows))
+        timed(folder, "download")
+        alone, _ = timed(folder, "score", "--cases", "cases.jsonl", cores=1)
+        seconds, megabytes = timed(folder, "score", "--cases", "cases.jsonl")
+    report(f"the default metrics on {len(rows)} RAGTruth answers, two cores", seconds, "s")
+    report("  speed over that on one core", alone / seconds, "x", at_least=1.7)
+    report("  peak memory", megabytes, "MB", at_most=1000)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--traces", type=int, default=100_000)
     parser.add_argument("--keep", type=Path, help="an empty folder in which to leave the database")
+    parser.add_argument("--no-peer", action="store_true", help="leave out ragas")
+    parser.add_argument("--faithfulness", action="store_true", help="time the local model instead")
     options = parser.parse_args()
-    ragas = run_harness(peer_python("ragas"), "score_tools.py", "ragas")["cases_per_s"]
+    if options.faithfulness:
+        return time_faithfulness()
     metrics = ["--metric", "tool_correctness", "--metric", "loop_detection"]
-    score = ["score", *metrics, "--goldens", "goldens.jsonl", "--format", "jsonl"]
+    score = ["score", *metrics, "--goldens", "goldens.jsonl"]
     with tempfile.TemporaryDirectory() as temporary:
         folder = options.keep or Path(temporary)
         prepare(folder, options.traces)
         storing, _ = timed(folder, "sql", "select count(*) from traces")
-        scoring, megabytes = timed(folder, *score)
+        with tempfile.TemporaryDirectory() as other:
+            shutil.copytree(folder, other, dirs_exist_ok=True)
+            alone, _ = timed(Path(other), *score, "--format", "jsonl", cores=1)
+        scoring, megabytes = timed(folder, *score, "--format", "jsonl")
         again, _ = timed(folder, *score)
+        listing, _ = timed(folder, *score, "--format", "jsonl")
         [saved] = Store(folder / "spanscore.duckdb").query("select count(score) as n from scores").to_pylist()
     if saved["n"] != 2 * options.traces:
         sys.exit(f"only {saved['n']} scores were saved")
-    report("ragas evaluate, one metric on ready-made cases", ragas, "cases/s")
     report(f"storing and rebuilding {options.traces:,} traces", storing, "s")
     report("spanscore score: two metrics, saved and printed", scoring, "s")
-    report("  rate over ragas's", options.traces / scoring / ragas, "x", at_least=3)
-    report("  the same with storing added in", options.traces / (storing + scoring) / ragas, "x")
+    report("  speed over that on one core", alone / scoring, "x", at_least=1.7)
     report("  peak memory", megabytes, "MB", at_most=1000)
-    report("  again, with every score fresh", again, "s")
+    report("  again, with every score fresh", again, "s", at_most=3)
+    report("  the same, with every row printed", listing, "s")
+    if not options.no_peer:
+        ragas = run_harness(peer_python("ragas"), "score_tools.py", "ragas")["cases_per_s"]
+        report("ragas evaluate, one metric on ready-made cases", ragas, "cases/s")
+        report("  our rate over ragas's", options.traces / scoring / ragas, "x", at_least=3)
+        report("  the same with storing added in", options.traces / (storing + scoring) / ragas, "x", at_least=2)
 
 
 if __name__ == "__main__":

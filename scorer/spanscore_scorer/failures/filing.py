@@ -123,8 +123,10 @@ def _regroup(store: Store, families: dict[str, list[tuple[Failed, Symptom]]]) ->
         in_use = "SELECT failure_id FROM failure_rows UNION SELECT failure_id FROM merged_causes"
         taken = {cause for (cause,) in con.execute(in_use).fetchall()}
         failed_ids = {failed.case_id for new in families.values() for failed, _ in new}
-        latest = {failed.service: failed.last_us for failed in sorted(
-            (new[-1][0] for new in families.values()), key=attrgetter("last_us"))}
+        latest = {
+            failed.service: failed.last_us
+            for failed in sorted((new[-1][0] for new in families.values()), key=attrgetter("last_us"))
+        }
         usual = {service: Usual(*_usual(con, service, until, failed_ids)) for service, until in latest.items()}
     changes = _Changes()
     for family, new in families.items():
@@ -143,7 +145,9 @@ def _regroup(store: Store, families: dict[str, list[tuple[Failed, Symptom]]]) ->
     return changes
 
 
-def _usual(con: DuckDBPyConnection, service: str | None, until_us: int, failed: set[str]) -> tuple[list[str], list[str]]:
+def _usual(
+    con: DuckDBPyConnection, service: str | None, until_us: int, failed: set[str]
+) -> tuple[list[str], list[str]]:
     """Some questions of a service's traffic up to a time, and some answers that are not known to have failed."""
     rows = con.execute(_TRAFFIC, [service, timestamp((until_us + _HOUR_US) * 1000)]).fetchall()
     questions = [question for _, _, question, _ in rows if question]

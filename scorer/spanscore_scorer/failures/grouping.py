@@ -50,7 +50,9 @@ class Member(NamedTuple):
     stays: bool = False
 
 
-def group(family: str, members: Sequence[Member], usual: Usual, taken: Collection[str] = (), size: int = 0) -> list[str]:
+def group(
+    family: str, members: Sequence[Member], usual: Usual, taken: Collection[str] = (), size: int = 0
+) -> list[str]:
     """The cause of each. `taken` are the ids in use, and `size` is that of the family if these are only part of it."""
     kind = members[0].symptom.kind
     if kind != "thumbs_down" and not any(member.symptom.subject for member in members):
