@@ -122,7 +122,8 @@ def main() -> None:
     parser.add_argument("--faithfulness", action="store_true", help="time the local model instead")
     options = parser.parse_args()
     if options.faithfulness:
-        return time_faithfulness()
+        time_faithfulness()
+        return
     metrics = ["--metric", "tool_correctness", "--metric", "loop_detection"]
     score = ["score", *metrics, "--goldens", "goldens.jsonl"]
     with tempfile.TemporaryDirectory() as temporary:

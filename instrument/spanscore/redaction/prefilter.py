@@ -1,4 +1,4 @@
-"""Quick scans with RE2 that tell whether serialized data could hold a match of a built-in redaction rule.
+"""Quick scans with RE2 that tell whether serialized data could hold a match of a redaction rule.
 
 A hint may find too much, which costs only time. It must never find too little.
 """

@@ -49,9 +49,10 @@ class Redactor:
         self.rules = given = listed_rules(rules)
         names = {rule for rule in given if isinstance(rule, str)}
         self._built_in = [*SECRETS, *ALWAYS, *(rule for name, rule in PERSONAL.items() if name in names)]
+        self._built_in_hint = "|".join(dict.fromkeys(rule.hint for rule in self._built_in))
         self._patterns = [_user_rule(rule) for rule in given if not callable(rule) and rule not in list(PERSONAL)]
         self._functions = [rule for rule in given if callable(rule)]
-        hints = dict.fromkeys(rule.hint for rule in (*self._built_in, *self._patterns))
+        hints = [self._built_in_hint, *(rule.hint for rule in self._patterns)]
         self._any_hint = None if self._functions or "" in hints else "|".join(hints)
         self._key = os.fsencode(os.environ.get(KEY_VARIABLE, ""))
         self._originals: dict[str, str] | None = None
@@ -161,7 +162,7 @@ class Redactor:
 
     def _by_patterns(self, text: str, without: tuple[Rule, ...] = ()) -> str:
         data = _utf8(text)
-        if finds(self._any_hint, data):
+        if finds(self._built_in_hint, data):
             for rule in self._built_in:
                 if finds(rule.hint, data) and rule not in without:
                     text = self._apply(rule, text)
