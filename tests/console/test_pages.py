@@ -18,12 +18,15 @@ from spanscore_console.web import sql_console, trace
 from spanscore_console.web.charts import MOST_BUCKETS, buckets_over
 from spanscore_console.web.claims import highlighted
 from spanscore_console.web.filters import Filters
-from spanscore_scorer import ConversationalGolden, Faithfulness, evaluate, pull_dataset
+from spanscore_console.web.golden_form import edited, texts_of
+from spanscore_console.web.markdown import as_markdown
+from spanscore_scorer import ConversationalGolden, Golden, evaluate, pull_dataset
 from spanscore_scorer.browse import conversations, traces
+from spanscore_scorer.goldens import golden_fields
 from spanscore_scorer.grounding.verdicts import ClaimVerdict
 from spanscore_scorer.results.stored_runs import save_empty_run
 from support.otlp import as_protobuf, chat_span, span, span_id, trace_id
-from support.pages import HONEST, INVENTED, POLICY, Html, add_run, exchange, read, reader_of, score, shop
+from support.pages import HONEST, INVENTED, POLICY, Html, KnownClaims, add_run, exchange, read, reader_of, score, shop
 from support.serving import SPANSCORE, serve
 from support.stores import outside_client, rows, send
 
@@ -54,13 +57,13 @@ def small(tmp_path):
 
 
 def numbers(page):
-    return [int(link.rpartition("/")[2], 16) for link in page.rows]
+    return [int(re.search("[0-9a-f]{32}", link)[0], 16) for link in page.rows]
 
 
 def test_the_overview_counts_production_and_leaves_runs_out(client):
     text = read(client, "/").text
     assert "Traces 12 " in text and "App errors 1 8.3% of traces" in text
-    assert re.search(r"faithfulness 4 failed of 12 66\.7% ", text)
+    assert re.search(r"faithfulness 4 failed of 12 66\.7% ", text), text
     assert "generation 3 60.0%" in text and "loop 1 20.0%" in text and "crash or time-out 1 20.0%" in text
     assert "tool_correctness" not in text
 
@@ -84,7 +87,7 @@ def test_no_link_leads_nowhere(client):
     links = {link for path in starts for link in read(client, path).links if link.startswith("/")}
     one_of_each_form = {re.sub(r"=[^&]*|[0-9a-f-]{16,}", "", link): link for link in sorted(links)}
     assert len(one_of_each_form) > 20
-    assert [link for link in one_of_each_form.values() if client.get(link).status_code != 200] == []
+    assert [link for link in one_of_each_form.values() if client.get(link, follow_redirects=True).is_error] == []
 
 
 @pytest.mark.parametrize(
@@ -112,20 +115,11 @@ def test_the_list_is_narrowed_by_its_address(client, query, expected):
     assert numbers(read(client, "/traces", source="production", **query)) == expected
 
 
-@pytest.mark.parametrize("latest", [3, 60])
-def test_looking_among_the_latest_traces_first_changes_no_list(client, monkeypatch, latest):
-    paths = ["/traces", "/traces?page=2", "/traces?outcome=passed", "/traces?outcome=failed", "/traces?q=RETURN"]
-    whole = [numbers(read(client, path)) for path in paths]
-    monkeypatch.setattr(traces, "LATEST_TRACES", latest)
-    assert all(whole)
-    assert [numbers(read(client, path)) for path in paths] == whole
-
-
 def test_a_search_ignores_case_in_any_script_and_takes_signs_literally(tmp_path):
     store = Store(tmp_path / "search.duckdb", create=True)
     send(store, [chat_span("Где ЗАКАЗ (a+b)?", trace=1), chat_span("Где заказ aab", trace=2)])
     with store.read() as con:
-        assert [row.trace_id for row in traces.find_traces(con, Filters(q="заказ (A+B)"))] == [trace_id(1)]
+        assert [row.trace_id for row in traces.find_traces(con, Filters(q="заказ (A+B)")).rows] == [trace_id(1)]
 
 
 def test_pages_of_a_list_keep_its_filters_and_lose_no_trace(client):
@@ -138,12 +132,15 @@ def test_pages_of_a_list_keep_its_filters_and_lose_no_trace(client):
 @pytest.mark.parametrize(
     ("path", "status", "cause"),
     [
-        ("/traces?since=yesterday", 400, "is not a time"),
-        ("/traces?sort=1;DROP", 400, "bad value"),
-        ("/traces?page=99999999999999999999", 400, "bad value"),
-        ("/?since=1h&until=2h", 400, "must start before it ends"),
-        ("/traces?since=0001-01-01T00:00%2B10:00", 400, "further off"),
-        ("/?until=9999-12-31", 400, "further off"),
+        ("/traces?since=yesterday", 200, "is not a time"),
+        ("/traces?sort=1;DROP", 200, "“sort” takes one of"),
+        ("/traces?page=99999999999999999999", 200, "takes a number from 1"),
+        ("/?since=1h&until=2h", 200, "is not after the start"),
+        ("/traces?since=0001-01-01T00:00%2B10:00", 200, "further off"),
+        ("/?until=9999-12-31", 200, "further off"),
+        ("/conversation", 400, "lacks “id”"),
+        ("/runs/main/attempts?metric=gone", 200, "has no metric gone"),
+        ("/labels?metric=faithfulness&case=gone", 404, "No case"),
         ("/traces/nonsense", 404, "is not a trace id"),
         (f"/traces/{trace_id(999)}", 404, "No trace"),
         (f"/traces/{trace_id(1)}/spans/ff", 404, "has no span"),
@@ -151,7 +148,7 @@ def test_pages_of_a_list_keep_its_filters_and_lose_no_trace(client):
         ("/runs/gone", 404, "No run"),
         ("/compare?run=main&baseline=gone", 404, "No run"),
         ("/compare?run=main", 400, "Choose two runs"),
-        ("/compare?run=main&baseline=candidate&tolerance=nan", 400, "bad value"),
+        ("/compare?run=main&baseline=candidate&tolerance=nan", 200, "from 0 to below 100"),
         ("/datasets/gone", 404, "No dataset"),
     ],
 )
@@ -207,7 +204,7 @@ def test_spans_show_documents_arguments_and_messages(client):
 
 
 def test_a_transcript_marks_only_the_first_bad_turn(client, monkeypatch):
-    assert "first bad: 2" in read(client, "/conversations", q="48001").text
+    assert "first bad turn: 2" in read(client, "/conversations", q="48001").text
     turns = [found for tag, found in read(client, "/conversation", id="chat/1").elements if tag == "article"]
     assert ["first-bad" in turn["class"] for turn in turns] == [False, True, False]
     monkeypatch.setattr(conversations, "TURNS_A_PAGE", 2)
@@ -223,7 +220,7 @@ def test_a_run_shows_how_its_repeats_fell(client):
 
 def test_the_failures_of_a_run_lead_to_its_traces_with_their_scores(client):
     [link] = [link for link in read(client, "/runs/candidate").links if "metric=faithfulness" in link]
-    failed = read(client, link).rows
+    failed = [link for link in read(client, link).links if link.endswith("?metric=faithfulness")]
     assert len(failed) == 6 * 3 + 1
     assert "first fault: generation" in read(client, failed[0]).text
 
@@ -237,9 +234,9 @@ def test_the_failures_of_a_simulated_run_lead_to_transcripts(small):
         return INVENTED if "worn" in input else HONEST
 
     golden = ConversationalGolden(scenario="Asks about returns", user_turns=["Can I return it?", "And if worn?"])
-    evaluate(support, [golden], ["faithfulness"], db=store)
+    evaluate(support, [golden], [KnownClaims()], db=store)
     [link] = [link for link in read(client, "/runs/latest").links if "metric=faithfulness" in link]
-    [transcript] = read(client, link).rows
+    [transcript] = {link for link in read(client, link).links if link.startswith("/conversation?")}
     assert "Turn 2 first bad turn" in read(client, transcript).text
 
 
@@ -252,8 +249,8 @@ def test_a_comparison_has_the_verdict_and_what_flipped(client):
 
 def test_runs_with_other_settings_are_shown_without_a_verdict(small):
     store, client = small
-    add_run(store, "strict", goldens=1, repeats=1, metrics=[Faithfulness(threshold=1.0)])
-    add_run(store, "lax", goldens=1, repeats=1, metrics=[Faithfulness(threshold=0.1)])
+    add_run(store, "strict", goldens=1, repeats=1, metrics=[KnownClaims(threshold=1.0)])
+    add_run(store, "lax", goldens=1, repeats=1, metrics=[KnownClaims(threshold=0.1)])
     text = read(client, "/compare", baseline="strict", run="lax").text
     assert "No verdict" in text and "threshold was 1.0, is 0.1" in text and "Candidate lax" in text
 
@@ -278,7 +275,7 @@ def test_the_queue_keeps_the_verdict_back_until_it_is_answered(small):
     store, client = small
     seen = []
     page = read(client, "/labels", metric="faithfulness")
-    while forms := [found["action"] for tag, found in page.elements if tag == "form"]:
+    while forms := [found["action"] for _, found in page.elements if "digest=" in found.get("action", "")]:
         case_id = re.search(r"case_id=(\w+)", forms[0])[1]
         peek = read(client, "/labels", metric="faithfulness", answered=case_id)
         assert "claims supported" not in peek.text and "mark" not in dict(peek.elements)
@@ -307,23 +304,23 @@ def test_a_case_joins_a_dataset_once(small):
 
     assert "Added to bugs" in add(trace_id=trace_id(1), as_expected="true")
     assert "already in bugs" in add(trace_id=trace_id(1))
-    assert "Turn 3" in add(trace_id=trace_id(1), conversation="true")
+    assert "Turn 3" in add(trace_id=trace_id(1), conversation="true", name="talks")
     assert "cannot name a dataset" in add(trace_id=trace_id(2), name="a/b")
-    single, script = pull_dataset("bugs", db=store)
+    [single], [script] = pull_dataset("bugs", db=store), pull_dataset("talks", db=store)
     assert (single.expected_output, len(script.user_turns)) == (f"Of course! {HONEST}", 3)
     assert "Can I still return order 48001?" in read(client, "/datasets/bugs", version=1).text
 
 
 def test_the_console_answers_queries_and_changes_nothing(client, store, tmp_path):
-    assert "1 row" in Html(client.post("/sql", data={"recipe": "slowest-tools"}).text).text
+    assert "1 row" in Html(client.post("/sql", data={"recipe": "slowest-tools"}, follow_redirects=True).text).text
     for sql in ("DELETE FROM spans", f"COPY spans TO '{tmp_path}/copy.csv'", f"FROM read_text('{__file__}')"):
-        elements = Html(client.post("/sql", data={"q": sql}).text).elements
+        elements = Html(client.post("/sql", data={"q": sql}, follow_redirects=True).text).elements
         assert ("pre", {"class": "notice failed", "role": "alert"}) in elements
     assert not list(tmp_path.iterdir()) and rows(store, "SELECT count(*) > 0 FROM spans") == [(True,)]
 
 
 def test_a_link_to_a_query_does_not_run_it(client):
-    assert "42" not in read(client, "/sql", q="SELECT 6 * 7").text
+    assert "42" not in read(client, "/sql", q="SELECT 6 * 7", result="guessed").text
 
 
 def test_a_download_is_whole_or_refused_and_formulas_stay_text(client, monkeypatch):
@@ -437,3 +434,57 @@ def test_buckets_cover_a_window_with_no_spare_one(start_us, length_us):
     starts, width = buckets_over(start, end)
     assert starts[0] <= start < starts[0] + width and starts[-1] < end <= starts[-1] + width
     assert len(starts) <= MOST_BUCKETS + 1
+
+
+SYNTAX = [
+    "**",
+    "*",
+    "`",
+    "```",
+    "\n",
+    "\r\n",
+    "\n\n",
+    "- ",
+    "1. ",
+    "> ",
+    "# ",
+    "|",
+    "|-|-|",
+    "[",
+    "](",
+    "![",
+    ")",
+    "\\",
+    " ",
+]
+MARKUP = ["<img src=x>", "javascript:x", '"', "&#x202e;", "\u202e"]
+
+
+@given(st.lists(st.sampled_from([*SYNTAX, *MARKUP, *["WORD"] * 8]), max_size=25), st.data())
+def test_markdown_loses_no_word_marks_the_claimed_ones_and_makes_no_link_or_attribute(pieces, data):
+    answer = "**Yes**\n\n" + "".join(f"w{n}z" if piece == "WORD" else piece for n, piece in enumerate(pieces))
+    words = list(re.finditer(r"w\d+z", answer))
+    start, end = sorted(data.draw(st.sampled_from([0, len(answer), *(word.start() for word in words)])) for _ in "ab")
+    html = as_markdown(answer, [ClaimVerdict(text="", start=start, end=end, verdict="unsupported")])
+    if html is not None:
+        page = Html(html)
+        assert re.findall(r"w\d+z", page.text) == [word[0] for word in words] and "\u202e" not in page.text
+        assert not {"a", "img"} & {tag for tag, _ in page.elements}
+        assert {name for _, attributes in page.elements for name in attributes} <= {"class", "title", "start"}
+        marks = " ".join(re.findall("<mark[^>]*>(.*?)</mark>", re.sub("<small>.*?</small>", "", html), re.S))
+        shown = re.sub("<small>.*?</small>", "", html)
+        assert re.findall(r"w\d+z", marks) == [
+            one[0] for one in words if start <= one.start() < end and one[0] in shown
+        ]
+
+
+@pytest.mark.parametrize("answer", ["2 * 3 * 4, a_b_c", '{"a": "*b*"}', "|a|b|\n|-|-|\n|1|2|lost|"])
+def test_what_is_no_markdown_or_would_lose_words_stays_plain(answer):
+    assert as_markdown(answer) is None
+
+
+@given(st.text(min_size=1).filter(str.strip), st.text(), st.lists(st.text(), max_size=3), st.booleans())
+def test_a_golden_whose_form_is_sent_untouched_stays_as_it_was(question, answer, context, has_tools):
+    tools = [{"name": "find", "arguments": {"for": answer}, "result": 1}] * has_tools
+    golden = Golden(input=question, expected_output=answer, context=context, expected_tools=tools)
+    assert edited(golden, texts_of(golden_fields(golden))) == golden

@@ -1,6 +1,4 @@
-import datetime
 import gzip
-import ipaddress
 import itertools
 import os
 import random
@@ -21,7 +19,7 @@ import pytest
 from spanscore.inbox import waiting, write_request
 from spanscore_collector.store import Store
 from support.otlp import as_protobuf, chat_span, span, trace_id
-from support.serving import serve, wait_until
+from support.serving import self_signed, serve, wait_until
 
 KILL_ROUNDS = int(os.environ.get("KILL_ROUNDS", "3"))
 
@@ -175,23 +173,6 @@ def test_tls_tokens_redaction_and_retention(db, tmp_path):
         wait_until(lambda: spans_by_trace(db) == {1: 1, 2: 1})
     [masked] = Store(db).spans(trace_id(1))
     assert re.fullmatch(r"for \[email:\w+], \[redacted:\w+]", masked.name)
-
-
-def self_signed(folder):
-    from cryptography import x509
-    from cryptography.hazmat.primitives import hashes, serialization
-    from cryptography.hazmat.primitives.asymmetric import ec
-
-    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=tests")
-    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-    names = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day).add_extension(names, False)
-    pem = serialization.Encoding.PEM
-    (folder / "cert.pem").write_bytes(builder.sign(key, hashes.SHA256()).public_bytes(pem))
-    (folder / "key.pem").write_bytes(
-        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    )
-    return folder / "cert.pem", folder / "key.pem"
 
 
 @pytest.mark.parametrize(

@@ -2,11 +2,13 @@
 
 import json
 import random
+import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from html.parser import HTMLParser
+from urllib.parse import unquote
 
 import httpx
 from click.testing import CliRunner
@@ -19,7 +21,8 @@ from spanscore_console import web
 from spanscore_console.cli import main
 from spanscore_console.server.app import create_app
 from spanscore_console.server.listening import WebServer, listen
-from spanscore_scorer import Faithfulness, Golden, ToolCorrectness, evaluate
+from spanscore_scorer import Golden, LocalMetric, ToolCorrectness, evaluate, not_applicable
+from spanscore_scorer.grounding.verdicts import ClaimVerdict, summarise
 from support.otlp import chat_span, span
 from support.stores import send
 
@@ -29,11 +32,11 @@ HONEST = "Unworn items can be returned within 30 days."
 INVENTED = "Worn items can be returned within 90 days."
 
 
-def exchange(number, *, fault=None, start_ns, session=None, version="1.0", pace_ms=100):
-    """One trace. The fault is None, "claim", "loop" or "crash"."""
+def exchange(number, *, fault=None, start_ns, session=None, version="1.0", service="shop", pace_ms=100, metadata=()):
+    """One trace. The fault is None, "claim", "loop", "loop and claim" or "crash"."""
     order = 48000 + number
     question = f"Can I still return order {order}?"
-    common = {"trace": number, "resource": Resource({"service.name": "shop", "service.version": version})}
+    common = {"trace": number, "resource": Resource({"service.name": service, "service.version": version})}
     status = {"status_code": 2, "status_message": "timed out"} if fault == "crash" else {}
     owner = {"gen_ai.conversation.id": session, "user.id": f"user-{session}"} if session else {}
     documents = json.dumps([{"id": "returns", "content": POLICY, "score": 0.83}])
@@ -49,9 +52,10 @@ def exchange(number, *, fault=None, start_ns, session=None, version="1.0", pace_
         start = start_ns + (place - 2) * pace_ms * 10**6
         return {"id": place, "parent": 1, "start_ns": start, "ms": pace_ms * paces - 1, **common}
 
-    lookups = 5 if fault == "loop" else 1
-    root = {"gen_ai.operation.name": "invoke_agent", **owner}
-    answer = f"Of course! {INVENTED if fault == 'claim' else HONEST}"
+    lookups = 5 if "loop" in str(fault) else 1
+    root = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "support", **owner}
+    root |= {f"spanscore.metadata.{key}": value for key, value in dict(metadata).items()}
+    answer = f"Of course! {INVENTED if 'claim' in str(fault) else HONEST}"
     return [
         span("invoke_agent support", root, start_ns=start_ns, ms=(lookups + 5) * pace_ms, **common, **status),
         span("retrieval policies", retrieval | {"gen_ai.retrieval.documents": documents}, **child(2)),
@@ -60,18 +64,44 @@ def exchange(number, *, fault=None, start_ns, session=None, version="1.0", pace_
     ]
 
 
-def score(store, *options):
-    arguments = ["score", "--db", str(store.path), "--metric", "faithfulness", "--metric", "loop_detection", *options]
-    with ThreadPoolExecutor() as elsewhere:  # Playwright keeps an event loop running on this thread
-        result = elsewhere.submit(CliRunner().invoke, main, arguments, catch_exceptions=False).result()
+class KnownClaims(LocalMetric):
+    """Ready-made verdicts under the name of faithfulness, whose checker these tests need not wait for."""
+
+    name: str = "faithfulness"
+
+    def measure(self, case):
+        if case.output is None:
+            return not_applicable("The answer was not recorded.", evidence_missing=True)
+        claims = []
+        for number, turn in enumerate(case.turns or [case], 1):
+            source = turn.retrievals[0].span_id if turn.retrievals else None
+            about = {"evidence": turn.chunks[0].text if turn.chunks else None, "span_id": source}
+            about["turn"] = number if case.turns else None
+            for found in re.finditer(r"(?:Unworn|Worn|It costs)[^.]*\.?", turn.output or ""):
+                verdict = "unsupported" if re.search("90|99", found[0]) else "supported"
+                claims.append(
+                    ClaimVerdict(text=found[0], start=found.start(), end=found.end(), verdict=verdict, **about)
+                )
+        return summarise(claims, case, threshold=self.threshold)
+
+
+def elsewhere(function, *args, **kwargs):
+    """Playwright keeps an event loop running on this thread."""
+    with ThreadPoolExecutor() as pool:
+        return pool.submit(function, *args, **kwargs).result()
+
+
+def score(store, *options, metrics=(f"{__name__}:KnownClaims", "loop_detection")):
+    arguments = ["score", "--db", str(store.path), *(f"--metric={metric}" for metric in metrics), *options]
+    result = elsewhere(CliRunner().invoke, main, arguments, catch_exceptions=False)
     assert result.exit_code == 0, result.output
 
 
-def shop(db, faults, *, hours=48):
+def shop(db, faults, *, hours=48, others=()):
     """A scored trace for each of `faults`, numbered from 1 and spread over the last hours. Three make a session."""
     store, rng = Store(db, create=True), random.Random(1)
     first_ns, step_ns = time.time_ns() - hours * HOUR_NS, hours * HOUR_NS // len(faults)
-    spans = []
+    spans = [*others]
     for index, fault in enumerate(faults):
         version = "1.0" if index < len(faults) * 2 / 3 else "1.1"
         about = {"start_ns": first_ns + index * step_ns, "session": f"chat/{index // 3 + 1}", "version": version}
@@ -81,7 +111,7 @@ def shop(db, faults, *, hours=48):
     return store
 
 
-def add_run(store, name, *, wrong=(), flaky=(), goldens=8, repeats=3, metrics=None):
+def add_run(store, name, *, wrong=(), flaky=(), crashing=(), goldens=8, repeats=3, metrics=None):
     """The application invents a rule for the orders in `wrong`, and once for each of those in `flaky`."""
     once = set(flaky)
 
@@ -93,20 +123,22 @@ def add_run(store, name, *, wrong=(), flaky=(), goldens=8, repeats=3, metrics=No
     def support(question):
         policies(question)
         order = int(question.split()[-1].rstrip("?"))
+        if order in crashing:
+            raise RuntimeError("out of memory")
         invents = order in wrong or order in once
         once.discard(order)
         return INVENTED if invents else HONEST
 
     asked = [Golden(input=f"Can I return order {order}?", expected_tools=[]) for order in range(1, goldens + 1)]
-    metrics = metrics or [Faithfulness(), ToolCorrectness()]
+    metrics = metrics or [KnownClaims(), ToolCorrectness()]
     return evaluate(support, asked, metrics=metrics, repeats=repeats, concurrency=1, name=name, db=store)
 
 
 @contextmanager
-def pages_of(store, *, read_token=None):
+def pages_of(store, *, read_token=None, port=0, tls=None):
     """The address of the pages, behind the access checks, on a thread of this process."""
     app = create_app(Access(read_token=read_token), health=dict, reader_routes=web.routes(store))
-    server = WebServer(app, listen("127.0.0.1", 0, option="--port"))
+    server = WebServer(app, listen("127.0.0.1", port, option="--port"), tls=tls)
     thread = threading.Thread(target=server.run)
     thread.start()
     try:
@@ -145,3 +177,8 @@ def read(client, path, status=200, /, **query):
     reply = client.get(path, params=query or None, follow_redirects=True)
     assert reply.status_code == status, Html(reply.text).text
     return Html(reply.text)
+
+
+def name_in(page):
+    """The one under which a browser's labels are saved."""
+    return next(unquote(one["value"]) for one in page.context.cookies() if one["name"] == "spanscore_labeller")

@@ -12,7 +12,7 @@ from starlette.routing import BaseRoute, Route
 
 from spanscore_collector.receivers import Access, Refusal, refusal_reply
 from spanscore_console.server.guard import Guard
-from spanscore_console.server.login import login_route
+from spanscore_console.server.login import login_route, logout_route
 
 
 def create_app(
@@ -25,13 +25,14 @@ def create_app(
     def report_health(request: Request) -> Response:
         return JSONResponse(health())
 
-    public = [Route("/healthz", report_health), login_route(access)]
+    public = [Route("/healthz", report_health), login_route(access), logout_route()]
     app = Starlette(
         routes=[*sender_routes, *public, *reader_routes],
         middleware=[Middleware(Guard, access=access, public=public, senders=sender_routes)],
         exception_handlers={404: _no_route, 405: _no_route, Exception: _internal_error},
     )
     app.router.redirect_slashes = False  # some exporters take a redirect for success
+    app.state.senders = access if sender_routes else None  # the pages tell a newcomer how to send
     return app
 
 

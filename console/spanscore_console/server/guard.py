@@ -1,7 +1,8 @@
 """Middleware that treats every path as a reader's unless told otherwise, so a new route is private from the start."""
 
 from collections.abc import Sequence
-from urllib.parse import quote
+from contextlib import suppress
+from urllib.parse import quote, urlsplit
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
@@ -62,11 +63,21 @@ class Guard:
                 if not self._access.has_tokens:
                     _check_account(request.scope)
         except Refusal as refusal:
-            if refusal.status == 401 and request.method == "GET" and "text/html" in headers.get("accept", ""):
-                wanted = request.url.path + (f"?{request.url.query}" if request.url.query else "")
-                return RedirectResponse(f"{LOGIN_PATH}?next={quote(wanted, safe='')}", 303)
+            if refusal.status == 401 and "text/html" in headers.get("accept", ""):
+                return RedirectResponse(f"{LOGIN_PATH}?next={quote(_page_of(request), safe='')}", 303)
             return refusal_reply(request, refusal)
+        request.scope["signed_in"] = bool(self._access.read_token and SESSION_COOKIE in request.cookies)
         return None
+
+
+def _page_of(request: Request) -> str:
+    """The one that was asked for or, for a form, the one that it was on. It stays percent-encoded."""
+    path, query = quote(request.scope["path"]), request.scope["query_string"].decode("latin-1")
+    if request.method != "GET":
+        path, query = "/", ""
+        with suppress(ValueError):
+            path, query = urlsplit(request.headers.get("referer", "/"))[2:4]
+    return f"{path}?{query}" if query else path
 
 
 def _check_account(scope: Scope) -> None:

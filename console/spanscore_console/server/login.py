@@ -31,6 +31,7 @@ _PAGE = """<!doctype html>
 </style>
 <form method="post">
   <h1>spanscore</h1>
+  <input autocomplete="username" value="reader" hidden>
   <label for="token">Read token</label>
   <input id="token" name="token" type="password" autocomplete="current-password" required autofocus>
   <button>Sign in</button>
@@ -55,6 +56,15 @@ def login_route(access: Access) -> Route:
         return onward
 
     return Route(LOGIN_PATH, login, methods=["GET", "POST"], max_body_size=_MAX_FORM_BYTES)
+
+
+def logout_route() -> Route:
+    def logout(request: Request) -> Response:
+        response = RedirectResponse(LOGIN_PATH, 303)
+        response.delete_cookie(SESSION_COOKIE, httponly=True)
+        return response
+
+    return Route("/logout", logout, methods=["POST"], max_body_size=_MAX_FORM_BYTES)
 
 
 async def _posted_token(request: Request) -> str:

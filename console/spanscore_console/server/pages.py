@@ -11,7 +11,7 @@ from starlette.types import Receive, Scope, Send
 from spanscore_collector.store import Store
 
 _PATIENCE_SECONDS = 30
-_NOT_PAGES = ("/v1/", "/api/", "/healthz", "/login")
+_NOT_PAGES = ("/v1/", "/api/", "/healthz", "/login", "/logout")
 
 
 class Pages(BaseRoute):

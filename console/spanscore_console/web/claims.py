@@ -1,11 +1,15 @@
-"""Finds, in an answer, the claims that a score did not find supported."""
+"""Finds and marks, in an answer, the claims that a score did not find supported."""
 
 from collections.abc import Iterable, Iterator
 
 import msgspec
+from markupsafe import Markup
 
+from spanscore_console.escaping import for_terminal
 from spanscore_scorer.grounding.verdicts import ClaimVerdict
 from spanscore_scorer.result import Score
+
+_MARK = Markup('<mark class="{0}" title="{0}: {1}">{2}</mark>')
 
 
 def claims_in(scores: Iterable[Score], turn: int | None = None) -> list[ClaimVerdict]:
@@ -23,12 +27,23 @@ def claims_in(scores: Iterable[Score], turn: int | None = None) -> list[ClaimVer
     return sorted(wanted.values(), key=lambda claim: ("unsupported", "unverifiable", "supported").index(claim.verdict))
 
 
-def highlighted(answer: str, claims: Iterable[ClaimVerdict]) -> Iterator[tuple[str, ClaimVerdict | None]]:
+def marked(text: str, claims: Iterable[ClaimVerdict], offset: int = 0) -> Markup:
+    """As HTML. `offset` is where the text starts in its answer."""
+    html = []
+    for piece, claim in highlighted(text, claims, offset):
+        visible = for_terminal(piece.replace("\r\n", "\n"))
+        html.append(_MARK.format(claim.verdict, for_terminal(claim.why), visible) if claim else visible)
+    return Markup().join(html)
+
+
+def highlighted(
+    answer: str, claims: Iterable[ClaimVerdict], offset: int = 0
+) -> Iterator[tuple[str, ClaimVerdict | None]]:
     """The whole answer in pieces, each with the doubtful claim that covers it, if any."""
     doubtful = [claim for claim in claims if claim.verdict != "supported" and claim.start is not None and claim.end]
     done = 0
     for claim in sorted(doubtful, key=lambda claim: claim.start or 0):
-        start, end = max(claim.start or 0, done), min(claim.end or 0, len(answer))
+        start, end = max((claim.start or 0) - offset, done), min((claim.end or 0) - offset, len(answer))
         if start < end:
             yield answer[done:start], None
             yield answer[start:end], claim

@@ -3,17 +3,12 @@
 from msgspec import Struct
 
 from spanscore_collector.store import Store
-from spanscore_console.web.filters import Filters
+from spanscore_console.web.additions import offer
+from spanscore_console.web.filters import read_filters
 from spanscore_console.web.labelling import own_labels
-from spanscore_console.web.rendering import Page, Params, read_params
-from spanscore_scorer.browse import (
-    PAGE_ROWS,
-    PageNumber,
-    dataset_names,
-    filter_choices,
-    find_conversations,
-    read_transcript,
-)
+from spanscore_console.web.params import Params, read_params
+from spanscore_console.web.rendering import Page
+from spanscore_scorer.browse import PageNumber, filter_choices, find_conversations, read_transcript
 
 
 class Wanted(Struct):
@@ -22,17 +17,16 @@ class Wanted(Struct):
 
 
 def listing(store: Store, params: Params) -> Page:
-    filters = read_params(params, Filters)
     with store.read() as con:
-        rows = find_conversations(con, filters)
-        choices = filter_choices(con, filters)
-    values = {"filters": filters, "rows": rows[:PAGE_ROWS], "more": len(rows) > PAGE_ROWS, "choices": choices}
-    return Page("conversations.html", values)
+        filters = read_filters(con, params)
+        values = {"listing": find_conversations(con, filters), "choices": filter_choices(con, filters)}
+    return Page("conversations.html", {**values, "filters": filters})
 
 
 def transcript(store: Store, params: Params) -> Page:
     wanted = read_params(params, Wanted)
     with store.read() as con:
-        shown = read_transcript(con, wanted.id, wanted.page)._asdict()
-        values = {"labels": own_labels(con, params, [wanted.id]), "datasets": dataset_names(con), "params": params}
-    return Page("conversation.html", shown | values)
+        shown = read_transcript(con, wanted.id, wanted.page)
+        addition = offer(con, params, trace_id=shown.turns.rows[0].trace_id, conversation=True)
+        labels = own_labels(con, params, [wanted.id])
+    return Page("conversation.html", {**shown._asdict(), "labels": labels, "addition": addition})

@@ -51,6 +51,11 @@ def money(dollars: float) -> str:
     return f"${dollars:,.2f}" if dollars >= 0.1 or not dollars else f"${dollars:.{4 if dollars >= 0.001 else 6}f}"
 
 
+def round_money(dollars: float) -> str:
+    """For an axis."""
+    return "$" + (compact(dollars) if dollars >= 0.001 else f"{dollars:.7f}".rstrip("0").removeprefix("0"))
+
+
 @_or_dash
 def moment(time: datetime) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S}"
@@ -62,6 +67,10 @@ def bounds(rate: Estimate | Rate) -> str:
 
 def words(name: str) -> str:
     return name.replace("_", " ")
+
+
+def sentence(message: str) -> str:
+    return message[:1].upper() + message[1:] + "." * (not message.endswith((".", "?")))
 
 
 def clipped(text: str) -> str:
@@ -79,4 +88,4 @@ def data(value: object) -> str:
 FILTERS: dict[str, Callable[..., str]] = {
     show.__name__: show
     for show in (count, compact, percent, bounds, points, duration, money, moment, counted, words, clipped, data)
-} | {"stage": stage_name}
+} | {"stage": stage_name, "sentence": sentence}

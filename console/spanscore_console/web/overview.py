@@ -13,9 +13,10 @@ from spanscore_collector.case import Case
 from spanscore_collector.store import Connection, Store
 from spanscore_console.web import charts
 from spanscore_console.web.charts import Chart
-from spanscore_console.web.filters import Filters
-from spanscore_console.web.formats import bounds, compact, count, duration, money, percent
-from spanscore_console.web.rendering import Page, Params, read_params
+from spanscore_console.web.filters import Filters, read_filters
+from spanscore_console.web.formats import bounds, compact, count, duration, money, percent, round_money
+from spanscore_console.web.params import Params
+from spanscore_console.web.rendering import Page
 from spanscore_console.web.window import Window, find_window
 from spanscore_scorer.browse import (
     conversation_scores,
@@ -54,8 +55,8 @@ class Failure(NamedTuple):
 
 
 def page(store: Store, params: Params) -> Page:
-    asked = read_params(params, Filters)
     with store.read() as con:
+        asked = read_filters(con, params)
         if window := find_window(con, asked):
             return Page("overview.html", {**_overview(con, window), "asked": asked})
         any_runs = has_runs(con)
@@ -68,8 +69,8 @@ def window_report(store: Store, asked: Filters) -> Page:
         if not (window := find_window(con, asked)):
             raise SpanscoreError(f"{store.path} has no production traffic to report on; name a run instead")
         failed = structs.replace(window.filters, outcome="failed", scored="whole")
-        found = [(row.start_time, row.trace_id, False) for row in find_traces(con, failed)]
-        found += [(row.start_time, row.session_id, True) for row in find_conversations(con, failed)]
+        found = [(row.start_time, row.trace_id, False) for row in find_traces(con, failed).rows]
+        found += [(row.start_time, row.session_id, True) for row in find_conversations(con, failed).rows]
         latest = [_failure(con, *one) for one in sorted(found, reverse=True)[:FAILURES_IN_A_REPORT]]
         return Page("overview.html", {**_overview(con, window), "asked": asked, "latest_failures": latest})
 
@@ -94,6 +95,7 @@ def _overview(con: Connection, window: Window) -> dict[str, Any]:
         "whole": [series for series in trends.series if not series.metric],
         "stages": trends.first_stages,
         "versions": _versions(cards),
+        "stale": 0 if cards else find_traces(con, structs.replace(window.filters, outcome="stale")).total,
     }
 
 
@@ -136,9 +138,7 @@ def _traffic(con: Connection, window: Window) -> dict[str, Any]:
             lambda ms: f"{ms / 1000:g} s" if ms >= 1000 else f"{ms:g} ms",
             sort="slowest",
         ),
-        "cost": chart(
-            {"main": "cost"}, lambda row: money(row.cost), lambda dollars: f"${compact(dollars)}", sort="costliest"
-        ),
+        "cost": chart({"main": "cost"}, lambda row: money(row.cost), round_money, sort="costliest"),
     }
 
 

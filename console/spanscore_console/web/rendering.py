@@ -1,28 +1,21 @@
 """Fills the templates, for the server or for a report that has no server behind it."""
 
+import shlex
 from base64 import b64encode
-from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
-from urllib.parse import urlencode
+from typing import Any, NamedTuple
 
-import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from spanscore.errors import SpanscoreError
 from spanscore_console.escaping import for_terminal, one_line
 from spanscore_console.rows import cell_text
-from spanscore_console.web import claims, formats
-from spanscore_scorer.results import case_outcome, first_failed_score, verdict_of
-from spanscore_scorer.runs import Run
-
-T = TypeVar("T")
-Params = Mapping[str, str]
-"""A request's query, form and path parameters, without the empty ones."""
+from spanscore_console.web import blame, claims, formats, markdown
+from spanscore_console.web.params import url
+from spanscore_scorer.results import case_outcome, crash_of, first_fault, verdict_of
 
 STATIC = Path(__file__).with_name("static")
 STYLESHEETS = ("base.css", "charts.css", "cases.css")
@@ -34,26 +27,23 @@ class Page(NamedTuple):
     status: int = 200
 
 
-def read_params(params: Params, shape: type[T]) -> T:
-    try:
-        return msgspec.convert(params, shape, strict=False)
-    except msgspec.ValidationError as error:
-        raise SpanscoreError(f"the address or form has a bad value: {error}") from error
+class Site(NamedTuple):
+    """What every page knows of its server and its reader. A report has neither."""
+
+    database: Path | None = None
+    address: str = ""
+    receives: bool = False
+    senders_need_token: bool = False
+    signed_in: bool = False
+
+    def command(self, words: str) -> str:
+        """One that works on this database from any folder."""
+        return f"spanscore {words}" + (f" --db {shlex.quote(str(self.database))}" if self.database else "")
 
 
-def url(path: str, /, **query: object) -> str:
-    given = {key: value for key, value in query.items() if value not in (None, "")}
-    return f"{path}?{urlencode(given, safe=':')}" if given else path
-
-
-def cases_of(run: Run, **filters: object) -> str | None:
-    """The list that holds a run's cases. Ready-made cases have no traces, and so are in none."""
-    traced = next((attempt for attempt in run.attempts if attempt.trace_ids), None)
-    return url("/conversations" if traced.case.turns else "/traces", run=run.id, **filters) if traced else None
-
-
-def render(page: Page, *, database: str) -> str:
-    return _environment(served=True).get_template(page.template).render(page.values, database=database)
+def render(page: Page, site: Site, left_out: list[str]) -> str:
+    """`left_out` says why parts of the address were ignored."""
+    return _environment(served=True).get_template(page.template).render(page.values, site=site, left_out=left_out)
 
 
 def render_report(page: Page) -> str:
@@ -62,7 +52,7 @@ def render_report(page: Page) -> str:
     digest = b64encode(sha256(styles.encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'sha256-{digest}'; img-src data:; base-uri 'none'; form-action 'none'"
     template = _environment(served=False).get_template(page.template)
-    return template.render(page.values, styles=Markup(styles), policy=policy, written_at=datetime.now(UTC))
+    return template.render(page.values, site=Site(), styles=Markup(styles), policy=policy, written_at=datetime.now(UTC))
 
 
 def warm_up() -> None:
@@ -83,10 +73,10 @@ def _environment(*, served: bool) -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals.update(
-        served=served, stylesheets=STYLESHEETS, url=url, cases_of=cases_of, first_fault=first_failed_score
-    )
-    environment.globals.update(case_outcome=case_outcome, claims_in=claims.claims_in, highlighted=claims.highlighted)
+    environment.globals.update(served=served, stylesheets=STYLESHEETS, url=url)
+    environment.globals.update(first_fault=first_fault, crash_of=crash_of, case_outcome=case_outcome)
+    environment.globals.update(claims_in=claims.claims_in, marked=claims.marked, marks_of=blame.marks_of)
+    environment.globals.update(as_markdown=markdown.as_markdown)
     environment.filters.update(formats.FILTERS, line=one_line, cell=cell_text, outcome=verdict_of)
     return environment
 

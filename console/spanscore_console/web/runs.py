@@ -2,45 +2,72 @@
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
 from spanscore.errors import SpanscoreError
 from spanscore_collector.store import Store
-from spanscore_console.web.filters import Filters
-from spanscore_console.web.rendering import Page, Params, read_params
-from spanscore_scorer.browse import PAGE_ROWS, PageNumber, find_runs, other_runs
-from spanscore_scorer.gating import HEADLINES, GateResult, advice, check_line, gate
-from spanscore_scorer.results import Attempt, view_of
+from spanscore_console.escaping import one_line
+from spanscore_console.web.grounds import grounds_of
+from spanscore_console.web.params import BadParam, Params, read_params
+from spanscore_console.web.rendering import Page
+from spanscore_scorer.browse import PageNumber, find_runs, other_runs, page_of
+from spanscore_scorer.gating import HEADLINES, GateResult, advice, check_line, gate, usage_cells
+from spanscore_scorer.results import UNSCORED, Attempt, view_of
 from spanscore_scorer.runs import Run, load_run
 from spanscore_scorer.statistics import DEFAULT_TOLERANCE
 
 GOLDENS_A_PAGE = 100
 
 
-class Pair(Struct):
+class Paged(Struct):
+    page: PageNumber = 1
+
+
+class Pair(Paged):
     baseline: str | None = None
     run: str | None = None
     tolerance: Annotated[float, Meta(ge=0, lt=100)] = DEFAULT_TOLERANCE * 100
     """In percentage points."""
-    page: PageNumber = 1
+
+
+class Share(Paged):
+    """Some of a run's attempts."""
+
+    metric: str | None = None
+    outcome: Literal["failed", "unchecked"] = "failed"
+    stage: str | None = None
+
+    def holds(self, attempt: Attempt) -> bool:
+        if self.stage:
+            return attempt.origin is not None and attempt.origin.origin == self.stage
+        if self.metric is None:
+            return attempt.outcome == self.outcome
+        return attempt.standing(self.metric) in (("failed", "crashed") if self.outcome == "failed" else UNSCORED)
 
 
 def listing(store: Store, params: Params) -> Page:
-    filters = read_params(params, Filters)
     with store.read() as con:
-        rows = find_runs(con, filters)
-    return Page("runs.html", {"rows": rows[:PAGE_ROWS], "more": len(rows) > PAGE_ROWS, "filters": filters})
+        return Page("runs.html", {"listing": find_runs(con, read_params(params, Paged).page)})
 
 
 def page(store: Store, params: Params) -> Page:
     run = load_run(params["run"], db=store)
     with store.read(drain=False) as con:
         others = other_runs(con, run)
-    shown = run_page(run, read_params(params, Filters).page)
+    shown = run_page(run, read_params(params, Paged).page)
     shown.values["others"] = others
     return shown
+
+
+def attempts(store: Store, params: Params) -> Page:
+    """From the run's own record, which also has those that crashed before they left a trace."""
+    run, share = load_run(params["run"], db=store), read_params(params, Share)
+    if share.metric and share.metric not in run.metrics:
+        raise BadParam("metric", f"the run has no metric {share.metric}")
+    found = [attempt for attempt in run.attempts if share.holds(attempt)]
+    return Page("attempts.html", {"run": run, "share": share, "listing": page_of(found, share.page)})
 
 
 def run_page(run: Run, number: int | None) -> Page:
@@ -81,13 +108,15 @@ def comparison_page(baseline: Run | Path, run: Run, *, tolerance: float, number:
     )
     values = {
         "baseline": stored,
-        "baseline_name": (baseline.name or baseline.id) if isinstance(baseline, Run) else baseline.name,
+        "titles": dict(zip(("Baseline", "Candidate"), _titles(baseline, run), strict=True)),
         "run": run,
         "tolerance": tolerance,
         "result": result,
         "refusal": refusal,
         "headline": "No verdict" if result is None else HEADLINES[result.verdict],
         "checks": [(check.verdict, check_line(check)) for check in result.checks] if result is not None else [],
+        "changes": [(change, grounds_of(change, compared)) for change in compared.changes] if compared else [],
+        "usage": [(one, usage_cells(one)) for one in compared.usage] if compared else [],
         "advice": None if result is None else advice(result),
         "compared": compared,
         "before": stored.by_golden() if stored else {},
@@ -112,7 +141,11 @@ def telling(attempts: Sequence[Attempt], metrics: Collection[str] = (), *, good:
 
 
 def _paged(items: Sequence[object], number: int | None) -> dict[str, Any]:
-    if number is None:
-        return {"items": items, "page": 1, "more": False}
-    end = number * GOLDENS_A_PAGE
-    return {"items": items[end - GOLDENS_A_PAGE : end], "page": number, "more": len(items) > end}
+    return {"listing": page_of(items, number, GOLDENS_A_PAGE) if number else page_of(items, 1, len(items) or 1)}
+
+
+def _titles(baseline: Run | Path, run: Run) -> tuple[str, str]:
+    """Runs of one name are told apart by their ids, which hold their times."""
+    if isinstance(baseline, Path) or baseline.name != run.name or not run.name:
+        return (baseline.name or baseline.id if isinstance(baseline, Run) else baseline.name), run.name or run.id
+    return f"{one_line(run.name, 30)} {baseline.id}", f"{one_line(run.name, 30)} {run.id}"

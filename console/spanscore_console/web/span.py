@@ -5,7 +5,8 @@ from starlette.responses import Response
 
 from spanscore_collector.store import Store
 from spanscore_console.escaping import for_json_line
-from spanscore_console.web.rendering import Page, Params
+from spanscore_console.web.params import Params
+from spanscore_console.web.rendering import Page
 from spanscore_scorer.browse import load_span, locate, read_span, trace_case, trace_scores
 
 

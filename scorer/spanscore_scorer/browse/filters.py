@@ -9,10 +9,8 @@ from spanscore.errors import SpanscoreError
 from spanscore_collector.store.read.selection import Selection, parse_time
 from spanscore_collector.store.tables import literal
 from spanscore_scorer.browse.conditions import OF_PRODUCTION, Condition, all_of, given
+from spanscore_scorer.browse.paging import PageNumber
 from spanscore_scorer.results.outcomes import Origin
-
-PAGE_ROWS = 50
-PageNumber = Annotated[int, Meta(ge=1, le=100_000)]
 
 _RANKS = {"failed": [4], "passed": [1], "unchecked": [2, 3], "error": [3], "not_applicable": [0]}
 """Those of the macro `standing_rank`."""
@@ -62,11 +60,6 @@ class CaseFilters(Struct, frozen=True, omit_defaults=True):
     @property
     def end(self) -> datetime | None:
         return None if self.until is None else _time(self.until)
-
-    @property
-    def window(self) -> str:
-        """One row more than a page shows, which tells whether there is a next."""
-        return f"LIMIT {PAGE_ROWS + 1} OFFSET {(self.page - 1) * PAGE_ROWS}"
 
     @property
     def selection(self) -> Selection:

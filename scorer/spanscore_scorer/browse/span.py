@@ -17,6 +17,7 @@ from spanscore_collector.store import Store
 from spanscore_collector.store.access import raw
 from spanscore_collector.store.access.extents import Extent
 from spanscore_collector.store.tables import timestamp
+from spanscore_scorer.browse.extras import Extras, extras_of
 from spanscore_scorer.result import Score
 
 
@@ -35,6 +36,7 @@ class SpanView(NamedTuple):
     step: Step
     logs: list[Log]
     content: Content
+    extras: Extras
     blaming: list[Score]
 
 
@@ -44,9 +46,20 @@ def read_span(
     span, kind, logs = load_span(con, trace, span_id)
     step = dialects.read_span(span, logs, Mapping(store.config) or None)
     blaming = [score for score in scores if score.passed is False and span_id in score.span_ids]
-    return SpanView(
-        span, timestamp(span.start_ns), kind, step, logs, _rebuilt(case, span_id) or _content(step), blaming
+    content, extras = _rebuilt(case, span_id) or _content(step), extras_of(step) if step.kind == "llm" else Extras()
+    return SpanView(span, timestamp(span.start_ns), kind, step, logs, content, extras, blaming)
+
+
+def read_extras(con: DuckDBPyConnection, store: Store, trace: Extent, case: Case | None) -> Extras | None:
+    """Those of the model call that answered. `asked` is empty if the question came with no media."""
+    calls = [call.span_id for call in (case.model_calls if case else ()) if call.span_id and not call.guardrail]
+    if not (case and calls):
+        return None
+    view = read_span(
+        con, store, trace, str(case.output_span_id if case.output_span_id in calls else calls[-1]), None, ()
     )
+    has_media = next((message.has_media for message in reversed(view.content.prompt) if message.role == "user"), False)
+    return view.extras if has_media else view.extras._replace(asked="")
 
 
 def load_span(con: DuckDBPyConnection, trace: Extent, span_id: str) -> tuple[Span, str, list[Log]]:

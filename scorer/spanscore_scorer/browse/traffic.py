@@ -29,13 +29,13 @@ def find_stretch(con: DuckDBPyConnection, asked: CaseFilters) -> Stretch | None:
         return None
     end = asked.end or (datetime.now(UTC) if asked.start else _last_start(con, asked) + timedelta(microseconds=1))
     earliest = asked.start or (None if asked.since == "all" else end - LATEST)
-    during = given(("start_time >= ?", earliest), ("start_time < ?", end))
+    during = given(("start_time >= ?", earliest), ("start_time < ?", asked.end))
     query = f"""
         SELECT service, version, min(start_time) AS first FROM traces WHERE {OF_PRODUCTION} AND {during.sql}
         GROUP BY ALL ORDER BY first DESC"""
     senders = records(con, query, during.params)
     of_service = [one for one in senders if asked.service in (None, one.service)]
-    firsts = [one.first for one in of_service if asked.version in (None, one.version)]
+    firsts = [one.first for one in of_service if asked.version in (None, one.version) and one.first < end]
     start = asked.start or min(firsts, default=end - LATEST)
     if start >= end:
         raise SpanscoreError("the time window must start before it ends")

@@ -11,5 +11,8 @@ from .text import printable as printable
 from .text import section as section
 from .text import stages_text as stages_text
 from .text import usage_cells as usage_cells
+from .verdict import BaselineComparison as BaselineComparison
 from .verdict import Check as Check
+from .verdict import Flip as Flip
+from .verdict import MetricChange as MetricChange
 from .verdict import UsageChange as UsageChange

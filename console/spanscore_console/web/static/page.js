@@ -10,16 +10,84 @@ document.addEventListener("click", ({ target }) => {
   localStorage.theme = root.dataset.theme = isDark ? "light" : "dark";
 });
 
+// A new time replaces the whole of the old one, and a version belongs to its service.
+const OUTDATES = { since: "until", service: "version" };
+
 document.addEventListener("change", ({ target }) => {
-  if (!target.matches(".filters select")) return;
-  sessionStorage.filter = target.name; // the next page puts the focus back, or a keyboard would lose its place
-  target.form.requestSubmit();
+  if (target.matches(".switch input")) {
+    localStorage.plain = target.checked ? "true" : "";
+    showAsChosen();
+  } else if (target.matches(".filters select")) {
+    const outdated = target.form.elements[OUTDATES[target.name]];
+    if (outdated) outdated.disabled = true;
+    sessionStorage.filter = target.name; // the next page puts the focus back, or a keyboard would lose its place
+    target.form.requestSubmit();
+  }
 });
+
+function showAsChosen() {
+  for (const box of document.querySelectorAll(".switch input")) box.checked = Boolean(localStorage.plain);
+}
+document.addEventListener("spanshown", showAsChosen);
+
+// After Back, a browser may show the controls as they were left, which is as they led away from this address.
+addEventListener("pageshow", ({ persisted }) => {
+  for (const form of persisted ? document.querySelectorAll(".filters") : []) {
+    form.reset();
+    for (const control of form.elements) control.disabled = false;
+  }
+});
+
+// The second press of a double one would give the next case a verdict unseen.
+const SETTLE_MS = 600;
+let isSettled = false;
 
 document.addEventListener("DOMContentLoaded", () => {
   document.querySelector(".filters")?.elements[sessionStorage.filter]?.focus();
   delete sessionStorage.filter;
+  showAsChosen();
+  const verdicts = document.querySelectorAll("[data-settles] .verdicts button");
+  for (const button of verdicts) button.disabled = true;
+  setTimeout(() => {
+    isSettled = true;
+    for (const button of verdicts) button.disabled = false;
+  }, SETTLE_MS);
 });
+
+document.addEventListener("submit", (event) => {
+  const { target: form, submitter } = event;
+  if (form.matches("[data-settles]") && !isSettled) {
+    event.preventDefault();
+  } else if (form.matches("[data-in-place]")) {
+    event.preventDefault();
+    sendInPlace(form, submitter);
+  }
+});
+
+// A refusal comes back as the same form with its message, and takes the place of the one that was sent.
+async function sendInPlace(form, submitter) {
+  if (form.ariaBusy) return;
+  form.ariaBusy = "true";
+  const body = new URLSearchParams(new FormData(form, submitter));
+  let page;
+  try {
+    const reply = await fetch(form.action, { method: "POST", body, headers: { Accept: "text/html" } });
+    if (reply.redirected) return location.assign(reply.url);
+    page = new DOMParser().parseFromString(await reply.text(), "text/html");
+  } catch {
+    // said below
+  } finally {
+    form.ariaBusy = null;
+  }
+  const refused = page?.getElementById(form.id);
+  if (refused) {
+    form.replaceWith(refused);
+    return refused.querySelector("input[required], .primary").focus();
+  }
+  const textContent = page ? (page.querySelector("[role=alert] p") ?? page.body).textContent : "The server does not answer.";
+  form.querySelector("[role=alert]")?.remove();
+  form.lastElementChild.before(Object.assign(document.createElement("p"), { className: "notice failed", role: "alert", textContent }));
+}
 
 function focusDialog({ target }) {
   if (target.matches(":popover-open")) target.querySelector("input[required]").select();
@@ -32,11 +100,16 @@ document.addEventListener("formdata", ({ target, formData }) => {
   for (const [name, value] of [...formData]) if (!value) formData.delete(name);
 });
 
+function isTyping(target, key) {
+  if (target.matches(".filters select")) return !["j", "k", "/"].includes(key);
+  return target.matches("input:not([type=checkbox], [type=radio]), select, textarea");
+}
+
 document.addEventListener("keydown", (event) => {
   const { key, target } = event;
   if (key === "Enter" && (event.ctrlKey || event.metaKey) && target.matches("textarea")) {
     target.form.requestSubmit();
-  } else if (event.ctrlKey || event.metaKey || event.altKey || target.matches("input, select, textarea")) {
+  } else if (event.ctrlKey || event.metaKey || event.altKey || isTyping(target, key)) {
     return;
   } else if (target.closest(".chart") && (key === "ArrowLeft" || key === "ArrowRight")) {
     (key === "ArrowLeft" ? target.previousElementSibling : target.nextElementSibling)?.focus();

@@ -2,12 +2,16 @@
 const tree = document.querySelector(".waterfall");
 const panel = document.querySelector("#span");
 const finder = document.querySelector("#find-span");
+const found = document.querySelector("#found");
 const rows = [...tree.querySelectorAll("a")];
+const idOf = (row) => row.getAttribute("href").split("=")[1];
 const level = (row) => Number(row.ariaLevel);
 let chosen = tree.querySelector('[aria-selected="true"]');
 let loading;
+let finding;
+let matches = null; // the ids that the search found, if there is one
 
-async function choose(row, { wait = 0 } = {}) {
+async function choose(row, { wait = 0, reveal = false } = {}) {
   if (!row) return;
   chosen.ariaSelected = "false";
   chosen.tabIndex = -1;
@@ -21,24 +25,58 @@ async function choose(row, { wait = 0 } = {}) {
   await new Promise((done) => setTimeout(done, wait)); // so that running down the rows loads only the last
   if (signal.aborted) return;
   history.replaceState(null, "", row.href);
+  // The page's forms lead back to this span.
+  for (const input of document.querySelectorAll("input[name=back]")) input.value = location.pathname + location.search;
+  for (const input of document.querySelectorAll("input[name=span]")) input.value = idOf(row);
   try {
-    const reply = await fetch(`${location.pathname}/spans/${new URL(row.href).searchParams.get("span")}`, { signal });
+    const reply = await fetch(`${location.pathname}/spans/${idOf(row)}`, { signal });
     if (!reply.ok) return location.reload(); // the whole page says what is wrong, or asks for the token
     panel.innerHTML = await reply.text();
+    document.dispatchEvent(new Event("spanshown"));
   } catch {
     if (signal.aborted) return;
     panel.textContent = "The server does not answer.";
   }
   panel.ariaBusy = "false";
+  const isBelow = panel.getBoundingClientRect().top >= tree.getBoundingClientRect().bottom;
+  if (reveal && isBelow) panel.scrollIntoView();
+}
+
+// The rows show only the start of a value, so the server searches.
+async function find({ wait = 0 } = {}) {
+  finding?.abort();
+  const { signal } = (finding = new AbortController());
+  const q = finder.value.trim();
+  let ids = null;
+  if (q) {
+    await new Promise((done) => setTimeout(done, wait));
+    try {
+      const reply = await fetch(`${location.pathname}/spans?${new URLSearchParams({ q })}`, { signal });
+      if (!reply.ok) return location.reload();
+      ids = new Set(await reply.json());
+    } catch {
+      if (!signal.aborted) Object.assign(found, { hidden: false, textContent: "The server does not answer." });
+      return;
+    }
+  }
+  matches = ids;
+  showRows();
+  found.hidden = !ids;
+  if (!ids) return;
+  found.textContent = ids.size ? `${ids.size} ${ids.size === 1 ? "span matches" : "spans match"}.` : `No span has “${q}”.`;
+  const here = new Set(rows.map(idOf));
+  const elsewhere = [...ids].filter((id) => !here.has(id));
+  if (!elsewhere.length) return;
+  const textContent = `Open the first of ${elsewhere.length} on other pages`;
+  found.append(" ", Object.assign(document.createElement("a"), { href: `?span=${elsewhere[0]}`, textContent }));
 }
 
 function showRows() {
-  const wanted = finder.value.trim().toLowerCase();
   let foldedAt = Infinity;
   for (const row of rows) {
     const isInside = level(row) > foldedAt;
     if (!isInside) foldedAt = row.ariaExpanded === "false" ? level(row) : Infinity;
-    row.hidden = wanted ? !row.firstElementChild.textContent.toLowerCase().includes(wanted) : isInside;
+    row.hidden = matches ? !matches.has(idOf(row)) : isInside;
   }
   for (const group of tree.children) group.hidden = !group.querySelector("a:not([hidden])");
 }
@@ -52,8 +90,9 @@ tree.addEventListener("click", (event) => {
   const row = event.target.closest("a");
   if (!row || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
-  if (event.target.matches(".fold")) fold(row, row.ariaExpanded === "false");
-  choose(row);
+  const isFold = event.target.matches(".fold");
+  if (isFold) fold(row, row.ariaExpanded === "false");
+  choose(row, { reveal: !isFold });
 });
 
 tree.addEventListener("keydown", (event) => {
@@ -75,15 +114,19 @@ tree.addEventListener("keydown", (event) => {
   action();
 });
 
-finder.addEventListener("input", showRows);
-finder.addEventListener("keydown", (event) => {
+finder.addEventListener("input", () => find({ wait: 150 }));
+finder.addEventListener("keydown", async (event) => {
   if (event.key !== "Enter" && event.key !== "ArrowDown") return;
   event.preventDefault();
-  choose(rows.find((row) => !row.hidden));
+  await find();
+  choose(rows.find((row) => !row.hidden), { reveal: true });
 });
 
 tree.scrollTop = rows.indexOf(chosen) * chosen.offsetHeight - tree.clientHeight / 2;
 
 // In a long answer, the first doubtful claim may be below what its box shows.
-const claim = document.querySelector("mark");
-if (claim) claim.parentElement.scrollTop = claim.offsetTop - claim.parentElement.clientHeight / 2;
+document.addEventListener("DOMContentLoaded", () => {
+  const claim = [...document.querySelectorAll("mark")].find((mark) => mark.offsetParent);
+  const box = claim?.closest(".text");
+  box?.scrollBy(0, claim.getBoundingClientRect().top - box.getBoundingClientRect().top - box.clientHeight / 2);
+});

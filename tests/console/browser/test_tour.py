@@ -1,64 +1,30 @@
 import json
 import re
-import shutil
 import time
 from pathlib import Path
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from spanscore_collector.records import Event, Resource
 from spanscore_collector.store import Store
 from spanscore_scorer import evaluate, pull_dataset
 from support.otlp import chat_span, log, span, span_id, trace_id
-from support.pages import INVENTED, add_run, pages_of, score, shop
+from support.pages import INVENTED, KnownClaims, name_in, pages_of, score
 from support.stores import rows, send
-
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH")
 
 HOSTILE = "\"'></textarea></title><img src=x id=planted onerror=alert(1)><script>alert(2)</script>{{6*7}}\x1b[2J\u202e"
 
 
-@pytest.fixture(scope="module")
-def browser():
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
-
-
-@pytest.fixture
-def page(browser):
-    """Fails its test if anything is logged, thrown, or asked of another host."""
-    page, trouble = browser.new_page(viewport={"width": 1366, "height": 860}), []
-    page.on("console", lambda message: trouble.append(message.text))
-    page.on("pageerror", trouble.append)
-    page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
-    page.on("request", lambda sent: sent.url.startswith(("http://127.0.0.1:", "file:")) or trouble.append(sent.url))
-    yield page
-    page.close()
-    assert trouble == []
-
-
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    store = shop(tmp_path_factory.mktemp("browser") / "shop.duckdb", [None, "claim", None, "loop", None, None])
-    add_run(store, "main", repeats=2)
-    add_run(store, "candidate", repeats=2, wrong=range(1, 8))
-    with pages_of(store) as url:
-        yield store, url
-
-
 def test_from_the_overview_to_the_faulty_span_a_label_a_dataset_a_comparison_and_a_query(page, site):
     store, url = site
-    page.goto(url)
-    page.locator("[data-metric=faithfulness]").get_by_role("link", name="1 failed", exact=True).click()
+    page.goto(f"{url}/?service=shop")
+    page.locator("[data-metric=faithfulness]").first.get_by_role("link", name="3 failed", exact=True).click()
     page.get_by_role("link", name="Can I still return order 48002?").click()
     expect(page.get_by_role("treeitem", selected=True)).to_contain_text("chat gpt-4o-mini")
     expect(page.locator("#span")).to_contain_text("faithfulness · generation")
     expect(page.locator("mark")).to_have_text(INVENTED)
 
-    verdict = page.get_by_role("form", name="Your verdict on faithfulness")
+    verdict = page.get_by_role("form", name="Your verdict on faithfulness").first
     verdict.get_by_role("button", name="Fail").click()
     expect(verdict.get_by_role("button", pressed=True)).to_have_text("Fail")
 
@@ -66,16 +32,18 @@ def test_from_the_overview_to_the_faulty_span_a_label_a_dataset_a_comparison_and
     expect(page.get_by_label("Dataset, new or existing")).to_be_focused()
     page.keyboard.type("returns")
     page.keyboard.press("Enter")
-    expect(page.get_by_role("status")).to_have_text("Added to returns.")
+    expect(page.get_by_role("status")).to_contain_text("Added to returns.")
     assert [golden.input for golden in pull_dataset("returns", db=store)] == ["Can I still return order 48002?"]
 
     page.get_by_role("link", name="Runs").click()
+    page.get_by_label("Baseline: main").check()
+    page.get_by_label("Candidate: candidate").check()
     page.get_by_role("button", name="Compare").click()
     expect(page.locator("#verdict")).to_contain_text("Gate failed")
     expect(page.locator("#flips")).to_contain_text("7 worse, 0 better")
 
     page.get_by_role("link", name="SQL").click()
-    page.get_by_label("Query").fill("SELECT trace_id, metric, passed FROM labels WHERE chosen = 'picked'")
+    page.get_by_label("Query").fill(f"SELECT trace_id, metric, passed FROM labels WHERE labeller = '{name_in(page)}'")
     page.keyboard.press("Control+Enter")
     expect(page.locator("#answer td")).to_have_text([trace_id(2), "faithfulness", "false"])
     with page.expect_download() as download:
@@ -85,7 +53,7 @@ def test_from_the_overview_to_the_faulty_span_a_label_a_dataset_a_comparison_and
 
 def test_the_keyboard_is_enough(page, site):
     store, url = site
-    page.goto(url)
+    page.goto(f"{url}/?service=shop")
     chart = page.locator(".chart").first
     chart.locator("a[tabindex='0']").focus()
     page.keyboard.press("ArrowLeft")
@@ -98,7 +66,6 @@ def test_the_keyboard_is_enough(page, site):
     with page.expect_navigation():
         page.get_by_label("Sort").select_option("oldest")
     expect(page.get_by_label("Sort")).to_be_focused()
-    page.get_by_label("Sort").blur()
     page.keyboard.type("/48004")
     with page.expect_navigation(url=f"{url}/traces?q=48004&sort=oldest"):
         page.keyboard.press("Enter")
@@ -116,7 +83,8 @@ def test_the_keyboard_is_enough(page, site):
     page.goto(f"{url}/labels?metric=loop_detection")
     page.keyboard.press("f")
     expect(page.get_by_role("status")).to_contain_text("on the last case")
-    assert rows(store, "SELECT metric, passed FROM labels WHERE chosen = 'queue'") == [("loop_detection", False)]
+    query = "SELECT metric, passed, chosen FROM labels WHERE labeller = ?"
+    assert rows(store, query, name_in(page)) == [("loop_detection", False, "queue")]
 
 
 def test_pages_fit_a_phone_and_remember_the_theme(page, site):
@@ -126,7 +94,7 @@ def test_pages_fit_a_phone_and_remember_the_theme(page, site):
     light = page.evaluate("getComputedStyle(document.body).backgroundColor")
     page.get_by_role("button", name="Switch between light and dark").click()
     paths = ["/", "/traces", f"/traces/{trace_id(2)}", "/conversations", "/conversation?id=chat/1", "/runs"]
-    for path in [*paths, "/runs/main", "/compare?baseline=main&run=candidate", "/labels", "/sql"]:
+    for path in [*paths, "/runs/main", "/compare?baseline=main&run=candidate", "/labels", "/labels/given", "/sql"]:
         page.goto(url + path)
         assert page.evaluate("document.documentElement.scrollWidth") == 360, path
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") != light
@@ -163,7 +131,7 @@ def hostile_store(db):
             span(text, {"gen_ai.operation.name": "invoke_agent", **root}, **common),
             span(text, {"gen_ai.operation.name": "retrieval", **found}, id=2, parent=1, **common),
             span(text, {"gen_ai.operation.name": "execute_tool", **tool}, id=3, parent=1, **common, **failed),
-            chat_span(text, f"It costs 99 dollars {text}", model=text, id=4, parent=1, **common),
+            chat_span(text, f"It costs **99** dollars {text}", model=text, id=4, parent=1, **common),
         ]
         send(store, spans)
         send(store, [log(text, {text: text}, trace=number, id=3, event_name=text, time_ns=common["start_ns"])])
@@ -172,7 +140,7 @@ def hostile_store(db):
     for price in (5, 99):
         case = {"id": HOSTILE, "input": HOSTILE, "output": f"It costs {price} dollars."}
         cases = [case | {"retrieval_context": ["It costs 5 dollars.", HOSTILE]}]
-        evaluate(cases=cases, metrics=["faithfulness"], name=f"{HOSTILE}{price}", db=store)
+        evaluate(cases=cases, metrics=[KnownClaims()], name=f"{HOSTILE}{price}", db=store)
     return store
 
 
@@ -195,13 +163,18 @@ def test_markup_and_escapes_in_any_field_stay_text_in_pages_and_reports(page, cl
         check(page.content())
 
         page.locator(".facts a[href^='/conversation']").click()
+        page.get_by_label("A note").first.fill(HOSTILE)
         page.get_by_role("button", name="Fail").first.click()
         expect(page.get_by_role("button", pressed=True)).to_have_count(1)
         check(page.content())
         page.get_by_role("button", name="Add to dataset").click()
         page.get_by_role("button", name="Add", exact=True).click()
         expect(page.get_by_role("status")).to_be_visible()
-        check(page.goto(f"{url}/datasets/regressions").text())
+        check(page.goto(f"{url}/datasets/conversations").text())
+        page.get_by_role("link", name="Edit").click()
+        expect(page.get_by_label("Scenario")).to_be_visible()
+        check(page.content())
+        check(page.goto(f"{url}/labels/given").text())
 
         page.goto(f"{url}/sql?q=FROM+spans")
         page.get_by_role("button", name="Run").first.click()
