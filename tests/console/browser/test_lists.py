@@ -102,7 +102,8 @@ def test_counts_hold_after_a_sample_a_second_look_and_a_prune(page, tmp_path):
         expect(page.locator("tbody tr")).to_have_count(drawn)
 
         [(second,)] = rows(store, "SELECT start_time FROM traces WHERE trace_id = ?", run.attempts[1].trace_ids[0])
-        prune(store, before=second, sessions=["s1"])
+        prune(store, sessions=["s1"])
+        prune(store, before=second, include_kept=True)
         page.goto(f"{url}/runs")
         expect(page.locator("tbody tr")).to_contain_text(["2 of 21 not stored"])
         page.goto(f"{url}/datasets")
