@@ -34,6 +34,10 @@ def command(
         raise click.UsageError("give only one of QUERY, --file and --recipe")
     store = Store(db)
     sql = recipes()[recipe].sql if recipe else _query_text(query, file)
+    if "failure" in sql.lower():  # any other query is spared the import
+        from spanscore_scorer.failures import refresh_for
+
+        refresh_for(store, sql)
     with Spool() as spool:
         with store.write(files=True) if write else store.read() as con:
             columns = spool_result(con, sql, spool, write=write)

@@ -16,6 +16,7 @@ from spanscore_console.options.sampling import exports_option
 from spanscore_console.rows import write_rows
 from spanscore_console.terminal.corrections import remarks_on
 from spanscore_console.terminal.summary import unchecked_remarks, unknown_upstream_remark
+from spanscore_scorer.feedback import FEEDBACK_METHOD, feedback_trends
 from spanscore_scorer.labelling import corrected_rates
 from spanscore_scorer.results import rate_cells
 from spanscore_scorer.trends import (
@@ -68,7 +69,7 @@ def command(
     row_format: str,
     db: Path | None,
 ) -> None:
-    """Show the pass rates of the stored scores over time or by version, and flag drops beyond noise."""
+    """Show the rates of the stored scores and of feedback over time or by version, and flag drops beyond noise."""
     if every and by:
         raise click.UsageError("Give --every or --by, not both.")
     if webhook:
@@ -76,10 +77,12 @@ def command(
     store, selection = Store(db), Selection(where, since)
     with _traffic(store, exports) as con:
         trends = read_trends(con, selection, every=None if by else every or timedelta(days=1), by=by, metrics=metrics)
-        if not trends.series:
+        feedback = feedback_trends(con, selection, every=trends.every, by=by, metrics=metrics).series
+        if not (trends.series or feedback):
             check_scored(con, metrics)
         stored = count_stored(con, selection)
         corrected = corrected_rates(con, selection, trends=trends)
+    trends.series += feedback
     if not trends.series:
         click.echo("No fresh score of live traffic matches. Run `spanscore score` first.", err=True)
         return
@@ -139,7 +142,8 @@ def _remarks(trends: Trends, stored: int) -> Iterator[str]:
         yield f"Not applicable to any case: {', '.join(unused)}."
     yield from unchecked_remarks([series.rate() for series in trends.series])
     for series in trends.series:
-        if series.metric and not series.conversations and series.total.falls_short_of(stored):
+        is_of_traces = series.metric and not series.conversations and series.method != FEEDBACK_METHOD
+        if is_of_traces and series.total.falls_short_of(stored):
             yield (
                 f"The scores of {series.metric} ({series.method}) stand for about {series.total.stored_cases:,.0f} of "
                 f"the {stored:,} stored cases. The rest were in no sample, or have changed since, and its rates say "

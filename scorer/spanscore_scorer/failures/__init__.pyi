@@ -1,7 +1,12 @@
+from .alerts import announce_causes as announce_causes
 from .cases import cases_of as cases_of
 from .cases import varied_cases as varied_cases
 from .causes import find_cause as find_cause
 from .causes import find_causes as find_causes
+from .causes import refresh_for as refresh_for
+from .judged import review_causes as review_causes
+from .of_run import cases_of_run as cases_of_run
+from .of_run import causes_of_run as causes_of_run
 from .records import Cause as Cause
 from .records import Causes as Causes
 from .records import Concentration as Concentration

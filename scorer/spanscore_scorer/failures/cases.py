@@ -9,6 +9,7 @@ from spanscore_collector.store.tables import Row
 from spanscore_scorer.datasets.stored import Database, open_store
 from spanscore_scorer.failures.causes import current_id
 from spanscore_scorer.failures.filing import SYMPTOM, file_failures
+from spanscore_scorer.failures.grouping import varied
 from spanscore_scorer.failures.records import FailedCase
 from spanscore_scorer.failures.symptoms import Symptom
 
@@ -36,8 +37,6 @@ def varied_cases(
     db: Database, failure_id: str, count: int = 5, selection: Selection = EVERYTHING, *, until: datetime | None = None
 ) -> list[FailedCase]:
     """The most typical first, and then each time the one whose question and fault are least like those before."""
-    from spanscore_scorer.failures.grouping import varied
-
     if count < 1:
         raise SpanscoreError(f"the number of cases must be 1 or more, got {count}")
     # One of each question comes first, so that a common one cannot crowd out the rest.

@@ -1,5 +1,6 @@
 """The causes of the failures in live traffic."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -61,6 +62,12 @@ def find_cause(
     if found := [cause for cause in causes if cause.id == current]:
         return found[0]
     raise NotFound(f"the cause {failure_id!r} has no case in the chosen traffic")
+
+
+def refresh_for(db: Database, sql: str) -> None:
+    """Brings the tables `failures` and `failure_cases` up to date, if a query seems to read them."""
+    if re.search(r"(\bfrom|\bjoin|,)\s*\"?failure(s|_cases)\b", sql, re.IGNORECASE):
+        find_causes(db)
 
 
 def current_id(con: DuckDBPyConnection, failure_id: str) -> str:

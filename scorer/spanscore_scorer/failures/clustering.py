@@ -76,7 +76,7 @@ class _Reading:
     def dots(self, left: _Totals, right: _Totals) -> Floats:
         """With the usual vector taken from every member."""
         products = left.sums @ right.sums.T
-        found: Floats = products.toarray() if sparse.issparse(products) else products
+        found: Floats = products if isinstance(products, np.ndarray) else products.toarray()
         found -= np.outer(left.sums @ self._usual, right.counts)
         found -= np.outer(left.counts, right.sums @ self._usual - right.counts * (self._usual @ self._usual))
         return found
@@ -92,7 +92,7 @@ class _Reading:
 
 
 def _squares(rows: Any) -> Floats:
-    return np.asarray((rows * rows).sum(axis=1)) if sparse.issparse(rows) else np.einsum("ij,ij->i", rows, rows)
+    return np.asarray(np.einsum("ij,ij->i", rows, rows) if isinstance(rows, np.ndarray) else (rows * rows).sum(axis=1))
 
 
 _Scales = Sequence[tuple[Floats, Floats]]
@@ -170,7 +170,8 @@ def cluster(space: Space, seeds: Sequence[Labels], least: float) -> list[Labels]
     A round joins a sample of the rows, and gives the others to the groups that it found. What fits none goes on to the
     next round, so a rare cause is found beside a common one, in linear time.
     """
-    groups, aside = list(seeds), []
+    groups = list(seeds)
+    aside: list[Labels] = []
     waiting = np.setdiff1d(np.arange(space.size), np.concatenate([np.zeros(0, np.int64), *seeds]))
     waiting = np.random.default_rng(0).permutation(waiting)
     for _ in range(_ROUNDS):

@@ -15,14 +15,15 @@ from spanscore_collector.store import Spool, Store, StoreBusy
 from spanscore_collector.store.tables import IN_JSON_LIST, insert_rows, json_list, scalar, timestamp
 from spanscore_scorer.failures.families import assorted_id, family_of
 from spanscore_scorer.failures.finding import Failed, note_failing, read_unfiled, spool_unfiled
+from spanscore_scorer.failures.grouping import USUAL_TEXTS, Member, Usual, group
 from spanscore_scorer.failures.symptoms import Symptom
+from spanscore_scorer.failures.titles import title_of
 
 ESTABLISHED = 20
 """A cause with so many cases keeps them, and is never joined to another such cause."""
 SYMPTOM = ", ".join(Symptom.__struct_fields__)
 _STANDING_FOR_A_CAUSE = 100
 _ASSORTED_TRIED_AGAIN = 1000
-_USUAL_TEXTS = 400
 _HOUR_US = 3600 * 10**6
 
 _COLUMNS = [
@@ -113,8 +114,6 @@ def _file(store: Store) -> bool:
 
 def _regroup(store: Store, families: dict[str, list[tuple[Failed, Symptom]]]) -> _Changes:
     """Outdated rows still take part, so a cause whose cases were all scored again keeps its id."""
-    from spanscore_scorer.failures.grouping import Member, Usual, group  # SciPy is slow to load
-
     filed: defaultdict[str, list[_Filed]] = defaultdict(list)
     with store.read(drain=False) as con:
         chosen = [json_list(list(families)), json_list([assorted_id(family) for family in families])]
@@ -127,7 +126,7 @@ def _regroup(store: Store, families: dict[str, list[tuple[Failed, Symptom]]]) ->
             failed.service: failed.last_us
             for failed in sorted((new[-1][0] for new in families.values()), key=attrgetter("last_us"))
         }
-        usual = {service: Usual(*_usual(con, service, until, failed_ids)) for service, until in latest.items()}
+        usual = {service: _usual(con, service, until, failed_ids) for service, until in latest.items()}
     changes = _Changes()
     for family, new in families.items():
         old, assorted = filed[family], assorted_id(family)
@@ -145,14 +144,12 @@ def _regroup(store: Store, families: dict[str, list[tuple[Failed, Symptom]]]) ->
     return changes
 
 
-def _usual(
-    con: DuckDBPyConnection, service: str | None, until_us: int, failed: set[str]
-) -> tuple[list[str], list[str]]:
+def _usual(con: DuckDBPyConnection, service: str | None, until_us: int, failed: set[str]) -> Usual:
     """Some questions of a service's traffic up to a time, and some answers that are not known to have failed."""
     rows = con.execute(_TRAFFIC, [service, timestamp((until_us + _HOUR_US) * 1000)]).fetchall()
     questions = [question for _, _, question, _ in rows if question]
     answers = [answer for case_id, is_filed, _, answer in rows if answer and not is_filed and case_id not in failed]
-    return questions[:_USUAL_TEXTS], answers[:_USUAL_TEXTS]
+    return Usual(questions[:USUAL_TEXTS], answers[:USUAL_TEXTS])
 
 
 def _save(con: DuckDBPyConnection, changes: _Changes, outdated: Sequence[int]) -> None:
@@ -195,8 +192,6 @@ def move_cases(con: DuckDBPyConnection, moved: Sequence[tuple[str, str, str]]) -
 
 def retitle(con: DuckDBPyConnection) -> None:
     """Gives a title to each cause that lacks one."""
-    from spanscore_scorer.failures.titles import title_of
-
     con.execute("DELETE FROM cause_titles WHERE failure_id NOT IN (SELECT failure_id FROM failure_rows)")
     causes = defaultdict(list)
     for cause, family, trace_id, session_id, *symptom in con.execute(_OF_UNTITLED).fetchall():

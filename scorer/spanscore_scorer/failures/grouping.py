@@ -33,6 +33,7 @@ _LIKENESS: dict[Kind, _Likeness] = {
     "rule": _Likeness(0.4, (0.6, 0.4)),
 }
 _MOST_SMALL_CAUSES = 3
+USUAL_TEXTS = 400
 
 
 class Usual(NamedTuple):

@@ -55,14 +55,16 @@ class Symptom(Struct, gc=False):
     span_id: str | None = None
 
 
-def read_symptom(case: Case, finding: Finding | None, comment: str | None = None) -> Symptom:
-    """With no finding, the case crashed or, failing that, got a thumbs-down."""
+def read_symptom(
+    case: Case, finding: Finding | None, comment: str | None = None, *, error: str | None = None
+) -> Symptom:
+    """With no finding, the case crashed or, failing that, got a thumbs-down. `error` is what a run saw raised."""
     number = finding.turn if finding else next((n for n, turn in enumerate(case.turns, 1) if turn.error), None)
     turn = case.turns[number - 1] if number and 0 < number <= len(case.turns) else case
     if finding:
         symptom = _of_finding(turn, finding)
-    elif turn.error:
-        symptom = _crash(turn, turn.error)
+    elif error := turn.error or error:
+        symptom = _crash(turn, error)
     else:
         symptom = _lack_of_evidence(turn, turn.output or "") or _thumbs_down(turn, comment)
     symptom.turn, symptom.question = number, (turn.input or "")[:_LONGEST]
