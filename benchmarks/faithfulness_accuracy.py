@@ -1,120 +1,93 @@
-"""Balanced accuracy of faithfulness on labelled answers, for the local method or a judge.
+"""How often faithfulness is right on labelled answers that it was not trained on, and what it costs.
 
-A row with no score (not applicable, or an error) counts as wrong whatever its label. The column "as a gate" counts it
-as not passed instead, which is right for an unfaithful row.
+Without --datasets it uses only the model-written answers in this repository. A row with no score counts as wrong,
+whatever its label.
 """
 
-import random
+import resource
+import sys
 import time
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import click
+from msgspec import structs
 
-from fit_faithfulness import (
-    AGENT_RUNS,
-    cross_validated,
-    datasets_option,
-    examine_all,
-    labelled_cases,
-    successful_runs,
-    written_answers,
-)
 from spanscore_collector.case import Case
-from spanscore_scorer.engine import score_cases
-from spanscore_scorer.grounding.verdicts import summarise
-from spanscore_scorer.judging.client import Judge
-from spanscore_scorer.labelling.calibration import Pair, strict_agreement
-from spanscore_scorer.metrics.answers.faithfulness import Faithfulness
+from spanscore_collector.rebuild.transcript import read_transcript
+from spanscore_scorer import Faithfulness, Judge, score_cases
+from spanscore_scorer.datasets.case_files import read_cases
+from spanscore_scorer.result import Score
 
-TARGETS = {"ragtruth-qa": 0.80, "ragtruth-summary": 0.70, "ragtruth-data2txt": 0.70, "begin": 0.85, "wice": 0.70}
-TARGET_MS = 10
-SPLITS = 10  # one split alone is too noisy to judge a change by
-HELD_OUT = Path(__file__).with_name("held_out_answers.toml")
+ROOT = Path(__file__).parents[1]
+sys.path += [str(ROOT / "training"), str(ROOT / "tests")]
+from lessons import part_of, read_rows  # noqa: E402
+from support.support_answers import short_answers  # noqa: E402
 
-Outcome = tuple[bool, bool | None]
-"""Whether the answer is faithful, and whether it passed."""
-
-
-def balanced_accuracy(outcomes: Sequence[Outcome]) -> float:
-    """As `spanscore calibrate` counts it. A small sample with one kind of label gets its plain accuracy."""
-    found = strict_agreement([Pair(faithful, passed) for faithful, passed in outcomes])
-    return next(estimate.value for estimate in (found.balanced_accuracy, found.accuracy) if estimate)
+TARGETS = {"ragtruth-qa": 0.80, "ragtruth-summary": 0.70, "ragtruth-data2txt": 0.78, "begin": 0.85, "wice": 0.75}
+TARGET_MS, TARGET_MB = 300, 1000
 
 
-def describe(outcomes: Sequence[Outcome]) -> str:
-    as_a_gate = balanced_accuracy([(faithful, bool(passed)) for faithful, passed in outcomes])
-    caught = sum(passed is False for faithful, passed in outcomes if not faithful)
-    alarms = sum(passed is False for faithful, passed in outcomes if faithful)
-    faithful = sum(faithful for faithful, _ in outcomes)
-    return (
-        f"{balanced_accuracy(outcomes):.3f} (as a gate {as_a_gate:.3f}), caught {caught}/{len(outcomes) - faithful}, "
-        f"false alarms {alarms}/{faithful}, no score {sum(passed is None for _, passed in outcomes)}"
-    )
+def labelled(folder: Path | None) -> Iterator[tuple[str, list[Case]]]:
+    if folder:
+        everyday = list(read_cases(folder / "faithfulness-everyday.jsonl"))
+        yield "everyday", everyday
+        yield "conversations", list(map(_conversation, read_rows(folder / "faithfulness-agent-conversations.jsonl.gz")))
+        for name in TARGETS:
+            cases = read_cases(folder / f"faithfulness-{name}.jsonl")
+            yield name, [case for case in cases if part_of(case.metadata["group"]) == "test"]
+    yield "short answers", list(short_answers())
 
 
-def heading(dataset: str) -> str:
-    return f"  {dataset:26} target {TARGETS.get(dataset, '-'):<5}"
+def _conversation(row: dict[str, Any]) -> Case:
+    labels = {"faithful": row["faithful"], "planted": (row.get("planted") or {}).get("text")}
+    return structs.replace(read_transcript(row["id"], row["messages"]), metadata=labels)
 
 
-def report_as_shipped(datasets: dict[str, list[Case]], judge: Judge | None) -> None:
-    click.echo(
-        f"Judge {judge.model}"
-        if judge
-        else f"Shipped weights, fitted on all but the held-out rows (target: {TARGET_MS} ms a case)"
-    )
-    clock = time.perf_counter if judge else time.process_time
-    for name, cases in datasets.items():
-        started = clock()
-        scores = score_cases(cases, [Faithfulness()], judge=judge)
-        milliseconds = (clock() - started) * 1000 / len(cases)
-        passed = {score.case_id: score.passed for score in scores}
-        outcomes = [(case.metadata["faithful"], passed[case.id]) for case in cases]
-        click.echo(f"{heading(name)} {describe(outcomes)}, {milliseconds:.1f} ms a case")
+def describe(pairs: list[tuple[Case, Score]]) -> str:
+    right = [score.passed for case, score in pairs if case.metadata["faithful"]]
+    wrong = [score.passed for case, score in pairs if not case.metadata["faithful"]]
+    passed, caught = right.count(True), wrong.count(False)
+    text = f"right: {passed}/{len(right)} pass, {right.count(False)} fail; "
+    text += f"wrong: {caught}/{len(wrong)} fail, {wrong.count(True)} pass"
+    if planted := [_is_found(case.metadata["planted"], score) for case, score in pairs if case.metadata.get("planted")]:
+        text += f"; planted: {sum(planted)}/{len(planted)} found at their claim"
+    return f"{text}; balanced accuracy {(passed / len(right) + caught / len(wrong)) / 2:.3f}"
 
 
-def report_cross_validated(folder: Path) -> None:
-    click.echo(f"Weights cross-validated by group, 5 folds; counts are over {SPLITS} different splits")
-    rows = examine_all(folder)
-    outcomes: defaultdict[str, list[Outcome]] = defaultdict(list)
-    for seed in range(SPLITS):
-        for row, weights in cross_validated(rows, seed=seed):
-            claims = [claim.verdict(weights) for claim in row.claims]
-            result = summarise(claims, row.case, threshold=Faithfulness().threshold)
-            outcomes[row.dataset].append((row.faithful, result.passed))
-    turns = outcomes.pop(AGENT_RUNS)
-    for name, found in outcomes.items():
-        click.echo(f"{heading(name)} {describe(found)}")
-    click.echo(f"  {AGENT_RUNS}: {sum(not passed for _, passed in turns)} of {len(turns)} turns with claims flagged")
-
-
-def report_agent_runs(runs: list[Case], judge: Judge | None) -> None:
-    scores = score_cases(runs, [Faithfulness()], judge=judge)
-    claims = [claim for score in scores for claim in (score.details or {}).get("claims", ())]
-    flagged = sum(claim["verdict"] == "unsupported" for claim in claims)
-    failed = sum(score.passed is False for score in scores)
-    click.echo(
-        f"  {AGENT_RUNS}: {failed} of {len(runs)} runs and {flagged} of {len(claims)} claims flagged, "
-        f"no score {sum(score.passed is None for score in scores)}"
-    )
+def _is_found(planted: str, score: Score) -> bool:
+    failed = [claim["text"] for claim in (score.details or {}).get("claims", ()) if claim["verdict"] == "unsupported"]
+    return any(text in planted or planted.strip() in text for text in failed)
 
 
 @click.command(help=__doc__)
-@datasets_option
+@click.option("--datasets", "folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--only", multiple=True, metavar="SET", help="Measure only these sets.")
 @click.option("--judge", "model", metavar="MODEL", help="Measure this judge instead of the local method.")
 @click.option("--base-url", help="The judge's OpenAI-compatible endpoint.")
-@click.option("--rows", type=click.IntRange(min=1), help="Score a seeded sample of this many rows from each set.")
-def main(folder: Path, model: str | None, base_url: str | None, rows: int | None) -> None:
-    def sample(cases: list[Case]) -> list[Case]:
-        return random.Random(0).sample(cases, min(rows, len(cases))) if rows else cases
-
+def main(folder: Path | None, only: tuple[str, ...], model: str | None, base_url: str | None) -> None:
     judge = Judge(model, base_url=base_url) if model else None
-    datasets = labelled_cases(folder) | {"held-out answers": written_answers(HELD_OUT)}
-    report_as_shipped({name: sample(cases) for name, cases in datasets.items()}, judge)
-    report_agent_runs(sample(successful_runs(folder)), judge)
-    if not judge and not rows:
-        report_cross_validated(folder)
+    clock = time.perf_counter if judge else time.process_time
+    if not judge:
+        started = clock()
+        score_cases(
+            [{"output": "It left on time.", "retrieval_context": ["The train was punctual."]}], [Faithfulness()]
+        )
+        click.echo(f"Loading the checker took {clock() - started:.1f} s of CPU.")
+    for name, cases in labelled(folder):
+        if only and name not in only:
+            continue
+        started = clock()
+        pairs = list(zip(cases, score_cases(cases, [Faithfulness()], judge=judge), strict=True))
+        target = f" (target {TARGETS[name]})" if name in TARGETS else ""
+        click.echo(f"{name}: {describe(pairs)}{target}; {(clock() - started) * 1000 / len(cases):.0f} ms a case")
+        english = [pair for pair in pairs if pair[0].metadata.get("lang", "en") == "en"]
+        if len(english) < len(pairs):
+            click.echo(f"  in English: {describe(english)}")
+            click.echo(f"  in other languages: {describe([pair for pair in pairs if pair not in english])}")
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    click.echo(f"Peak memory {peak:.0f} MB. Targets: {TARGET_MS} ms for an everyday answer, and {TARGET_MB} MB.")
 
 
 if __name__ == "__main__":

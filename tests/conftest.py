@@ -6,6 +6,7 @@ from click.testing import CliRunner
 from hypothesis import settings
 
 from spanscore_console.cli import main
+from spanscore_scorer.grounding.checker.base import FOLDER_VARIABLE
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -17,7 +18,7 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 def own_folder(tmp_path, monkeypatch):
     """Each test runs in an empty folder, without the developer's keys or endpoints."""
     for name in list(os.environ):
-        if name.startswith(("SPANSCORE_", "OTEL_", "OPENAI_", "ANTHROPIC_")):
+        if name.startswith(("SPANSCORE_", "OTEL_", "OPENAI_", "ANTHROPIC_")) and name != FOLDER_VARIABLE:
             monkeypatch.delenv(name)
     # Or a later test whose collector got the same port would be sent this one's spans.
     monkeypatch.setenv("SPANSCORE_BACKLOG_DIR", f"{tmp_path}-backlog")

@@ -86,7 +86,7 @@ def test_imports_go_one_way(package):
 def test_no_files_or_folders_import_each_other():
     edges = {(module, name) for module in modules() for name in imports_of(module) if name in modules()}
     scripts = {"spanscore.bootstrap.sitecustomize"}  # Python runs it, and nothing of ours imports it
-    assert cycle_in(edge for edge in edges if edge[0] not in {*scripts, "spanscore_scorer.evidence"}) is None
+    assert cycle_in(edge for edge in edges if edge[0] not in scripts) is None
 
 
 def test_the_console_uses_only_the_faces_of_the_folders_below_it():
@@ -95,7 +95,7 @@ def test_the_console_uses_only_the_faces_of_the_folders_below_it():
         (module, name)
         for module in within("spanscore_console")
         for name in imports_of(module)
-        if re.match(r"duckdb|spanscore_(collector|scorer)\.(?!grounding)\w+\.", name)
+        if re.match(r"duckdb|spanscore_(collector|scorer)\.\w+\.", name)
     }
     assert inner == set()
 

@@ -22,6 +22,7 @@ SUMMARIES = {
     "show": "Show one trace as a tree, with its scores.",
     "doctor": "Say what the traces lack, and how to record it.",
     "score": "Score stored traces, or cases from a file.",
+    "download": "Fetch the model that checks faithfulness.",
     "dataset": "Keep goldens in the store.",
     "run": "Call an application on goldens and score its traces.",
     "gate": "Pass or fail a run, alone or against a baseline.",

@@ -1,6 +1,8 @@
 import pytest
 
-from spanscore_scorer.grounding.text.claims import split_claims
+from spanscore_scorer.grounding.text.claims import split_statements
+from spanscore_scorer.grounding.text.language import is_english
+from spanscore_scorer.grounding.text.notation import in_english_notation
 from spanscore_scorer.grounding.text.values import find_values
 
 
@@ -22,27 +24,53 @@ from spanscore_scorer.grounding.text.values import find_values
     ],
 )
 def test_courtesy_questions_offers_and_refusals_are_not_claims(answer):
-    assert split_claims(answer) == []
+    assert not any(statement.is_claim for statement in split_statements(answer))
 
 
 @pytest.mark.parametrize(
-    ("answer", "claims"),
+    "answer",
     [
-        ("Sorry, I can't cancel it because it has shipped.", ["it has shipped."]),
-        ("Good news, your refund was approved!", ["your refund was approved!"]),
-        ("Your order has shipped, anything else?", ["Your order has shipped"]),
-        ("I'm sorry, but the offer has expired.", ["the offer has expired."]),
-        ("Please note that labels cost €4.", ["labels cost €4."]),
-        ("Please allow 5 days.", ["Please allow 5 days."]),
-        ("I can offer you a $50 voucher.", ["I can offer you a $50 voucher."]),
-        ("We can't ship to Iceland.", ["We can't ship to Iceland."]),
-        ("If it is faulty, the label is free.", ["If it is faulty, the label is free."]),
-        ("Steps:\n1. Ask Dr. Ito.\n2. Pay $4.50.", ["Ask Dr. Ito.", "Pay $4.50."]),
+        "Sorry, I can't cancel it because it has shipped.",
+        "Good news, your refund was approved!",
+        "Your order has shipped, anything else?",
+        "I'm sorry, but the offer has expired.",
+        "Please note that labels cost €4.",
+        "Please allow 5 days.",
+        "I can offer you a $50 voucher.",
+        "We can't ship to Iceland.",
+        "If it is faulty, the label is free.",
     ],
 )
-def test_a_claim_is_found_among_the_courtesy(answer, claims):
-    found = split_claims(answer)
-    assert [claim.text for claim in found] == claims == [answer[claim.start : claim.end] for claim in found]
+def test_a_claim_is_found_among_the_courtesy(answer):
+    assert [statement.is_claim for statement in split_statements(answer)] == [True]
+
+
+def test_a_statement_is_read_with_its_headings_and_its_columns():
+    answer = (
+        "Orders:\n1. **A-1**\n   - Total: `$4`\n\nPlans:\n| Plan | Seats | Price |\n|---|---|---|\n| Pro | 5 | $9 |"
+    )
+    read = [(each.text, [heading.text for heading in each.headings]) for each in split_statements(answer)]
+    assert read[2] == ("Total: $4", ["Orders:", "A-1"])
+    assert read[-1] == ("Pro; Seats: 5; Price: $9", ["Plans:"])
+
+
+@pytest.mark.parametrize("text", ["TL;DR: rates rose", "TL;DR", "LA to DC via SFO", "42", "See `de_la_es` or a@el.es"])
+def test_abbreviations_and_code_are_no_sign_of_another_language(text):
+    assert is_english(text)
+
+
+@pytest.mark.parametrize(
+    ("english", "spellings"),
+    [
+        ("1234.5", ["1.234,50", "1 234,50", "1\u202f234,5", "1'234.50", "١٢٣٤٫٥", "１，２３４．５"]),
+        ("123456", ["1,23,456", "123.456", "12万3456", "12만 3456"]),
+        ("2026-03-14", ["14. März 2026", "14 de marzo de 2026", "14 марта 2026", "2026年3月14日", "14.03.26"]),
+        ("14:30", ["14h30", "14.30 Uhr", "14時30分", "14点半"]),
+    ],
+)
+def test_other_languages_notations_give_the_same_value(english, spellings):
+    wanted = next(find_values(english)).readings[0]
+    assert [next(find_values(in_english_notation(each))).readings[0] for each in spellings] == [wanted] * len(spellings)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,5 @@
 from spanscore_collector.case import Case, Chunk, Passage, Retrieval, ToolCall, conversation
-from spanscore_scorer.evidence import by_turn
+from spanscore_scorer.grounding.evidence import by_turn
 
 
 def listed(evidence):
@@ -29,8 +29,9 @@ def test_evidence_is_what_the_model_was_given():
     assert evidence.gap is None
     assert listed(evidence) == [
         ("instructions", "Be brief."),
+        ("user", "is it free"),
         ("tool_result", "fee: 4"),
-        ("user", "I live in Oslo."),
+        ("user", "I live in Oslo. Do you deliver in 2 days?"),
         ("retrieval", "We deliver to Norway."),
         ("tool_call", '{"day":"Friday"}'),
         ("tool_result", '{"ok":true}'),

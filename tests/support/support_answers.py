@@ -13,8 +13,9 @@ def _tool(name: str, arguments: str, result: str) -> ToolCall:
     return ToolCall(name, json.loads(arguments), None if failed else result, failed, result if failed else None)
 
 
-def support_answers() -> Iterator[Case]:
-    return read_answers(Path(__file__).parents[1] / "scorer/support_answers.toml")
+def short_answers() -> Iterator[Case]:
+    for path in sorted((Path(__file__).parents[1] / "scorer").glob("*_answers.toml")):
+        yield from read_answers(path)
 
 
 def read_answers(path: Path) -> Iterator[Case]:

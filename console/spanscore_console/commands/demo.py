@@ -20,6 +20,7 @@ from spanscore_demo.script import GOLDENS, SERVICE, SLOWEST_TOOLS
 from spanscore_scorer import ErrorRecovery, Faithfulness, LoopDetection, ToolCorrectness
 from spanscore_scorer.browse import has_other_services, load_trace
 from spanscore_scorer.engine import start_engine
+from spanscore_scorer.grounding import FOLDER_VARIABLE
 from spanscore_scorer.results import Batch, Summary, by_case, first_failed_score, stage_name
 from spanscore_scorer.sampling import Population
 from spanscore_scorer.scoring import Driver, GoldenIndex, StoreScoring
@@ -36,11 +37,11 @@ DEMO_DATABASE = "spanscore-demo.duckdb"
     help="A new database, or one from an earlier demo. $SPANSCORE_DB is not used.",
 )
 def command(db: Path) -> None:
-    """Trace a small support agent, score it and show what went wrong. Needs no key and no network."""
+    """Trace a small support agent, score it and show what went wrong. Needs no key."""
     from spanscore_demo.traffic import serve_customers  # it loads openai, which --help need not wait for
 
     store = _emptied(database_path(db))
-    for name in [name for name in os.environ if name.startswith(("OTEL_", "SPANSCORE_"))]:
+    for name in [name for name in os.environ if name.startswith(("OTEL_", "SPANSCORE_")) and name != FOLDER_VARIABLE]:
         del os.environ[name]  # settings meant for the user's application must not sample or export the demo
     click.echo(f"Running a support agent on {len(GOLDENS)} questions, with a scripted model...\n", err=True)
     serve_customers(store.path)

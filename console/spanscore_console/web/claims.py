@@ -6,7 +6,7 @@ import msgspec
 from markupsafe import Markup
 
 from spanscore_console.escaping import for_terminal
-from spanscore_scorer.grounding.verdicts import ClaimVerdict
+from spanscore_scorer.grounding import ClaimVerdict
 from spanscore_scorer.result import Score
 
 _MARK = Markup('<mark class="{0}" title="{0}: {1}">{2}</mark>')

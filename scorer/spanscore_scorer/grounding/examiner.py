@@ -1,164 +1,179 @@
-"""Takes a case through the local method: index the evidence, split the answer, and check each claim."""
+"""Takes a case through the local method, and gives a verdict on each claim."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from spanscore_collector.case import Case
-from spanscore_scorer.evidence import Evidence, by_turn
-from spanscore_scorer.grounding.checks.directions import check_directions
-from spanscore_scorer.grounding.checks.flags import check_flags
-from spanscore_scorer.grounding.checks.inquiry import Finding, Inquiry, Sources
-from spanscore_scorer.grounding.checks.mentions import Mention
-from spanscore_scorer.grounding.checks.negation import check_negation
-from spanscore_scorer.grounding.checks.new_words import check_new_words
-from spanscore_scorer.grounding.checks.novelty import find_novelty
-from spanscore_scorer.grounding.checks.records import check_records
-from spanscore_scorer.grounding.checks.states import check_states
-from spanscore_scorer.grounding.checks.swaps import check_swaps
-from spanscore_scorer.grounding.checks.timetables import check_timetable
-from spanscore_scorer.grounding.checks.values import check_aside, check_values
-from spanscore_scorer.grounding.examined import Examined
-from spanscore_scorer.grounding.index.places import Place
-from spanscore_scorer.grounding.text.claims import (
-    find_abstention,
-    is_offer,
-    restate_bare_answer,
-    split_asides,
-    split_claims,
-)
+from spanscore_scorer.grounding.checker.base import ModelUnavailable
+from spanscore_scorer.grounding.checker.loading import CHECKER
+from spanscore_scorer.grounding.evidence import by_turn
+from spanscore_scorer.grounding.figures.faults import Fault, faults_in
+from spanscore_scorer.grounding.index.pieces import Piece
+from spanscore_scorer.grounding.inquiry import Inquiry, Reading, Session
+from spanscore_scorer.grounding.plain import is_plain
+from spanscore_scorer.grounding.text.claims import find_abstention
 from spanscore_scorer.grounding.text.language import is_english
-from spanscore_scorer.grounding.text.reading import read, terms_of_key
-from spanscore_scorer.grounding.text.sentences import Sentence, parent_lines
-from spanscore_scorer.grounding.text.tables import spell_out_rows
-from spanscore_scorer.grounding.verdicts import shortened
-from spanscore_scorer.grounding.wording import Wording, add_context, compare_wording
+from spanscore_scorer.grounding.text.sentences import Sentence
+from spanscore_scorer.grounding.text.words import terms_in
+from spanscore_scorer.grounding.verdicts import ClaimVerdict, Verdict, shortened
 
-# A claim that fails several is explained by the first.
-_CHECKS = (
-    check_values,
-    check_directions,
-    check_records,
-    check_timetable,
-    check_flags,
-    check_states,
-    check_negation,
-)
-_WORD_CHECKS = (check_swaps, check_new_words)
-_GOES_ON = re.compile(r"its?\b", re.I)
-_LONGEST_HEADING = 80
-_LONGEST_ARGUMENTS = 300
-_MOST_FIELDS_QUOTED = 6
-_OTHER_LANGUAGE = "the local method checks English only; name a judge for other languages"
+if TYPE_CHECKING:
+    from spanscore_scorer.grounding.checker.network import Doubt
+
+THRESHOLD = 0.9
+"""The log-odds above which a statement is unsupported. training/README.md says how it was chosen."""
+
+_FOR_A_FAULT = 1.5  # added to the log-odds when code finds a figure wrong
+_MOST_STATEMENTS = 400  # of one answer; the model takes about 50 ms for each
+_OTHER_LANGUAGE = "outside English the local method checks only figures, dates and ids; name a judge for the wording"
+_NO_MODEL = "the checker's model is missing ({}); get it with `spanscore download`"
+
+Ask = Callable[[Reading], list["Doubt"]]
 
 
-def examine(case: Case) -> Iterator[Examined]:
-    """Every claim of every turn, each against the evidence known by then."""
-    sources = Sources()
-    for number, turn, evidence in by_turn(case):
-        sources.evidence.add([passage for passage in evidence.added if passage.source != "user"])
-        sources.user.add([passage for passage in evidence.added if passage.source == "user"])
-        failed = [str(call.arguments)[:_LONGEST_ARGUMENTS] for call in turn.tools_called or () if call.error]
-        earlier = [said.text for said in turn.history if said.role == "user"] if number in (None, 1) else []
-        sources.unread += [turn.input or "", *earlier, *failed]
-        if turn.output is not None:
-            yield from _Examiner(sources, number, _gap(evidence)).answer(turn, turn.output)
+class Examination:
+    def __init__(self, case: Case, ask: Ask = CHECKER.doubts) -> None:
+        self.lacked_model = False
+        self._session, self._ask = Session(), ask
+        self.claims: list[ClaimVerdict] = []
+        """Of every turn, each against the evidence known by then."""
+        for number, turn, evidence in by_turn(case):
+            self._session.add_turn(evidence.added)
+            if turn.output is not None:
+                self.claims += self._answer(_Turn(number, evidence.gap), turn, turn.output)
 
+    def _answer(self, turn: "_Turn", case: Case, answer: str) -> Iterator[ClaimVerdict]:
+        if not answer.strip():
+            yield turn.verdict(Sentence(answer, 0, len(answer)), "unverifiable", "the answer is empty")
+            return
+        is_foreign = not is_english(answer)
+        inquiries = self._session.inquire(answer, is_foreign=is_foreign, most=_MOST_STATEMENTS)
+        unread = self._unread(inquiries, case, answer)
+        plain = {inquiry for inquiry in inquiries if is_plain(inquiry, self._session.index)}
+        rest = [inquiry for inquiry in inquiries if inquiry not in plain]
+        doubts, why_not = ({}, _OTHER_LANGUAGE) if is_foreign else self._doubts(rest)
+        claims = []
+        for inquiry in inquiries:
+            if inquiry in plain:
+                claims.append(turn.supported(inquiry, "is in the evidence as it stands"))
+            elif claim := self._decide(turn, inquiry, doubts.get(inquiry), why_not, is_foreign):
+                claims.append(claim)
+        if not claims and any(case.retrieval_context or []) and (abstention := find_abstention(answer)):
+            claims = [turn.verdict(abstention, "supported", "declines to answer from the evidence, and adds nothing")]
+        yield from claims
+        if unread:
+            yield turn.verdict(unread[0], "unverifiable", unread[1])
 
-def _gap(evidence: Evidence) -> str | None:
-    retrieved = [each.text[:500] for each in evidence.added if each.source == "retrieval" and each.text[0] not in "{["]
-    return evidence.gap or (_OTHER_LANGUAGE if retrieved and not is_english(" ".join(retrieved)) else None)
+    def _unread(self, inquiries: list[Inquiry], case: Case, answer: str) -> tuple[Sentence, str] | None:
+        """The end of an answer that is too long or was cut, which is taken out of the inquiries."""
+        is_long = len(inquiries) == _MOST_STATEMENTS
+        if not (is_long or "output" in case.cut):
+            return None
+        last = inquiries.pop().statement.sentence if inquiries else Sentence(answer, 0, len(answer))
+        return (
+            last,
+            f"only an answer's first {_MOST_STATEMENTS - 1} sentences are checked"
+            if is_long
+            else "the answer was cut when it was recorded",
+        )
+
+    def _doubts(self, inquiries: list[Inquiry]) -> tuple[dict[Inquiry, "Doubt"], str]:
+        doubts: dict[Inquiry, Doubt] = {}
+        try:
+            for reading in self._session.readings(inquiries):
+                doubts |= zip(reading.inquiries, self._ask(reading), strict=True)
+        except ModelUnavailable as error:
+            self.lacked_model = True
+            return doubts, _NO_MODEL.format(error)
+        return doubts, ""
+
+    def _decide(
+        self, turn: "_Turn", inquiry: Inquiry, doubt: "Doubt | None", why_not: str, is_foreign: bool
+    ) -> ClaimVerdict | None:
+        statement = inquiry.statement
+        near = [*inquiry.best, *sorted(self._session.index.premise(inquiry.best), key=lambda piece: piece.place)]
+        faults = list(faults_in(statement.text, inquiry.figures, near, is_foreign=is_foreign))
+        if not statement.is_claim:  # a question may propose an amount, but takes an id for granted
+            faults = [fault for fault in faults if fault.is_id and fault.rival]
+        in_other_language = any(map(_is_foreign_prose, near[:3]))
+        if in_other_language and not is_foreign:  # it may spell the figure out
+            faults = [fault for fault in faults if fault.is_id or fault.rival]
+        if doubt and doubt.odds + _FOR_A_FAULT * bool(faults) <= THRESHOLD:
+            faults = [fault for fault in faults if fault.is_id]
+        elif doubt and in_other_language:
+            doubt, why_not = None, _OTHER_LANGUAGE
+        elif doubt and not faults:
+            faults = [Fault(_why_doubted(inquiry, doubt), False, None)]
+        if faults:
+            return turn.unsupported(inquiry, faults[0])
+        if not statement.is_claim:
+            return None
+        return (
+            turn.supported(inquiry, "follows from the evidence")
+            if doubt
+            else turn.verdict(statement.sentence, "unverifiable", why_not)
+        )
 
 
 @dataclass
-class _Examiner:
-    sources: Sources
-    turn: int | None
+class _Turn:
+    number: int | None
     gap: str | None
+    """Why the evidence is incomplete, if it is."""
 
-    def answer(self, turn: Case, answer: str) -> list[Examined]:
-        whole = Sentence(answer, 0, len(answer))
-        if not answer.strip():
-            return [self._unverifiable(whole, "the answer is empty")]
-        if not is_english(answer):
-            return [self._unverifiable(whole, _OTHER_LANGUAGE)]
-        claims = split_claims(answer)
-        if "output" in turn.cut:
-            last = self._unverifiable(claims.pop() if claims else whole, "the answer was cut when it was recorded")
-            return [*self._claims(claims, answer), last]
-        if restated := restate_bare_answer(answer, turn.input or ""):
-            return [self._bare_answer(whole, *restated)]
-        if not claims and any(turn.retrieval_context or []) and (abstention := find_abstention(answer)):
-            why = "declines to answer from the evidence, and adds nothing"
-            return [Examined(abstention, self.turn, None, why_supported=why)]
-        examined = [*self._claims(claims, answer), *self._faulty_asides(claims, answer)]
-        return sorted(examined, key=lambda one: one.claim.start)
+    def supported(self, inquiry: Inquiry, why: str) -> ClaimVerdict:
+        return self.verdict(inquiry.statement.sentence, "supported", why, _nearest(inquiry))
 
-    def _unverifiable(self, claim: Sentence, why: str) -> Examined:
-        return Examined(claim, self.turn, why, [Finding(why)])
+    def unsupported(self, inquiry: Inquiry, fault: Fault) -> ClaimVerdict:
+        """What incomplete evidence lacks may be true. What it contradicts is not."""
+        if self.gap and not _is_contradicted(inquiry, fault):
+            return self.verdict(inquiry.statement.sentence, "unverifiable", self.gap, _nearest(inquiry))
+        return self.verdict(inquiry.statement.sentence, "unsupported", fault.why, fault.rival or _nearest(inquiry))
 
-    def _bare_answer(self, answer: Sentence, meant: str, opposite: str) -> Examined:
-        """A yes or a no is settled only if the rules fail one of the two answers and not the other."""
-        own, other = (self._claims([Sentence(text, 0, len(text))], text) for text in (meant, opposite))
-        if not (own and other) or bool(own[0].findings) == bool(other[0].findings):
-            return self._unverifiable(answer, "the local method cannot tell whether the evidence says yes or no")
-        own[0].claim = answer
-        return own[0]
-
-    def _claims(self, claims: list[Sentence], answer: str) -> list[Examined]:
-        examined: list[Examined] = []
-        wordings: list[Wording] = []
-        rows, parents = spell_out_rows(answer), parent_lines(answer)
-        headings = {line: self._subject_of(line) for line in set(parents.values())}
-        subject: Mention | None = None
-        for claim in claims:
-            text = rows.get(claim.text, claim.text)
-            carried = subject if _GOES_ON.match(text) else headings.get(parents.get(claim.start, ""))
-            inquiry = Inquiry(read(text), self.sources, carried)
-            subject = inquiry.only_subject
-            if not inquiry.keys:
-                continue
-            findings = [finding for check in _CHECKS for finding in check(inquiry)]
-            novelty = find_novelty(inquiry)
-            findings += [finding for check in _WORD_CHECKS for finding in check(inquiry, novelty)]
-            wording = compare_wording(inquiry, novelty)
-            # "That is right" has nothing in it to check, and must not pass for that.
-            if findings or not wording.is_plain or inquiry.content or inquiry.claim.values or inquiry.nearest:
-                to_weigh = None if wording.is_plain or is_offer(claim.text) else wording
-                examined.append(self._examined(claim, inquiry, findings, to_weigh))
-                wordings.append(wording)
-        add_context(wordings)
-        return examined
-
-    def _faulty_asides(self, claims: list[Sentence], answer: str) -> Iterator[Examined]:
-        """They are no claims, so they earn nothing when they are right."""
-        for aside in split_asides(answer, claims):
-            if any(map(str.isdigit, aside.text)):
-                inquiry = Inquiry(read(aside.text), self.sources)
-                if findings := list(check_aside(inquiry)):
-                    yield self._examined(aside, inquiry, findings, None)
-
-    def _subject_of(self, heading: str) -> Mention | None:
-        is_short = len(heading) <= _LONGEST_HEADING and self.sources.evidence.records
-        return Inquiry(read(heading), self.sources).only_subject if is_short else None
-
-    def _examined(
-        self, claim: Sentence, inquiry: Inquiry, findings: list[Finding], wording: Wording | None
-    ) -> Examined:
-        findings = sorted(findings, key=lambda finding: not finding.contradicts)
-        examined = Examined(claim, self.turn, self.gap, findings, wording)
-        nearest = inquiry.nearest or (self.sources.user.best_segments(inquiry.keys, 1) if inquiry.is_personal else [])
-        if where := (findings[0].where if findings else None) or (Place(nearest[0]) if nearest else None):
-            examined.excerpt = shortened(_excerpt(where, inquiry))
-            examined.span_id = where.segment.passage.span_id
-        return examined
+    def verdict(self, sentence: Sentence, verdict: Verdict, why: str, piece: Piece | None = None) -> ClaimVerdict:
+        return ClaimVerdict(
+            text=sentence.text,
+            start=sentence.start,
+            end=sentence.end,
+            verdict=verdict,
+            evidence=_excerpt(piece) if piece else None,
+            span_id=piece.passage.span_id if piece else None,
+            turn=self.number,
+            why=why,
+        )
 
 
-def _excerpt(where: Place, inquiry: Inquiry) -> str:
-    if where.field:
-        return where.field.shown
-    fields = [cell.field for cell in where.segment.cells[:100]]
-    if len(fields) > _MOST_FIELDS_QUOTED:
-        named = [each for each in fields if inquiry.keys.intersection(each.key_terms + terms_of_key(each.value_text))]
-        fields = named or fields
-    return where.segment.text or ", ".join(field.shown for field in fields)
+def _is_foreign_prose(piece: Piece) -> bool:
+    return piece.passage.is_foreign and piece.passage.source != "user" and not piece.fields
+
+
+def _is_contradicted(inquiry: Inquiry, fault: Fault) -> bool:
+    """One piece of evidence has all of the claim's words and values, but for a figure for which it has another."""
+    keys = {key for piece in inquiry.best[:1] for each in piece.lineage for key in each.keys}
+    other_figures = [value for value, _ in inquiry.figures if keys.isdisjoint(value.readings)]
+    has_rival = fault.rival in inquiry.best[:1] and not fault.is_id
+    terms = set(terms_in(inquiry.statement.text)).difference(*(terms_in(value.text) for value in other_figures))
+    return bool(terms) and terms <= keys and len(other_figures) <= has_rival
+
+
+def _nearest(inquiry: Inquiry) -> Piece | None:
+    given = (piece for piece in inquiry.best if piece.passage.source not in ("user", "tool_call"))
+    return next(given, inquiry.best[0] if inquiry.best else None)
+
+
+def _excerpt(piece: Piece) -> str:
+    return shortened(piece.text.rstrip(";:"))
+
+
+def _why_doubted(inquiry: Inquiry, doubt: "Doubt") -> str:
+    text = inquiry.statement.text
+    start, end = doubt.words or (0, len(text))
+    start, end = text.rfind(" ", 0, start + 1) + 1, (text + " ").find(" ", max(end - 1, start + 1))
+    words = text[start:end].strip(" .,;:!()") or text
+    nearest = _nearest(inquiry)
+    return (
+        f'"{words}" is not borne out by "{_excerpt(nearest)}"'
+        if nearest
+        else f'nothing in the evidence bears out "{words}"'
+    )

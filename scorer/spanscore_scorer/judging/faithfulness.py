@@ -6,9 +6,9 @@ from typing import NamedTuple
 from msgspec import structs
 
 from spanscore_collector.case import Case
-from spanscore_scorer.evidence import EvidencePassage, by_turn
-from spanscore_scorer.grounding.text.claims import split_claims
-from spanscore_scorer.grounding.text.sentences import Sentence, split_sentences
+from spanscore_scorer.grounding.evidence import EvidencePassage, by_turn
+from spanscore_scorer.grounding.text.claims import makes_claim
+from spanscore_scorer.grounding.text.sentences import Sentence, is_question, split_sentences
 from spanscore_scorer.grounding.verdicts import ClaimVerdict, Verdict, summarise
 from spanscore_scorer.judging.client import Consultation
 from spanscore_scorer.judging.prompts import Block
@@ -73,15 +73,17 @@ def _gather(case: Case) -> tuple[list[Block], list[_Candidate]]:
     evidence: list[Block] = []
     candidates = []
     for number, turn, known in by_turn(case):
-        evidence += [_evidence_block(passage, number) for passage in known.added]
+        evidence += [block for passage in known.added if (block := _evidence_block(passage, number)).text]
         for sentence in split_sentences(turn.output or ""):
             block = Block("claim", sentence.text, "", number, answer_span(turn))
-            candidates.append(_Candidate(sentence, block, known.gap, bool(split_claims(sentence.text))))
+            candidates.append(_Candidate(sentence, block, known.gap, makes_claim(sentence.text)))
     return evidence, candidates
 
 
 def _evidence_block(passage: EvidencePassage, turn: int | None) -> Block:
     text = f"{passage.name}: {passage.text}" if passage.name else passage.text
+    if passage.source == "user":  # a question supports nothing, and must not be quoted as if it did
+        text = "\n".join(sentence.text for sentence in split_sentences(text) if not is_question(sentence.text))
     return Block("evidence", text, f"source={passage.source}", turn, passage.span_id)
 
 

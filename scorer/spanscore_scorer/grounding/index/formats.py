@@ -14,7 +14,7 @@ from spanscore_scorer.grounding.text.tables import take_tables
 
 _OBJECT_REPR = re.compile(r"[A-Z]\w*\(\w+=.*\)", re.S)
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]{1,9})?")
-_CSV_HEADER = re.compile(r'"?\w[\w ]*"?([,\t])"?\w[\w ]*"?(?:\1"?\w[\w ]*"?)*')
+_CSV_HEADER = re.compile(r'"?\w[\w ]*"?([,\t])(?!\d{3}\b)"?\w[\w ]*"?(?:\1"?\w[\w ]*"?)*')
 _COLUMN_GAP = re.compile(r" {2,}")
 _KEY_AND_VALUE = re.compile(r"([\w-]+(?: [\w-]+){0,3}):(?: +(.+))?")
 
@@ -27,9 +27,19 @@ def read_passage(text: str, *, is_result: bool) -> tuple[str, Any]:
         lines = [line.rstrip() for line in text.splitlines() if line.strip()]
         data = _xml(text) or (len(lines) > 1 and (_outline(lines) or _table(lines))) or None
     if data is not None:
-        return "", data
+        return "", _with_named_columns(data)
     prose, rows = take_tables(text)
     return prose, [{name: _scalar(cell) for name, cell in row.items()} for row in rows] or None
+
+
+def _with_named_columns(data: Any) -> Any:
+    """Database clients give the names once, beside rows that are plain lists."""
+    match data:
+        case {"columns": [str(), *_] as names, **rest}:
+            for key, rows in rest.items():
+                if isinstance(rows, list) and all(isinstance(row, list) and len(row) == len(names) for row in rows):
+                    return rest | {key: [dict(zip(map(str, names), row, strict=True)) for row in rows]}
+    return data
 
 
 def parse_data(text: str) -> dict[Any, Any] | list[Any] | None:

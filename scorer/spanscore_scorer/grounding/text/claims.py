@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from itertools import groupby
+from dataclasses import dataclass
 
 from spanscore_scorer.grounding.text import non_claims
 from spanscore_scorer.grounding.text.sentences import Sentence, is_question, split_sentences
+from spanscore_scorer.grounding.text.tables import spell_out_rows
 from spanscore_scorer.grounding.text.values import find_values
 
 _NEW_CLAUSE = (
@@ -25,54 +26,46 @@ _CONDITION = re.compile(
 _CODE_BLOCK = re.compile(r"^```(?!json|text|markdown)\w+\n.*?(?:^```|\Z)", re.M | re.S)
 _HEADING = re.compile(r"[^.!]*:[\s*_]*|\*\*[^*.]{1,40}\*\*")
 _REPORTS_OUTCOME = re.compile(r"\b(?:ha(?:s|ve) been|was|were|i have|i['’]ve) (?:\w+ly |now )?\w+ed\b", re.I)
-_BARE_ANSWER = re.compile(
-    r"\W*(?:(?P<yes>yes|yep|yeah|correct)|no|nope|not yet)"
-    r"(?:,? (?:it|they|you|there|we|that)(?:['’]\w+)?(?: (?:is|are|was|were|has|have|do|does|did|ca|can|will|wo))?"
-    r"(?: not|n['’]t|not)?(?: yet)?)?\W*",
-    re.I,
-)
-_YES_OR_NO_QUESTION = re.compile(
-    r"(?:^|[.!?,] +)(?!(?:can|will) you\b)(?P<verb>is|are|am|was|were|has|have|do|does|did|can|will) "
-    r"(?P<subject>(?:(?:my|the|our|this|that|your) )?[^\s?]+(?: \S*\d[^\s?]*)?) (?P<rest>[^?]+)\??$",
-    re.I,
-)
+_LINE = re.compile(r"^([ \t]*)((?:[-*•+]|\d{1,2}[.)]) +)?(\S.*)", re.M)
+_DECORATION = re.compile(r"\*+(?=\S)|(?<=\S)\*+|`|\[\d\d?(?:, ?\d\d?)*\]")
 
 
-def split_claims(answer: str) -> list[Sentence]:
-    """The answer's sentences, less any greeting, question, offer, refusal or heading in them. English only.
+@dataclass(eq=False, slots=True)
+class Statement:
+    """A sentence of an answer, with what it must be read with."""
 
-    "Sorry, I can't cancel it because it has shipped" claims "it has shipped".
-    """
-    return [claim for sentence in split_sentences(_without_code(answer)) for claim in _claims_in(sentence, answer)]
-
-
-def split_asides(answer: str, claims: list[Sentence]) -> Iterator[Sentence]:
-    """What is left of the answer without its claims. A heading or a question can still name an order or a price."""
-    edges = [0, *(edge for claim in claims for edge in (claim.start, claim.end)), len(answer)]
-    prose = _without_code(answer)
-    for start, end in zip(edges[::2], edges[1::2], strict=True):
-        for aside in split_sentences(prose[start:end]):
-            yield Sentence(aside.text, start + aside.start, start + aside.end)
+    sentence: Sentence
+    text: str
+    """Without Markdown. A row of a table has its column names."""
+    previous: "Statement | None"
+    headings: tuple["Statement", ...]
+    """The lines that it is listed under."""
+    is_claim: bool
+    """False if it only greets, asks, offers, refuses or heads a list."""
 
 
-def _without_code(answer: str) -> str:
-    return _CODE_BLOCK.sub(lambda block: "\n" * len(block[0]), answer)
-
-
-def restate_bare_answer(answer: str, question: str) -> tuple[str, str] | None:
-    """What a bare yes or no asserts, and then its opposite: "my order is not ready" for "Is my order ready?" "No." """
-    bare = _BARE_ANSWER.fullmatch(answer.strip())
-    asked = bare and _YES_OR_NO_QUESTION.search(question.strip()[-300:])
-    if not (bare and asked):
-        return None
-    verb, subject, rest = asked["verb"].lower(), asked["subject"], asked["rest"]
-    affirmed, denied = f"{subject} {verb} {rest}", f"{subject} {verb} not {rest}"
-    return (affirmed, denied) if bare["yes"] else (denied, affirmed)
-
-
-def is_offer(claim: str) -> bool:
-    """Such a claim asserts only the amounts and dates in it."""
-    return non_claims.OFFER_OR_REQUEST.match(claim) is not None and not non_claims.POLICY.match(claim)
+def split_statements(answer: str) -> Iterator[Statement]:
+    """The sentences outside code blocks."""
+    prose = _CODE_BLOCK.sub(lambda block: "\n" * len(block[0]), answer)
+    if prose.lstrip().startswith(("{", "[{")):
+        prose = prose.replace("\\n", " \n")  # lines within a JSON string
+    rows = spell_out_rows(prose)
+    latest: Statement | None = None
+    above: list[tuple[int, Statement]] = []
+    for line in _LINE.finditer(prose):
+        row = rows.get(line[0].strip())
+        depth = len(line[1]) + 1 if line[2] or row is not None or line[3].startswith("|") else 0
+        above = [(outer, heading) for outer, heading in above if outer < depth][-3:]
+        headings, before = tuple(heading for _, heading in above), latest
+        for found in split_sentences(line[0]) if row is None else [Sentence(line[3].rstrip(), len(line[1]), 0)]:
+            start = line.start() + found.start
+            text = _DECORATION.sub("", found.text if row is None else row).strip()
+            if any(map(str.isalnum, text)):
+                is_claim = bool(row) or makes_claim(found.text, is_title=line[3].startswith("#"))
+                sentence = Sentence(found.text, start, start + len(found.text))
+                yield (latest := Statement(sentence, text, latest, headings, is_claim))
+        if latest and latest is not before:
+            above.append((depth, latest))
 
 
 def find_abstention(answer: str) -> Sentence | None:
@@ -82,22 +75,13 @@ def find_abstention(answer: str) -> Sentence | None:
     )
 
 
-def _claims_in(sentence: Sentence, answer: str) -> Iterator[Sentence]:
-    text = sentence.text
-    is_heading = _HEADING.fullmatch(text) or answer[max(sentence.start - 2, 0) : sentence.start] == "# "
-    if is_heading and not (_has_value(text) or _REPORTS_OUTCOME.search(text)):
-        return
-    parts = list(_parts(text))
-    verdicts = [_asserts(text[start:end]) for start, end in parts]
-    for place in reversed(range(len(parts) - 1)):
-        # A condition or purpose goes with what follows: "If you need more, just ask."
-        if _CONDITION.match(text, parts[place][0]) and not verdicts[place + 1]:
-            verdicts[place] = False
-    for asserts, run in groupby(zip(parts, verdicts, strict=True), key=lambda pair: pair[1]):
-        if asserts:
-            places = [place for place, _ in run]
-            start, end = places[0][0], places[-1][1]
-            yield Sentence(text[start:end], sentence.start + start, sentence.start + end)
+def makes_claim(text: str, *, is_title: bool = False) -> bool:
+    """Whether some part of an English sentence can be true or false, as in "Sorry, I can't, because it has shipped"."""
+    if (is_title or _HEADING.fullmatch(text)) and not (_has_value(text) or _REPORTS_OUTCOME.search(text)):
+        return False
+    parts = [text[start:end] for start, end in _parts(text)]
+    # A condition or purpose goes with what follows: "If you need more, just ask."
+    return any(_asserts(part) and (part is parts[-1] or not _CONDITION.match(part)) for part in parts)
 
 
 def _parts(text: str) -> Iterator[tuple[int, int]]:

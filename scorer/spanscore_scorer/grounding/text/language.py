@@ -3,9 +3,11 @@
 import re
 from functools import cache
 
-from spanscore_scorer.grounding.text.lexicon import FUNCTION_WORDS
+from spanscore_scorer.grounding.text.words import FUNCTION_WORDS
 
 _WORD = re.compile(r"[^\W\d_]+")
+# Abbreviations, code and addresses belong to no language.
+_NO_SIGN = re.compile(r"\b[A-Z]{2,5}\b(?![^\W\d])|`[^`\n]*`|(?<![!-~])[!-~]{0,60}?[_@/\d][!-~]*|(?i:tl;dr)")
 _LAST_LATIN_LETTER = "\u024f"
 _SAMPLE = 2000
 # English function words that are as common in other languages.
@@ -15,7 +17,7 @@ _SHARED = frozenset(_SHARED_WORDS.split())
 
 def is_english(text: str) -> bool:
     """True unless there is a sign of another language, so that "42" and "Order shipped" are English."""
-    words = _WORD.findall(text[:_SAMPLE].lower())
+    words = _WORD.findall(_NO_SIGN.sub(" ", text[:_SAMPLE]).lower())
     english = sum(word in FUNCTION_WORDS and word not in _SHARED for word in words)
     letters = "".join(words)
     if not letters.isascii() and sum(letter > _LAST_LATIN_LETTER for letter in letters) > len(letters) / 3:

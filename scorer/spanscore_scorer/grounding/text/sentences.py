@@ -9,8 +9,8 @@ from sentencex import get_sentence_boundaries
 # Lines are read in bounded pieces, cut after a sentence where there is one, so that time stays linear.
 _PIECE = re.compile(r"[^\n]{1,1500}(?=\n|\Z)|[^\n]{1,1500}[.!?](?=\s)|[^\n]{1,1500}(?=\s)|[^\n]{1,1500}")
 _LIST_MARK = re.compile(r"\s*(?:[-*•+>]\s+|#{1,6}\s+|\(?\d{1,2}[.)]\s+|(?:\*\*)?step \d+[:.](?:\*\*)?\s*)*", re.I)
-_LINE = re.compile(r"^( *)((?:[-*•+]|\d{1,2}[.)]) +)?(\S.*)", re.M)
 _INNER_STOP = re.compile(r"[.!?。！？].*\w")
+_ORDINAL_STOP = re.compile(r"(?<=\d)\.(?= (?:J[aä]n|Feb|Mär|Apr|Ma[ij]\b|Ju[nl]i|Aug|Sep|Okt|Nov|Dez))")  # 14. März
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _QUESTION = re.compile(
     r"[?？][!*_)\s]{0,4}$|^(?:(?:how|what|why|where|which|who)\b[^,.]*$|"
@@ -42,21 +42,8 @@ def split_sentences(text: str) -> Iterator[Sentence]:
 def _boundaries(line: str) -> list[tuple[int, int]]:
     if not _INNER_STOP.search(line):
         return [(0, len(line))]
-    found = get_sentence_boundaries("en", _SURROGATE.sub("\ufffd", line))
+    found = get_sentence_boundaries("en", _SURROGATE.sub("\ufffd", _ORDINAL_STOP.sub(" ", line)))
     return [(boundary["start_index"], boundary["end_index"]) for boundary in found]
-
-
-def parent_lines(text: str) -> dict[int, str]:
-    """By the offset at which an item's text starts, the line that it is listed under."""
-    parents: dict[int, str] = {}
-    above: list[tuple[int, str]] = []
-    for line in _LINE.finditer(text):
-        depth = len(line[1]) + 1 if line[2] else 0
-        above = [(outer, heading) for outer, heading in above if outer < depth]
-        if depth:
-            parents[line.start(3)] = above[-1][1] if above else ""
-        above.append((depth, line[3]))
-    return parents
 
 
 def is_question(sentence: str) -> bool:

@@ -33,8 +33,13 @@ _FAMILIES: dict[str, dict[str, float]] = {
         "kilogram kilograms kg kilo kilos": 1000,
         "tonne tonnes": 1e6,
         "lb lbs": 453.6,
+        "ounce ounces oz": 28.35,
     },
-    "volume": {"millilitre millilitres milliliter milliliters ml": 1, "litre litres liter liters": 1000},
+    "volume": {
+        "millilitre millilitres milliliter milliliters ml": 1,
+        "litre litres liter liters l": 1000,
+        "gallon gallons gal": 3785,
+    },
     "length": {
         "millimetre millimetres millimeters mm": 0.001,
         "centimetre centimetres centimeters cm": 0.01,
@@ -42,11 +47,17 @@ _FAMILIES: dict[str, dict[str, float]] = {
         "kilometre kilometres kilometer kilometers km": 1000,
         "inch inches": 0.0254,
         "foot feet ft": 0.3048,
-        "mile miles": 1609.3,
+        "mile miles mi": 1609.3,
     },
     "speed": {"km/h kmh kph": 1, "mph": 1.6093},
-    "storage": {"kilobyte kilobytes kb": 0.001, "megabyte megabytes mb": 1, "gigabyte gigabytes gb": 1000, "tb": 1e6},
-    "temperature": {"celsius °c": 0, "fahrenheit °f": 0},
+    "storage": {
+        "byte bytes": 1e-6,
+        "kilobyte kilobytes kb kib": 0.001,
+        "megabyte megabytes mb mib": 1,
+        "gigabyte gigabytes gb gib gi": 1000,
+        "tb tib": 1e6,
+    },
+    "temperature": {"celsius °c c": 0, "fahrenheit °f f": 0},
 }
 UNITS = {
     spelling: Unit(spellings.split()[0], family, size)
@@ -54,28 +65,35 @@ UNITS = {
     for spellings, size in sizes.items()
     for spelling in spellings.split()
 }
-_OTHER_DOLLARS = frozenset(["cad", "aud", "nzd", "sgd", "hkd", "mxn", "brl"])
-CURRENCY_CODES = {spelling: unit.name for spelling, unit in UNITS.items() if unit.family == "money"} | {
-    code: code for code in (*_OTHER_DOLLARS, "cny", "krw", "sek", "nok", "dkk", "pln", "czk", "zar", "aed")
-}
-"""The currency that a word in a key or a field names."""
-_KEY_ENDINGS = {"c": UNITS["°c"], "f": UNITS["°f"], "s": UNITS["second"]}
+_KEY_ENDINGS = {"c": UNITS["°c"], "f": UNITS["°f"], "s": UNITS["second"], "m": UNITS["metre"], "min": UNITS["minute"]}
 
 
 def is_money(unit: Unit | None) -> bool:
     return unit is not None and unit.family == "money"
 
 
-def currencies_meant(unit: Unit) -> set[str]:
-    """Many currencies share the signs $ and ¥."""
-    return {unit.name, *{"usd": _OTHER_DOLLARS, "jpy": ("cny",)}.get(unit.name, ())}
+def converted(number: float, given: Unit, wanted: Unit) -> float | None:
+    """None if there is no fixed rate between the two."""
+    if given.family != wanted.family or given == wanted:
+        return None
+    if given.family == "temperature":
+        return number * 1.8 + 32 if given.name == "celsius" else (number - 32) / 1.8
+    return number * given.size / wanted.size if wanted.size else None
 
 
 def unit_in_key(words: tuple[str, ...]) -> Unit | None:
     """The unit that the words of a key give: `weight_kg`, `returnDays`, `high_c`."""
-    if len(words) > 1 and words[0] != "column" and words[-1] in _KEY_ENDINGS:
-        return _KEY_ENDINGS[words[-1]]
     if "per" in words:  # `price_per_day` is not a number of days
         words = words[: words.index("per")]
-    named = (word for word in reversed(words) if word in UNITS and (word != "min" or "duration" in words))
-    return next((UNITS[word] for word in named), None)
+    if len(words) > 1 and words[-1] in _KEY_ENDINGS:
+        return _KEY_ENDINGS[words[-1]]
+    # Elsewhere in a key, a duration says when and not how much: `week_total`.
+    named = (UNITS[word] for word in reversed(words) if word in UNITS and len(word) > 1)
+    return next(
+        (
+            unit
+            for unit in named
+            if unit.family != "duration" or (UNITS.get(words[-1]) == unit and words[-1] != unit.name)
+        ),
+        None,
+    )

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from spanscore_scorer.grounding.text.units import UNITS, Unit
 
@@ -14,7 +14,8 @@ Kind = Literal["number", "id", "date", "time", "day"]
 
 WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _MONTH_NAMES = "january february march april may june july august september october november december"
-_MONTHS = {name[:3]: number for number, name in enumerate(_MONTH_NAMES.split(), 1)}
+MONTHS = _MONTH_NAMES.split()
+_MONTH_NUMBERS = {name[:3]: number for number, name in enumerate(MONTHS, 1)}
 _UNDER_TWENTY = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
     "eighteen nineteen"
@@ -27,11 +28,10 @@ _SCALES = {"dozen": 12, "hundred": 100, "thousand": 1e3, "million": 1e6, "billio
 _SHORT_SCALES = {"k": 1e3, "m": 1e6, "mn": 1e6, "b": 1e9, "bn": 1e9}
 
 _OTHER_VALUE_WORDS = "noon midnight tomorrow yesterday mon tue wed thu fri sat sun www http https"
-VALUE_WORDS = frozenset(
-    [*_NUMBER_WORDS, *_SCALES, *_MONTH_NAMES.split(), *_OTHER_VALUE_WORDS.split()]
+_VALUE_WORDS = frozenset(
+    [*_NUMBER_WORDS, *_SCALES, *MONTHS, *_OTHER_VALUE_WORDS.split()]
     + [day + plural for day in WEEKDAYS for plural in ("", "s")]
 )
-"""A text with none of these words, no digit, no @ and no [ holds no value."""
 
 
 class Value(Struct, frozen=True, gc=False):
@@ -46,10 +46,11 @@ class Value(Struct, frozen=True, gc=False):
     number: float | None = None
     """Without its sign."""
     unit: Unit | None = None
-    sign: int = 0
-    """-1 or 1, if one is written."""
-    period: str | None = None
-    """The "day" of "$5 per day"."""
+    key: str | None = None
+    """Of the field that holds it."""
+
+    def of_field(self, key: str, unit: Unit | None) -> "Value":
+        return structs.replace(self, key=key, unit=self.unit or unit)
 
     @property
     def keys(self) -> tuple[str, ...]:
@@ -65,7 +66,7 @@ class Value(Struct, frozen=True, gc=False):
         return self.kind == "number" and self.text.isalpha() and not self.unit and (self.number or 0) <= 10
 
 
-def _number_key(number: float) -> str:
+def number_key(number: float) -> str:
     return f"{round(abs(number), 6):.15g}"
 
 
@@ -74,6 +75,7 @@ _MONTH = (
     r"|nov(?:ember)?|dec(?:ember)?)\b"
 )
 _DAY = r"(?:[12]\d|3[01]|0?[1-9])(?:st|nd|rd|th)?\b"
+_AND = r"(?:\s?[-–]\s?| to | and | or )"
 _YEAR = r"(?:1[5-9]|20)\d\d\b"
 _MERIDIEM = r"\s?[ap]\.?m\b"
 _NUMBER_WORD = "(?:" + "|".join([*_NUMBER_WORDS, *_SCALES]) + r")\b"
@@ -86,44 +88,40 @@ _FORMS = {
     "masked": r"\[[a-z]+:[0-9a-f]{2,12}\]",  # what redaction leaves: the same secret always gets the same digits
     "address": r"(?:https?://|www\.)[^\s<>\"')\]]*[\w/]|[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+",
     "iso_date": r"\d{4}[-/]\d\d?[-/]\d\d?(?:T(?=\d)|\b)(?:(?<=T)\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?)?",
-    "iso_month": r"(?:19|20)\d\d-(?:0[1-9]|1[0-2])$",  # within a text, 2011-12 may be a season
+    "iso_month": r"(?:19|20)\d\d-(?:0[1-9]|1[0-2])\b",
     "short_date": r"\d\d?/\d\d?/(?:\d{4}|\d\d)\b|\d\d?[.-]\d\d?[.-]\d{4}\b",
-    "named_date": rf"{_MONTH}\.? (?:the )?{_DAY}(?![:.]\d)(?:\s?[-–]\s?{_DAY}(?!:))?(?: ?,? {_YEAR})?"
-    rf"|{_DAY}(?:\s?[-–]\s?{_DAY})? (?:of )?{_MONTH}(?:,? {_YEAR})?|{_MONTH},? (?:of )?{_YEAR}"
-    r"|(?-i:January|February|March|April|June|July|August|September|October|November|December|(?<=in )May|^May$)\b",
+    "named_date": rf"{_MONTH}\.? (?:the )?{_DAY}(?![:.]\d)(?:{_AND}{_DAY}(?![:.]\d| [a-z]+s\b))?(?: ?,? {_YEAR})?"
+    rf"|{_DAY}(?:{_AND}{_DAY})? (?:of )?{_MONTH}(?:,? {_YEAR})?|{_MONTH},? (?:of )?{_YEAR}"
+    r"|(?-i:January|February|March|April|June|July|August|September|October|November|December|(?<=in )May|^May$"
+    r"|Jan|Feb|Apr|Jul|Aug|Sept?|Oct|Nov|Dec|^Mar$|^Jun$)\b",
     "time": rf"\d\d?:\d\d?(?::\d\d)?(?!\d)(?:{_MERIDIEM})?|\d\d?(?:\.\d\d)?{_MERIDIEM}|(?:12 )?(?:noon|midnight)\b"
     rf"|\d\d?(?=\s?(?:-|–|to|and|or)\s?\d\d?(?::\d\d)?{_MERIDIEM})|\d\d? o'clock",
     "day": r"(?:mon|tues|wednes|thurs|fri|satur|sun)days?\b|tomorrow\b|yesterday\b"
     r"|(?-i:Mon|Tues?|Wed|Thu(?:rs)?|Fri|Sat|Sun)\b(?! [A-Z][a-z])",
     "phone": r"(?:\+?\d{1,2}[ -])?\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4}\b|\+\d[\d -]{7,16}\d",
-    "id": r"(?!(?:usd|eur|gbp|chf|mid-|pre-|post-|top-|under-|over-)\d)"
+    "id": r"(?!(?:usd|eur|gbp|chf|mid-|late-|early-|pre-|post-|top-|under-|over-)\d)"
     r"[a-z]+(?:_[a-z]+)*[-_]?\d[a-z\d]*(?:[-_][a-z]*\d[a-z\d]*|_[a-z]+)*"
-    r"|\d+[a-z]+\d[a-z\d]*(?:-[a-z\d]+)*|\d+(?-i:[A-FH-JLN-Z])\b|\d+(?:\.\d+){2,}(?<!\.\d{3})\b",
+    r"|(?!\d+[xh]\d)\d+[a-z]+\d[a-z\d]*(?:-[a-z\d]+)*|\d+(?-i:[ABDEH-JLN-Z])\b|\d(?-i:[CF])\b|\d+(?:\.\d+){2,}(?<!\.\d{3})\b",
     "digits": r"(?:[$€£¥₹]\s?|(?:usd|eur|gbp|chf|inr|jpy)\s?)?"
     r"(?:\d{1,3}(?:\.\d{3})+,\d\d\b|\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+,\d\d(?=\s?(?:€|eur))|(?<=€)\d+,\d\d\b"
     r"|(?:\d )?\d/\d\b|\d+(?:\.\d+)?|(?<![.,)])\.\d+)(?:st\b|nd\b|rd\b|th\b|(?:k|mn?|bn?)\b"
     r"|[ -](?:thousand|[mb]illion|trillion)\b)?",
-    "words": rf"{_NUMBER_WORD}(?:(?:[ -]|(?<=hundred) and ){_NUMBER_WORD})*(?: and a half)?",
+    "words": rf"(?:half a )?{_NUMBER_WORD}(?:(?:[ -]|(?<=hundred) and ){_NUMBER_WORD})*(?: and a half)?",
 }
 # Most words start no value. One look at each is cheaper than trying every form on it.
-_OPENINGS = {word[:3] for word in (*VALUE_WORDS, *_CITED, "out", "usd", "eur", "gbp", "chf", "inr", "jpy")}
+_OPENINGS = {word[:3] for word in (*_VALUE_WORDS, *_CITED, "out", "half", "usd", "eur", "gbp", "chf", "inr", "jpy")}
 _VALUE = re.compile(
-    rf"(?<![^\W_])(?=[^a-z\s]|[a-z]+[\d_.+@-]|{'|'.join(sorted(_OPENINGS))})(?:"
+    rf"(?:(?<![a-z\dà-ÿ])|(?<=\d[xh]))(?=[^a-z\s]|[a-z]+[\d_.+@-]|{'|'.join(sorted(_OPENINGS))})(?:"
     + "|".join(f"(?P<{name}>{form})" for name, form in _FORMS.items())
     + ")",
     re.I,
 )
 _UNIT_AFTER = re.compile(
     r"(?:\s?(?:-|–|to|or)\s?\d[\d.,]*)?[ -]?(?:(?:business|working|calendar|full|more|degrees) )?"
-    r"(°\s?[cf]\b|[%€$£]|km/h|[a-z]+)",
+    r"(°\s?[cf]\b|(?<=\d)(?-i:[CF])\b|[%€$£]|km/h|[a-z]+)",
     re.I,
 )
-_SIGN_BEFORE = re.compile(r"(?:(?<!\d )(?<![^\s(:=*>~$€£|])(?:(?P<plus>\+)|[-−])|\b(?:minus|negative) )$", re.I)
-_PERIOD_AFTER = re.compile(
-    r"(?: ?(?!and\b|or\b)(?:%|[a-z]+\b)){0,2}?"
-    r"(?: (?:per|an?|each|every) | ?/ ?)(second|minute|hour|day|week|month|year)\b",
-    re.I,
-)
+_ONE_GROUP = re.compile(r"\d+,\d(?!00)\d\d")
 _DIGITS = re.compile(r"\d+")
 _LETTERS = re.compile(r"[a-z]+")
 _AMOUNT = re.compile(r"([^\d.]*?)\s?([\d.][\d.,/ ]*?)[ -]?([a-z]*)")
@@ -133,14 +131,6 @@ def find_values(text: str) -> Iterator[Value]:
     for match in _VALUE.finditer(text):
         if match.lastgroup != "aside":
             yield from _READERS[match.lastgroup or ""](match)
-
-
-def blank_asides(text: str) -> str:
-    """The same text, with spaces in place of citations such as "passage 2"."""
-    return _ASIDE.sub(lambda match: " " * len(match[0]), text)
-
-
-_ASIDE = re.compile(rf"(?<![^\W_])(?:{_FORMS['aside']})", re.I)
 
 
 def _value(match: re.Match[str], kind: Kind, *readings: str, implies: tuple[str, ...] = ()) -> Value:
@@ -154,7 +144,7 @@ def _read_address(match: re.Match[str]) -> Iterator[Value]:
 
 def _read_id(match: re.Match[str]) -> Iterator[Value]:
     # People shorten an id to its number, or to the last four digits.
-    runs = [run for run in _DIGITS.findall(match[0]) if len(run) > 2]
+    runs = _DIGITS.findall(match[0])
     parts = tuple(part.lstrip("0") for run in runs for part in (run, run[-4:]))
     yield _value(match, "id", re.sub(r"[-_]", "", match[0].lower()), implies=parts)
 
@@ -202,7 +192,9 @@ def _read_short_date(match: re.Match[str]) -> Iterator[Value]:
 
 def _read_named_date(match: re.Match[str]) -> Iterator[Value]:
     month = next(
-        _MONTHS[word[:3]] for word in _LETTERS.findall(match[0].casefold().replace("ı", "i")) if word[:3] in _MONTHS
+        _MONTH_NUMBERS[word[:3]]
+        for word in _LETTERS.findall(match[0].casefold().replace("ı", "i"))
+        if word[:3] in _MONTH_NUMBERS
     )
     numbers = [int(digits) for digits in _DIGITS.findall(match[0])]
     year = numbers.pop() if numbers and numbers[-1] > 31 else None
@@ -221,7 +213,8 @@ def _read_time(match: re.Match[str]) -> Iterator[Value]:
         hours = [hour, hour + 12]
     else:
         hours = [hour % 24]
-    yield _value(match, "time", *(f"{hour}:{minute:02}" for hour in hours))
+    on_the_hour = () if minute else (str(hours[0]), str(hours[0] % 12))
+    yield _value(match, "time", *(f"{hour}:{minute:02}" for hour in hours), implies=on_the_hour)
 
 
 def _read_day(match: re.Match[str]) -> Iterator[Value]:
@@ -232,13 +225,9 @@ def _read_day(match: re.Match[str]) -> Iterator[Value]:
 def _number(match: re.Match[str], number: float, unit: Unit | None, *also: str) -> Value:
     if unit is None and (after := _UNIT_AFTER.match(match.string, match.end())):
         unit = UNITS.get(after[1].lower().replace(" ", ""))
-    digits = _number_key(number)
+    digits = number_key(number)
     last_four = (digits[-4:].lstrip("0"),) if len(digits) > 8 and digits.isdigit() else ()
-    signed = _SIGN_BEFORE.search(match.string, max(match.start() - 10, 0), match.start())
-    sign = 0 if not signed else 1 if signed["plus"] else -1
-    rate = _PERIOD_AFTER.match(match.string, match.end())
-    period = rate[1].lower() if rate else None
-    return Value("number", match[0], *match.span(), (digits, *also), last_four, number, unit, sign, period)
+    return Value("number", match[0], *match.span(), (digits, *also), last_four, number, unit)
 
 
 def _read_digits(match: re.Match[str]) -> Iterator[Value]:
@@ -259,9 +248,12 @@ def _read_digits(match: re.Match[str]) -> Iterator[Value]:
     if suffix in _SCALES:
         yield _number(match, number * _SCALES[suffix], unit)
     elif suffix in _SHORT_SCALES:  # 5m may as well be five metres
-        yield _number(match, number * _SHORT_SCALES[suffix], unit, *([] if unit else [_number_key(number)]))
+        yield _number(match, number * _SHORT_SCALES[suffix], unit, *([] if unit else [number_key(number)]))
     else:
-        yield _number(match, number, unit, *([f"{digits}th"] if suffix else []))
+        as_decimal = (
+            [number_key(number / 1000)] if _ONE_GROUP.fullmatch(digits) else []
+        )  # as much of the world reads it
+        yield _number(match, number, unit, *([f"{digits}th"] if suffix else as_decimal))
 
 
 def _read_words(match: re.Match[str]) -> Iterator[Value]:

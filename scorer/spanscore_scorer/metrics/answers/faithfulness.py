@@ -3,11 +3,10 @@
 from typing import TYPE_CHECKING, ClassVar
 
 from spanscore_collector.case import Case
-from spanscore_scorer.grounding.examiner import examine
+from spanscore_scorer.grounding.checker import IDENTITY
 from spanscore_scorer.grounding.verdicts import summarise
-from spanscore_scorer.grounding.wording import shipped_weights
 from spanscore_scorer.metric import DualMetric
-from spanscore_scorer.result import Result, not_applicable
+from spanscore_scorer.result import Result, not_applicable, provisional
 
 if TYPE_CHECKING:
     from spanscore_scorer.judging.client import Consultation
@@ -19,7 +18,8 @@ class Faithfulness(DualMetric):
     The default threshold of 1 fails an answer for one unsupported claim; 0.8 allows one in five.
     """
 
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
+    model: ClassVar[str | None] = IDENTITY
     prompts: ClassVar[tuple[str, ...]] = ("faithfulness",)
 
     name: str = "faithfulness"
@@ -27,9 +27,11 @@ class Faithfulness(DualMetric):
     def measure(self, case: Case) -> Result:
         if unanswered := _unanswered(case):
             return unanswered
-        weights = shipped_weights()
-        claims = [examined.verdict(weights) for examined in examine(case)]
-        return summarise(claims, case, threshold=self.threshold)
+        from spanscore_scorer.grounding.examiner import Examination  # it loads NumPy
+
+        examination = Examination(case)
+        result = summarise(examination.claims, case, threshold=self.threshold)
+        return provisional(result) if examination.lacked_model else result
 
     async def ask(self, case: Case, judge: "Consultation") -> Result:
         from spanscore_scorer.judging.faithfulness import judge_faithfulness

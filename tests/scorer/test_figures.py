@@ -1,0 +1,101 @@
+"""What code decides about figures: in other languages, and where the checker's model is missing."""
+
+import pytest
+
+from spanscore_collector.case import Case, Chunk, Retrieval, ToolCall
+from spanscore_scorer.grounding.checker.base import ModelUnavailable
+from spanscore_scorer.grounding.evidence import by_turn
+from spanscore_scorer.grounding.examiner import Examination
+from spanscore_scorer.grounding.figures.standing import Standing
+from spanscore_scorer.grounding.inquiry import Session
+
+ORDER = {"order": "B-20417", "total": 1234.5, "currency": "EUR", "delivery": "2026-03-14", "slot": "14:30", "kg": 2.5}
+RETURNS = "Die Ware kann innerhalb von 30 Tagen zurückgegeben werden. Der Rückversand kostet 4,95 €."
+CART = [
+    {"name": "Lamp", "price": 40.25, "qty": 2, "status": "shipped"},
+    {"name": "Desk", "price": 310.1, "qty": 1, "status": "shipped"},
+    {"name": "Rug", "price": 87.99, "qty": 1, "status": "pending"},
+]
+
+
+def case_of(answer, evidence, question=None):
+    if isinstance(evidence, str):
+        return Case(id="1", input=question, output=answer, retrievals=(Retrieval((Chunk(evidence),)),))
+    return Case(id="1", input=question, output=answer, tools_called=(ToolCall("get_order", {}, evidence),))
+
+
+def without_model(answer, evidence):
+    def refuse(reading):
+        raise ModelUnavailable("offline")
+
+    return [claim.verdict for claim in Examination(case_of(answer, evidence), refuse).claims]
+
+
+def standings(answer, evidence, question=None):
+    session = Session()
+    session.add_turn(next(by_turn(case_of(answer, evidence, question)))[2].added)
+    return [standing for inquiry in session.inquire(answer) for _, standing in inquiry.figures]
+
+
+@pytest.mark.parametrize(
+    ("form", "right", "wrong", "evidence"),
+    [
+        ("Die Gesamtsumme Ihrer Bestellung beträgt {} €.", "1.234,50", "1.243,50", ORDER),
+        ("Le total de votre commande est de {} €.", "1 234,50", "1 324,50", ORDER),
+        ("Su pedido llegará el {} de 2026.", "14 de marzo", "14 de abril", ORDER),
+        ("Ihre Bestellung kommt am {} bei Ihnen an.", "14. März", "17. März", ORDER),
+        ("Ваш заказ будет доставлен {}.", "14 марта", "24 марта", ORDER),
+        ("ご注文は{}にお届けします。", "3月14日", "3月18日", ORDER),
+        ("您的订单{}已经发货了。", "B-20417", "B-20471", ORDER),
+        ("Votre colis sera livré à {}.", "14h30", "16h30", ORDER),
+        ("إجمالي طلبك هو {} يورو.", "١٢٣٤٫٥", "١٨٣٤٫٥", ORDER),
+        ("Die Garantie gilt für {}.", "2 Jahre", "36 Monate", "The warranty lasts 24 months."),
+        ("Sie können die Ware innerhalb von {} Tagen zurückgeben.", "30", "14", RETURNS),
+        ("Sending it back costs €{}.", "4.95", "5.95", RETURNS),
+        ("It should be with you on {}.", "March 14", "March 16", ORDER),
+        ("That comes to {} altogether.", "€1,234.50", "€1,284.50", ORDER),
+        ("We are getting {} ready.", "B-20417", "B-20418", ORDER),
+    ],
+)
+def test_a_wrong_figure_fails_and_the_wording_is_left_unchecked(form, right, wrong, evidence):
+    assert without_model(form.format(right), evidence) == ["unverifiable"]
+    assert without_model(form.format(wrong), evidence) == ["unsupported"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "evidence", "verdict"),
+    [
+        ("Der Rückversand kostet 4,95 €.", RETURNS, "supported"),
+        ("Labels cost €4.", "We ship daily. The labels cost €4.", "supported"),
+        ("Labels cost €4.", "It is not true that labels cost €4.", "unverifiable"),
+        ("Your order has shipped.", {"id": "A-1042", "status": "shipped"}, "supported"),
+        ("Your order has not shipped.", {"id": "A-1042", "status": "shipped"}, "unverifiable"),
+        ("Your order has shipped.", {"id": "A-1042", "status": "not shipped"}, "unverifiable"),
+        ("Your order has shipped.", CART, "unverifiable"),
+        ("The balance is $84.", {"balance": 84}, "supported"),
+        ("The balance is $84.", {"balance": -84}, "unverifiable"),
+        ("The balance is $84.", {"balance": 84, "currency": "EUR"}, "unverifiable"),
+        ("The balance is $84.", {"balance": 12, "fee": 84}, "unverifiable"),
+    ],
+)
+def test_only_what_is_plainly_there_passes_without_the_model(answer, evidence, verdict):
+    assert without_model(answer, evidence) == [verdict]
+
+
+@pytest.mark.parametrize(
+    ("answer", "evidence", "question", "standing"),
+    [
+        ("It is 77°F.", {"temp_c": 25}, None, Standing.RESTATED),
+        ("It is 87°F.", {"temp_c": 25}, None, Standing.ABSENT),
+        ("Sales were about 1.2 million.", {"sales": 1_234_000}, None, Standing.RESTATED),
+        ("It lasts 24 weeks.", "It lasts 24 months.", None, Standing.OTHER_UNIT),
+        ("You have 21 kg.", "Bags cost $30.", "My bag is 21 kg.", Standing.FROM_USER),
+        ("The cart comes to $478.59.", CART, None, Standing.COMPUTED),
+        ("What has shipped is worth $390.60.", CART, None, Standing.COMPUTED),
+        ("You would pay $459.", "Members get 15% off. Each seat is $180.", "I need 3 seats.", Standing.COMPUTED),
+        ("Send it by April 13.", "Returns are taken for 30 days.", "It came on March 14.", Standing.COMPUTED),
+        ("The trip takes 95 minutes.", {"departs": "09:10", "arrives": "10:45"}, None, Standing.COMPUTED),
+    ],
+)
+def test_a_figure_is_traced_to_where_it_comes_from(answer, evidence, question, standing):
+    assert standings(answer, evidence, question) == [standing]
