@@ -1,3 +1,4 @@
+import json
 import runpy
 import shlex
 import shutil
@@ -9,6 +10,7 @@ import pytest
 import yaml
 
 from spanscore_scorer.scripted import ScriptedModel
+from support.replaying import no_replay_left  # noqa: F401
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 RUN = ["run", "help_desk:answer", "--goldens", "goldens.jsonl", "--collection", "help_desk", "--repeats", "3"]
@@ -95,3 +97,24 @@ def test_one_setting_sends_an_example_to_a_real_endpoint(example, cli, monkeypat
             runpy.run_path("check_refunds.py", run_name="__main__")
     assert {request["model"] for request in endpoint.requests} == {"real-model"}
     cli("gate", "--min-pass-rate", "1")
+
+
+def test_from_a_fault_in_traffic_to_a_gate_that_proves_its_fix_with_no_real_call(example, cli):
+    example("replayed_fix")
+    runpy.run_path("traffic.py")
+    real_calls = Path("carrier.log").read_text()
+    cli("score")
+    [cause] = map(json.loads, cli("failures", "--format", "jsonl").stdout.splitlines())
+    assert (cause["count"], "track_parcel" in cause["title"]) == (8, True)
+    assert "Added 5," in cli("dataset", "add", "timeouts", "--failure", cause["id"]).stdout
+    assert "spanscore failures" in cli("dataset", "add", "timeouts", "--failure", "nothing", code=2).stderr
+
+    replay = ["run", "parcels:answer", "--dataset", "timeouts", "--replay"]
+    assert "5 calls answered by name and arguments, none run for real" in cli(*replay).stderr
+    assert "(0 of 5;" in cli("gate", "--min-pass-rate", "1", code=1).stdout
+
+    sys.modules.pop("parcels")._servers.close()
+    example("replayed_fix", "parcels.py", "Always reassure the customer.", "If a tool fails, say so.")
+    cli(*replay)
+    assert "(5 of 5;" in cli("gate", "--min-pass-rate", "1").stdout
+    assert Path("carrier.log").read_text() == real_calls

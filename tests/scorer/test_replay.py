@@ -335,22 +335,18 @@ def answer(question):
 
 
 def test_a_loop_of_the_applications_own_with_no_decorator(monkeypatch):
-    """In a process of its own, since this one has frameworks loaded that could be running the tools."""
+    import langchain_core.tools  # noqa: F401 - being loaded does not make it what runs the tools
 
     def reply(request):
         return "Done." if request["messages"][-1]["role"] == "tool" else tool_call("cancel", order="A")
 
-    Path("loop_app.py").write_text(LOOP)
-    Path("g.jsonl").write_text('{"input": "Cancel A", "recorded_calls": []}')
     with ScriptedModel(reply) as model:
         monkeypatch.setenv("OPENAI_BASE_URL", model.base_url)
-        command = [Path(sys.executable).with_name("spanscore"), "run", "loop_app:answer", "--goldens", "g.jsonl"]
-        done = subprocess.run([*command, "--replay"], capture_output=True, text=True)
-        assert "the model asked for cancel, and no function has @spanscore.tool" in done.stdout, done.stderr
+        exec(LOOP, app := {})
+        assert "the model asked for cancel, which has no record" in replayed(app["answer"], golden()).reason
         assert not Path("cancelled").exists()
 
         Path("spanscore.duckdb").unlink()
-        exec(LOOP, app := {})
         given, asked = harvested(app["answer"], "Cancel A"), len(model.requests)
         with pytest.raises(
             SpanscoreError, match=r"nothing was run, because golden .* call of cancel that replay cannot"

@@ -12,9 +12,18 @@ from spanscore_console.escaping import for_json_line
 from spanscore_console.options.common import EXISTING_FILE, db_option, format_option, since_option, where_option
 from spanscore_console.rows import write_rows
 from spanscore_scorer.browse import DatasetVersion, dataset_versions
-from spanscore_scorer.datasets import Dataset, add_to_dataset, goldens_from_traffic, pull_dataset, save_dataset
+from spanscore_scorer.datasets import (
+    Dataset,
+    add_to_dataset,
+    goldens_from_failures,
+    goldens_from_traffic,
+    pull_dataset,
+    save_dataset,
+)
 from spanscore_scorer.goldens import golden_fields, read_goldens
 from spanscore_scorer.wording import counted
+
+CASES_OF_A_CAUSE = 5
 
 
 @click.group("dataset", commands=[generate])
@@ -37,9 +46,15 @@ def save(name: str, file: Path, db: Path | None) -> None:
 @where_option
 @since_option
 @click.option("--trace", "trace_ids", metavar="TRACE_ID", multiple=True, help="This trace; may be repeated.")
+@click.option("--failure", metavar="ID", help="A varied few of the cases of this cause; see `spanscore failures`.")
 @click.option("--conversations", is_flag=True, help="Take whole sessions, as scripts of what the user said.")
 @click.option("--as-expected", is_flag=True, help="The recorded answers and tool calls are right: expect them.")
-@click.option("--limit", type=click.IntRange(1), metavar="N", help="Only the oldest N.")
+@click.option(
+    "--limit",
+    type=click.IntRange(1),
+    metavar="N",
+    help=f"Only the oldest N; of a cause, N in place of {CASES_OF_A_CAUSE}.",
+)
 @db_option
 def add(
     name: str,
@@ -47,14 +62,17 @@ def add(
     where: str | None,
     since: str | None,
     trace_ids: tuple[str, ...],
+    failure: str | None,
     conversations: bool,
     as_expected: bool,
     limit: int | None,
     db: Path | None,
 ) -> None:
     """Add the goldens in FILE, or goldens made from stored traces. Those that NAME has already are left out."""
-    if bool(file) == bool(where or since or trace_ids):
-        raise click.UsageError("Give either a FILE of goldens, or traces with --where, --since or --trace.")
+    if bool(file) == bool(where or since or trace_ids or failure):
+        raise click.UsageError("Give either a FILE of goldens, or traces with --failure, --where, --since or --trace.")
+    if failure and as_expected:
+        raise click.UsageError("--as-expected would expect the very answers that failed; leave it out with --failure.")
     if file and (conversations or as_expected):
         raise click.UsageError("--conversations and --as-expected are for goldens made from traces, not from a FILE.")
     if file:
@@ -64,8 +82,14 @@ def add(
 
         store = Store(db)
         selection = Selection(where, since, [resolve_trace_id(store, prefix) for prefix in trace_ids] or None)
-        found = goldens_from_traffic(store, selection, conversations=conversations, as_expected=as_expected)
-        goldens = list(islice(found, limit))
+        if failure:
+            from spanscore_scorer.failures import varied_cases
+
+            cases = varied_cases(store, failure, limit or CASES_OF_A_CAUSE, selection)
+            goldens = goldens_from_failures(store, cases, conversations=conversations)
+        else:
+            found = goldens_from_traffic(store, selection, conversations=conversations, as_expected=as_expected)
+            goldens = list(islice(found, limit))
         if not goldens:
             click.echo("No trace with a recorded question matches, so nothing was added.")
             return

@@ -70,7 +70,8 @@ def allowed_here() -> Sequence[str] | None:
     """What may run for real; None if this work is no part of a replayed run."""
     if player := own_player():
         return player.allowed
-    if threading.current_thread() in replayed_threads or (runs and get_value(ambient.RECORDING) is None):
+    is_other_run = get_value(ambient.RECORDING) is not None
+    if not is_other_run and (runs or threading.current_thread() in replayed_threads):
         return runs[0] if len(runs) == 1 else ()
     return None
 

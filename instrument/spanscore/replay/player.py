@@ -39,14 +39,13 @@ class Player:
         self.matches: Counter[Match] = Counter()
         self.divergence: str | None = None
         """The first call that could not be answered."""
-        self.requested_names: set[str] = set()
-        """Those by which a model asked for tools that are traced under another."""
+        self.names: set[str] = set()
+        """Those by which a model asked for the recorded calls."""
         self._unused: dict[tuple[str, str], list[Recorded]] = {}
         self._used: dict[tuple[str, str], list[Recorded]] = {}
         self._lock = threading.Lock()
         for record in records:
-            if record.requested_as:
-                self.requested_names.add(record.requested_as)
+            self.names.add(record.requested_as or record.name)
             if not record.incomplete:
                 self._unused.setdefault((record.kind, record.name), []).append(record)
 

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -32,7 +33,8 @@ _LIBRARY_MODULES = {
 }
 """For each module in `libraries`, the modules whose import loads it."""
 _OURS = {theirs: ours for ours, modules in _LIBRARY_MODULES.items() for theirs in modules.split()}
-_RUN_TOOLS = [theirs for theirs, ours in _OURS.items() if ours != "vector_stores"]
+_AGENT_FRAMEWORKS = ("agents.run", "crewai", "dspy", "google.adk", "llama_index.core", "pydantic_ai", "strands")
+"""An application that imports one of these leaves its loop to it. LangChain is imported for much else."""
 
 _lock = threading.RLock()
 _undo = ExitStack()
@@ -55,15 +57,22 @@ class _Replaying(interception.Interceptor):
         answers.forbid(name, why)
 
     def check_reply(self, messages: Iterable[Mapping[str, Any]]) -> None:
-        """With no framework to run it, a tool that has no decorator would be run by the application's own loop."""
-        if (player := answers.own_player()) is None or any(name in sys.modules for name in _RUN_TOOLS):
+        """The application's own loop may be about to call a plain function. A framework has tools of its own."""
+        if (player := answers.own_player()) is None:
             return
         for part in (part for message in messages for part in message["parts"] if part.get("type") == "tool_call"):
             name = str(part.get("name"))
-            is_traced = name in interception.decorated_names or name in player.requested_names
-            if not (is_traced or interception.is_named(name, player.allowed)):
-                player.diverge(f"the model asked for {name}, and no function has @spanscore.tool under that name")
+            is_traced = name in interception.decorated_names or name in player.names
+            if not (is_traced or interception.is_named(name, player.allowed) or _is_frameworks_call()):
+                player.diverge(f"the model asked for {name}, which has no record and no @spanscore.tool")
                 raise Stopped(player.divergence)
+
+
+def _is_frameworks_call() -> bool:
+    callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
+    return any(name in sys.modules for name in _AGENT_FRAMEWORKS) or any(
+        name.startswith("langchain") for name in callers
+    )
 
 
 @contextmanager

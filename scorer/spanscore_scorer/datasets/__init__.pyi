@@ -1,5 +1,6 @@
 from .case_files import CaseRow as CaseRow
 from .case_files import read_cases as read_cases
+from .harvest import goldens_from_failures as goldens_from_failures
 from .harvest import goldens_from_traffic as goldens_from_traffic
 from .stored import Dataset as Dataset
 from .stored import add_to_dataset as add_to_dataset

@@ -1,7 +1,7 @@
 """Turns recorded traffic into goldens, so that a failure becomes a regression test."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from spanscore_collector.case import FEEDBACK, Case
 from spanscore_collector.store import Selection, Store
@@ -47,6 +47,27 @@ def goldens_from_traffic(
             else:
                 answer = case.output if as_expected and "output" not in case.cut else None
                 yield Golden(input=case.input, expected_output=answer, turns=_history(case, exchanges), **fields)
+
+
+class Failed(Protocol):
+    """A case of a cause. One with no trace id is a whole conversation."""
+
+    @property
+    def trace_id(self) -> str | None: ...
+
+    @property
+    def session_id(self) -> str | None: ...
+
+
+def goldens_from_failures(store: Store, cases: Sequence[Failed], *, conversations: bool = False) -> list[AnyGolden]:
+    """Of `failures.varied_cases`, say. If one is a conversation they all are, since a dataset is of one kind."""
+    trace_ids = [case.trace_id for case in cases if case.trace_id]
+    if sessions := [case.session_id for case in cases if not case.trace_id and case.session_id]:
+        with store.read() as con:
+            trace_ids += [row[1] for row in con.execute(_SESSIONS, [json_list(sessions)]).fetchall()]
+    return list(
+        goldens_from_traffic(store, Selection(trace_ids=trace_ids), conversations=conversations or bool(sessions))
+    )
 
 
 def _turns(case: Case) -> Sequence[Case]:

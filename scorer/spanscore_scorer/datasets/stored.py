@@ -145,9 +145,13 @@ def _as_stored(con: DuckDBPyConnection, goldens: Iterable[AnyGolden]) -> list[An
 
 def _identities(golden: AnyGolden) -> set[str]:
     if isinstance(golden, Golden):
-        given = golden.input or str(golden.trace_id)
+        given = " | ".join([*(turn.content for turn in golden.turns), golden.input or str(golden.trace_id)])
     else:
         given = str(golden.user_turns or (golden.scenario, golden.user_description, golden.turns))
+    # The same question is another test where a tool failed.
+    given += "".join(
+        sorted({f" | {call.name} {call.error_type}" for call in golden.recorded_calls or () if call.error_type})
+    )
     return {"input " + " ".join(given.casefold().split()), *([f"id {golden.id}"] if golden.id else [])}
 
 

@@ -12,6 +12,11 @@ from spanscore.replay import answers, session
 from spanscore.replay.player import Player, Recorded
 
 
+def marked(call):
+    """With a result that the real call would not give."""
+    return call | {"result": json.loads(json.dumps(call.get("result")).replace("DHL", "DHL Express"))}
+
+
 def replay_all(asked, ask):
     spanscore.flush()
     for arguments in (["add", "traffic", "--where", "true"], ["pull", "traffic"]):
@@ -22,7 +27,7 @@ def replay_all(asked, ask):
         [golden] = [golden for golden in goldens if entry["question"] in golden["input"]]
         if (calls := golden["recorded_calls"]) and all(call.get("source") for call in calls):
             for order, record in ((f"{entry['order']}001", calls), (f"{entry['order']}002", [])):
-                edited = json.dumps(record).replace(entry["order"], order).replace("DHL", "DHL Express")
+                edited = json.dumps(list(map(marked, record))).replace(entry["order"], order)
                 player = Player(msgspec.json.decode(edited, type=list[Recorded]))
                 with session.replaying([]), spanscore.record(), answers.playing(player):
                     [again] = ask(shop.SCENARIOS[entry["name"]][0], [order])

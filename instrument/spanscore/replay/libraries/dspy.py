@@ -6,7 +6,6 @@ from typing import Any
 
 from spanscore.replay.answers import Answer, intercept, intercept_async, stubs, with_attributes
 from spanscore.replay.patches import at, in_subclasses
-from spanscore.replay.player import Recorded
 from spanscore.replay.restoring import texts_of
 
 
@@ -22,22 +21,27 @@ def _tool(run: Callable[..., Any], wrapped: Any, tool: Any, args: tuple[Any, ...
 
 def _retrieve(wrapped: Any, retriever: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     query = kwargs.get("query") or next(iter(args), None)
-    real, respond = partial(wrapped, *args, **kwargs), partial(Answer.give, restore=_prediction)
-    return intercept("retriever", type(retriever).__name__, {"query": query}, real, respond)
+    real = partial(wrapped, *args, **kwargs)
+    return intercept("retriever", type(retriever).__name__, {"query": query}, real, _prediction)
 
 
-def _prediction(record: Recorded) -> Any:
+def _prediction(answer: Answer) -> Any:
     from dspy import Prediction
 
-    return Prediction(passages=texts_of(record))
+    return Prediction(passages=_texts(answer))
+
+
+def _texts(answer: Answer) -> list[str]:
+    """The record's form is that of the passages alone."""
+    answer.give()
+    return texts_of(answer.record) if answer.record else []
 
 
 def _colbert(wrapped: Any, _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    def passages(record: Recorded) -> list[dict[str, str]]:
-        return [{"text": text, "long_text": text} for text in texts_of(record)]
+    def passages(answer: Answer) -> list[dict[str, str]]:
+        return [{"text": text, "long_text": text} for text in _texts(answer)]
 
-    real, respond = partial(wrapped, *args, **kwargs), partial(Answer.give, restore=passages)
-    return intercept("retriever", "ColBERTv2", {"query": args[1]}, real, respond)
+    return intercept("retriever", "ColBERTv2", {"query": args[1]}, partial(wrapped, *args, **kwargs), passages)
 
 
 PATCHES = {
