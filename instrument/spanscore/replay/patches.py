@@ -36,11 +36,12 @@ def in_subclasses(base_name: str, wrappers: dict[str, Wrapper]) -> Patch:
                 for name, wrapper in wrappers.items():
                     if name in vars(kind):
                         wrap(undo, kind, name, wrapper)
-                for subclass in type.__subclasses__(kind):
+                subclasses: list[type] = type.__subclasses__(kind)
+                for subclass in subclasses:
                     patch_class(subclass)
 
         def on_subclass(kind: type, /, **options: Any) -> None:
-            (own.__get__(None, kind) if own else super(base, kind).__init_subclass__)(**options)  # type: ignore[arg-type]
+            (own.__get__(None, kind) if own else super(base, kind).__init_subclass__)(**options)
             patch_class(kind)
 
         if not any(hasattr(base, name) for name in wrappers):

@@ -122,7 +122,7 @@ def _history(case: Case, exchanges: Exchanges) -> list[Turn]:
             break
         stored += [("user", asked), ("assistant", answered)]
     told = [(passage.role, passage.text) for passage in case.history if passage.role in ("user", "assistant")]
-    said = max((stored, told), key=lambda messages: sum(role == "user" for role, _ in messages))
+    said = told if sum(role == "user" for role, _ in told) > len(stored) / 2 else stored
     return [Turn(role=role, content=text) for role, text in said[-_MOST_EARLIER_MESSAGES:] if text]
 
 

@@ -117,6 +117,10 @@ def _other_calls(case: Case, spans: Spans, own: Mapping[str, Fields]) -> Iterato
         if span and call.start_ns is not None:
             if not is_ours_too(span, call.name):
                 failure = _failure(span)
+                if (failure.get("error_type") or "").isupper() and call.result is not None:
+                    failure = {}  # a code such as TOOL_ERROR, for a result that reports an error
+                elif failure:
+                    fields["result"] = None  # it is what the model was told of the exception
                 is_lacking = call.cut or (call.result is None and not failure)
                 yield span.start_ns, {**fields, **failure, "source": source(span), "incomplete": is_lacking}
         elif _was_run(call, case):

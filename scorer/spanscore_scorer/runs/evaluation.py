@@ -102,7 +102,7 @@ class Evaluation:
             raise SpanscoreError(f"timeout must be a number of seconds above 0, got {self.timeout!r}")
         if not (isinstance(self.wait, Real) and self.wait >= 0):
             raise SpanscoreError(f"wait must be a number of seconds, got {self.wait!r}")
-        self.replayed = self._replay()
+        self.replayed: Replay | None = self._replay()
         self.store: Store = open_store(self.db, create=True)
         self._config: Path = Path(self.config) if self.config else find_config(self.store.path)
         self.engine: Engine | None = None

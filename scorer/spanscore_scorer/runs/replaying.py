@@ -27,7 +27,8 @@ class Replay:
 
     def check(self, goldens: Iterable[tuple[str, AnyGolden]]) -> None:
         """Takes each golden after its id, and raises unless every call of theirs can be answered."""
-        lacking, problems = [], {}
+        lacking: list[str] = []
+        problems: dict[str, str] = {}
         for golden_id, golden in goldens:
             if golden.recorded_calls is None:
                 lacking.append(golden_id)
@@ -75,6 +76,7 @@ def _obstacle(call: RecordedCall) -> str | None:
     return (
         f"that replay cannot intercept: put @spanscore.{call.kind} on a function of that name, "
         "in a module that the application imports at its start"
+        + ("" if call.source else ' (if a framework runs it, give the call "source": "framework")')
     )
 
 
