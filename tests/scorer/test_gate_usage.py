@@ -4,12 +4,16 @@ import json
 import random
 
 import pytest
+from click.testing import CliRunner
 from msgspec import structs
 
 from spanscore.errors import SpanscoreError
+from spanscore_collector import Store
 from spanscore_collector.case import ModelCall
+from spanscore_console.cli import main
 from spanscore_scorer import gate
 from spanscore_scorer.goldens import REPLAYED
+from spanscore_scorer.results.stored_runs import save_run
 from spanscore_scorer.statistics.ratios import change_interval
 from support.runs import run_of
 
@@ -85,6 +89,17 @@ def test_baseline_files_with_and_without_usage(tmp_path):
     path.write_text(json.dumps(first | {"spanscore_baseline": 1}))
     assert gate(dearer, baseline=path).passed
     assert "make a new baseline" in check("cost", dearer, path).message
+
+
+def test_the_command(tmp_path):
+    spending(COSTS).save_baseline(path := tmp_path / "baseline.json")
+    save_run(Store(None, create=True), spending(COSTS, ms=[150] * 4))
+    limits = ["--max-cost-increase", "0", "--max-latency-increase", "0.25"]
+    result = CliRunner().invoke(main, ["gate", "--baseline", str(path), *limits])
+    assert result.exit_code == 1
+    assert "latency 100 ms to 150 ms an attempt on 4 goldens (+50.0%" in result.output
+    assert "a rise of more than the 25% allowed" in result.output
+    assert "--max-cost-increase needs --baseline" in CliRunner().invoke(main, ["gate", *limits]).output
 
 
 @pytest.mark.parametrize("limit", [20, -0.1, float("nan"), "20%"])

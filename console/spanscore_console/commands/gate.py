@@ -54,6 +54,8 @@ def _minimums(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
     metavar="SHARE",
     help="The share of attempts that may have an error or lack evidence. Default: none.",
 )
+@click.option("--max-cost-increase", type=float, metavar="SHARE", help="Over the baseline: 0.2 accepts 20% more.")
+@click.option("--max-latency-increase", type=float, metavar="SHARE", help="The same for the mean latency.")
 @click.option("--save-baseline", type=_NEW_FILE, help="Write the run as a baseline, unless it does not pass.")
 @click.option("--junit", type=_NEW_FILE, help="Write JUnit XML.")
 @click.option("--markdown", type=_NEW_FILE, help="Write a summary for a pull request.")
@@ -65,6 +67,8 @@ def command(
     baseline: str | None,
     tolerance: float | None,
     max_unscored: float,
+    max_cost_increase: float | None,
+    max_latency_increase: float | None,
     save_baseline: Path | None,
     junit: Path | None,
     markdown: Path | None,
@@ -75,8 +79,14 @@ def command(
 
     Exit codes: 0 pass, 1 fail, 3 inconclusive, 2 bad usage or input.
     """
-    if tolerance is not None and baseline is None:
-        raise click.UsageError("--tolerance needs --baseline.")
+    limits = {
+        "tolerance": tolerance,
+        "max-cost-increase": max_cost_increase,
+        "max-latency-increase": max_latency_increase,
+    }
+    for option, limit in limits.items():
+        if limit is not None and baseline is None:
+            raise click.UsageError(f"--{option} needs --baseline.")
     if not minimums and baseline is None:
         if save_baseline is None or junit or markdown:
             raise click.UsageError("Give --min-pass-rate, --baseline or both: without them there is nothing to check.")
@@ -90,6 +100,8 @@ def command(
         baseline=baseline,
         tolerance=DEFAULT_TOLERANCE if tolerance is None else tolerance,
         max_unscored=max_unscored,
+        max_cost_increase=max_cost_increase,
+        max_latency_increase=max_latency_increase,
         db=db,
     )
     for path, render in ((junit, result.to_junit), (markdown, result.to_markdown)):

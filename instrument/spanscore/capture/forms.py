@@ -66,9 +66,7 @@ def _layout(value: Any, places: dict[int, int], depth: int) -> Any:
         if len(value) > _LONGEST_NON_VECTOR and "float" in type(value[0]).__name__:
             return None
         return [_layout(item, places, depth - 1) for item in value[:MAX_ITEMS]]
-    if (fields := fields_of(value)) is None:
+    if (fields := value if kind is dict else fields_of(value)) is None:
         return value
-    return {
-        name: None if name in _VECTORS else _layout(fields[name], places, depth - 1)
-        for name in islice(fields, MAX_ITEMS)
-    }
+    named = islice(fields.items(), MAX_ITEMS)
+    return {name: None if name in _VECTORS else _layout(item, places, depth - 1) for name, item in named}

@@ -41,7 +41,7 @@ def to_json(value: object, limit: int, mask: Mask, *, is_plain: bool = False) ->
     try:
         if is_plain and len(text := _encode(value).decode()) <= limit and _has_few_containers(text):
             return text, False
-        if _is_small_and_plain(value, limit):
+        if is_small_and_plain(value, limit):
             text = _encode(value).decode()
             if len(text) <= limit:
                 return text, False
@@ -86,7 +86,7 @@ def well_formed(text: str) -> str:
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def _is_small_and_plain(value: object, room: int) -> bool:
+def is_small_and_plain(value: object, room: int) -> bool:
     """Whether the encoder can be trusted with the value as it is. A cycle runs out of items."""
     pending: list[Any] = [value]
     for item in pending:

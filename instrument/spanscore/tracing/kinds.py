@@ -9,7 +9,7 @@ from spanscore import conventions as names
 from spanscore.capture.documents import read_documents
 from spanscore.capture.forms import form_of_documents, form_of_result
 from spanscore.capture.history import with_latest_messages
-from spanscore.capture.values import MAX_ITEMS
+from spanscore.capture.values import MAX_CHARS, MAX_ITEMS, is_small_and_plain
 from spanscore.redaction.sensitive import is_secret_name
 from spanscore.tracing.spans import Span
 
@@ -131,9 +131,11 @@ def _tool_input(span: Span, arguments: Mapping[str, Any]) -> None:
 
 
 def _tool_output(span: Span, result: Any) -> None:
-    span.set_json(names.TOOL_RESULT, result)
     if span.captures_content:
-        span.set_form(form_of_result(result))
+        is_plain = is_small_and_plain(result, MAX_CHARS)
+        span.set_json(names.TOOL_RESULT, result, is_plain=is_plain)
+        if not is_plain or type(result) is tuple:
+            span.set_form(form_of_result(result))
 
 
 def _retriever_input(span: Span, arguments: Mapping[str, Any]) -> None:
