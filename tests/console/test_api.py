@@ -20,6 +20,7 @@ from openapi_spec_validator import validate
 
 import spanscore
 from spanscore.errors import SpanscoreError
+from spanscore.replay import session
 from spanscore_collector.store import Store
 from spanscore_console.api import limits
 from spanscore_scorer import ConversationalGolden, Golden, evaluate, load_run, save_dataset
@@ -344,6 +345,15 @@ def test_an_http_application_exports_to_the_server_which_waits_for_its_spans(api
         run = evaluate(app, goldens, server=api.url, collection="tools", token=READ, wait=0.2)
         shop.shutdown()
     assert [attempt.outcome for attempt in run.attempts] == ["passed", "failed", "unchecked"]
+
+
+def test_a_replayed_run_tells_the_server_where_it_diverged(api, request):
+    request.addfinalizer(session.uninstall)
+    found = {"name": "search", "kind": "retriever", "result": ["From the record."], "form": {"layout": "texts"}}
+    goldens = [Golden(input="How long?", expected_output="From the record.", recorded_calls=c) for c in ([found], [])]
+    run = evaluate(help_desk, goldens, replay=True, server=api.url, collection="exact", token=READ)
+    assert [attempt.outcome for attempt in run.attempts] == ["passed", "unchecked"]
+    assert "has no record" in run.attempts[1].reason
 
 
 def test_ready_made_cases_go_to_the_server_too(api):

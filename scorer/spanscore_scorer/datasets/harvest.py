@@ -17,8 +17,8 @@ _SESSIONS = f"""
     WHERE is_case AND session_id {IN_JSON_LIST} ORDER BY start_time, trace_id
 """
 
-Exchanges = Mapping[str, Sequence[tuple[str, str | None, str | None]]]
-"""By session, the id, the input and the output of each trace."""
+Said = list[tuple[str, str | None]]
+"""Messages, each after its role."""
 
 
 def goldens_from_traffic(
@@ -36,7 +36,7 @@ def goldens_from_traffic(
     for batch in (store.conversations if conversations else store.cases)(selection, batch_size=_CASES_AT_ONCE):
         cases = [case for case, _ in batch if _can_be_asked_again(case)]
         spans = spans_by_trace(store, [turn.trace_id for case in cases for turn in _turns(case) if turn.trace_id])
-        exchanges = {} if conversations else _exchanges(store, cases)
+        earlier = {} if conversations else _said_before(store, cases)
         for case in cases:
             fields: dict[str, Any] = {"metadata": _metadata(case, users), "recorded_calls": _record(case, spans)}
             if as_expected and case.tools_called is not None:
@@ -46,7 +46,9 @@ def goldens_from_traffic(
                 yield type(script).model_validate({**dict(script), **fields})
             else:
                 answer = case.output if as_expected and "output" not in case.cut else None
-                yield Golden(input=case.input, expected_output=answer, turns=_history(case, exchanges), **fields)
+                yield Golden(
+                    input=case.input, expected_output=answer, turns=_history(case, earlier.get(case.id, [])), **fields
+                )
 
 
 class Failed(Protocol):
@@ -105,22 +107,21 @@ def _record(case: Case, spans: Mapping[str, Spans]) -> list[Any] | None:
     return calls if calls or case.tools_called is not None else None
 
 
-def _exchanges(store: Store, cases: Sequence[Case]) -> Exchanges:
-    found: dict[str, list[Any]] = {case.session_id: [] for case in cases if case.session_id}
-    if found:
-        with store.read(drain=False) as con:
-            for session_id, *exchange in con.execute(_SESSIONS, [json_list(list(found))]).fetchall():
-                found[session_id].append(exchange)
+def _said_before(store: Store, cases: Sequence[Case]) -> dict[str, Said]:
+    """By trace id, the latest of what its session's earlier traces hold."""
+    sessions: dict[str, Said] = {case.session_id: [] for case in cases if case.session_id}
+    wanted, found = {case.id for case in cases}, {}
+    with store.read(drain=False) as con:
+        rows = con.execute(_SESSIONS, [json_list(list(sessions))]).fetchall() if sessions else []
+    for session_id, trace_id, asked, answered in rows:
+        if trace_id in wanted:
+            found[trace_id] = sessions[session_id][-_MOST_EARLIER_MESSAGES:]
+        sessions[session_id] += [("user", asked), ("assistant", answered)]
     return found
 
 
-def _history(case: Case, exchanges: Exchanges) -> list[Turn]:
+def _history(case: Case, stored: Said) -> list[Turn]:
     """The session's earlier traces have what the user saw. What the model was told serves if it goes further back."""
-    stored: list[tuple[str, str | None]] = []
-    for trace_id, asked, answered in exchanges.get(case.session_id or "", ()):
-        if trace_id == case.trace_id:
-            break
-        stored += [("user", asked), ("assistant", answered)]
     told = [(passage.role, passage.text) for passage in case.history if passage.role in ("user", "assistant")]
     said = told if sum(role == "user" for role, _ in told) > len(stored) / 2 else stored
     return [Turn(role=role, content=text) for role, text in said[-_MOST_EARLIER_MESSAGES:] if text]
