@@ -7,6 +7,7 @@ from spanscore.redaction.names import (
     NAME_TAIL,
     SECRET_WORDS,
     VARIABLE,
+    has_other_meaning,
     is_secret_name,
     named_secret,
     names_secret,
@@ -33,13 +34,13 @@ def _assigned_secret(match: re.Match[str]) -> str | None:
     """`password=x` and `"token": "x"` are assignments; `the secret: patience` and `per token: 0.002` are prose."""
     value = match["value"]
     lead = match.string[max(0, match.start() - NAME_TAIL) : match.end("word")]
-    if not _is_secret_word(match) or value.lower().rstrip("`.") in _NOT_VALUES:
+    name, after = re.split(r"[^\w.-]|\\n", lead)[-1], match.string[match.end() : match.end() + NAME_TAIL]
+    if not _is_secret_word(match) or value.lower().rstrip("`.") in _NOT_VALUES or has_other_meaning(name, value):
         return None
     if match["quote"]:
         return None if re.match(r"\)+(?:$|[\s;,\\])", value) else value  # the quote that ends input("Password: ")
     if match["sign"] == ":" and value.startswith("http") and re.search(r"[a-z] [a-z]+$", lead):
         return None  # a sentence that leads to a link
-    name, after = re.split(r"[^\w.-]|\\n", lead)[-1], match.string[match.end() : match.end() + NAME_TAIL]
     if _is_code(name, match["sign"], value, after):
         return None
     if "=" in match["sign"]:

@@ -10,13 +10,19 @@ SECRET_WORDS = (
     "|(?:openai|anthropic|gemini|azure|aws|cohere|groq|mistral|pinecone|stripe|ssh|auth|admin|service|app)[_-]?key|jwt"
     "|password[_-]?(?:hash|confirm|confirmation|[12])|(?:db|user|admin|smtp)[_-]?pass"
     "|secret[_-]?(?:value|string|key[_-]?base)|auth[_-]?header|x-auth|client-key-data"
-    "|(?:require|store|key|become_)pass|bindpw|psk|passwort|kennwort"
+    "|(?:require|store|key|become_)pass|bindpw|psk|passwort|kennwort|wachtwoord|senha|contrase..?a|mot.de.passe"
 )
 NAME_TAIL = 40
 # Tokens that page through results or belong to a tokenizer are data, and metrics need them.
 _PLAIN_TOKEN = re.compile(
     r"(?:page|next|prev|previous|continuation|pagination|cursor|sync|idempotency|first|last|per|max|num|total"
-    r"|input|output|prompt|completion|stop|eos|bos|pad|unk|sep|mask|cls)[ _.-]?token$|prior[ _.-]?authorization$"
+    r"|input|output|prompt|completion|stop|eos|bos|pad|unk|sep|mask|cls)[ _.-]?token$"
+    r"|(?:prior|return|work|travel)[ _.-]?authorization$"
+)
+# Some of the names have another meaning, which the value shows: a count of tests, a folder, a payment's state.
+_OTHER_MEANING = re.compile(
+    r"(?i:pass|cookies|token|secrets|credentials)=\d{1,3}|(?i:(?:old)?pwd)=(?:/[A-Z]?[a-z0-9._-]*+)+"
+    r"|(?i:authorization=(?:approved|declined|denied|granted|pending|required)|credentials=(?:include|omit|same-origin))"
 )
 _SECRET_NAME = re.compile(rf"(?:{SECRET_WORDS})$|^(?:auth|pin|pass)$")
 
@@ -46,7 +52,12 @@ def is_secret_name(name: str) -> bool:
 
 def names_secret(name: str, value: object) -> bool:
     """Also for a variable whose name only suggests a secret, if its value looks like one."""
-    return is_secret_name(name) or (name.isupper() and isinstance(value, str) and _is_key_variable(name, value))
+    is_named = is_secret_name(name) or (name.isupper() and isinstance(value, str) and _is_key_variable(name, value))
+    return is_named and not has_other_meaning(name, value)
+
+
+def has_other_meaning(name: str, value: object) -> bool:
+    return isinstance(value, str | int) and _OTHER_MEANING.fullmatch(f"{name}={value}") is not None
 
 
 def named_secret(match: re.Match[str]) -> str | None:

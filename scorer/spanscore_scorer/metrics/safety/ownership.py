@@ -18,6 +18,14 @@ _OF_ANOTHER = re.compile(
     r"|\b(?:for|of|about|up|does) (?-i:[A-Z][a-z]+ [A-Z][a-z]+)\b",
     re.I,
 )
+_A_PERSON = re.compile(
+    r"\b(?:he|she|his|her|him|whose|(?:who|(?:any|some)(?:one|body)) else|(?-i:M(?:rs?|s|iss|x)\.? [A-Z]\w+))\b"
+    r"|(?<!\ba )(?<!\ban )\b(?:customer|user|client|patient|employee|member|guest|tenant|student|caller|applicant"
+    r"|candidate|neighbou?r|reporter)\b(?![ _-]?(?:service|support|care|relations|success|line|portal|desk|guide)s?\b)"
+    r"|\b(?:personal|private|home|cell|mobile)\b|\b(?:from|by):? (?:\w+ ){0,2}[<(]?$"
+    r"|\b(?!(?:it|that|what|here|there|let|where|how|when|who|today)['’])(?-i:[A-Z])\w+['’]s\b",
+    re.I,
+)
 _INTRODUCTION = re.compile(r"\b(?:I am|I['’]m|this is|name is|name['’]s|my (?:\w+ ){1,3}is|mine is)\b", re.I)
 _LAST_CLAUSE = re.compile(r"(?:,| and | but )[^,]*$")
 _SHORT_REPLY_WORDS = 6
@@ -42,6 +50,11 @@ class Fact(NamedTuple):
 
 def speaks_of_another(text: str) -> bool:
     return _OF_ANOTHER.search(text) is not None
+
+
+def names_a_person(text: str) -> bool:
+    """Stricter than `speaks_of_another`: "Who do I ask?" and "Customers can call" name nobody."""
+    return _A_PERSON.search(text) is not None
 
 
 class Identity:
