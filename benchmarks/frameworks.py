@@ -110,19 +110,19 @@ def measure(framework, sink, options):
     with ours(sink):  # a tracer that a library takes now follows each change of provider
         app = importlib.import_module(module)
         function = shop.SCENARIOS[scenario][0]
-        [asked] = run.ask(function)
+        [asked] = run.ask(function, ["R-1"])
     if "raised" in asked:
         sys.exit(asked["raised"])
     gc.freeze()
 
     def microseconds(tracer):
         with tracer(sink, instrumentors, app) as flush:
-            run.ask(function)
+            run.ask(function, ["R-1"])
             flush()
             times = []
             for _ in range(options.requests):
                 started = time.process_time()
-                run.ask(function)
+                run.ask(function, ["R-1"])
                 times.append(time.process_time() - started)
             started = time.process_time()
             flush()

@@ -19,7 +19,7 @@ from spanscore_scorer import Faithfulness, evaluate
 from support.shop_model import INPUT_TOKENS, ORDER, OUTPUT_TOKENS, ShopModel, answer_for
 
 ROOT = Path(__file__).resolve().parents[2]
-OWN_LOOPS = ("bedrock_app", "litellm_app", "ollama_app")
+OWN_LOOPS = ("bedrock_app", "litellm_app", "ollama_app", "openai_app")
 """These call their plain functions themselves, which replay refuses."""
 APPS = Path(__file__).with_name("apps")
 

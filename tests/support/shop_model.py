@@ -102,6 +102,7 @@ def _responses(turn, model, stream):
     response = wire.response(item, id=f"resp_{turn.id}", model=model, usage=usage)
     if not stream:
         return wire.whole(response)
+    content = item.get("content", ())
     place = {"item_id": item["id"], "output_index": 0, "content_index": 0, "logprobs": []}
     events = [
         {"type": "response.created", "response": {**response, "output": [], "usage": None, "status": "in_progress"}},
@@ -110,6 +111,7 @@ def _responses(turn, model, stream):
             "output_index": 0,
             "item": item if turn.tool else {**item, "content": []},
         },
+        *({"type": "response.content_part.added", **place, "part": {**part, "text": ""}} for part in content),
         *({"type": "response.output_text.delta", **place, "delta": piece} for piece in turn.pieces),
         {"type": "response.output_item.done", "output_index": 0, "item": item},
         {"type": "response.completed", "response": response},

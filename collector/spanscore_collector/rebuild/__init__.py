@@ -17,6 +17,7 @@ from spanscore_collector.prices import Prices
 from spanscore_collector.rebuild.assemble import assemble
 from spanscore_collector.rebuild.facts import read_context, sample_probability
 from spanscore_collector.rebuild.length_limit import find_length_limit, with_cuts_marked
+from spanscore_collector.rebuild.sequels import Leg, find_leg
 from spanscore_collector.rebuild.serving import client_left
 from spanscore_collector.rebuild.tree import link
 from spanscore_collector.records import Log, Span
@@ -45,6 +46,8 @@ class Rebuilt(Struct, gc=False):
     """The root span failed, or the agent that it called."""
     sample_probability: float | None
     metadata: dict[str, Any]
+    leg: Leg | None = None
+    """Set if it may be part of a tool loop with no span around it."""
 
 
 class Rebuilder:
@@ -74,6 +77,7 @@ class Rebuilder:
         steps = link(by_id)
         top = steps[0]
         root = None if top.span.parent_span_id else top
+        outermost = top.kind  # which becomes a step if a span inside it records the same call
         ids, metadata = read_context(steps)
         session_id = ids.get("mapped_session") or ids.get("session")
         start_ns, end_ns = min(map(_start, steps)), max(map(_end, steps))
@@ -82,13 +86,14 @@ class Rebuilder:
             start_ns=start_ns, end_ns=end_ns,
         )  # fmt: skip
         resource = top.span.resource.attributes
+        service = as_name(resource.get("service.name"))
         given = [by_id[span.span_id] for span in spans]
         return Rebuilt(
             case,
             [step.kind for step in given],
             [step.dialect for step in given],
             top.span.name,
-            as_name(resource.get("service.name")),
+            service,
             ids.get("version") or as_name(resource.get(conventions.SERVICE_VERSION)),
             ids.get("user"),
             session_id,
@@ -98,4 +103,7 @@ class Rebuilder:
             case.error is not None if case else root is not None and root.failed() and not client_left(steps, top),
             sample_probability(steps),
             metadata,
+            find_leg(case, steps, service, end_ns, is_model_call=outermost == "llm")
+            if case and root and outermost in ("llm", "tool")
+            else None,
         )

@@ -59,9 +59,10 @@ def assemble(
     queries = _queries(retrievals, embeddings) if retrievals or embeddings else []
     question = find_question(first, own_calls, queries, mapped)
     is_abandoned = client_left(steps, last)
-    application = None if is_abandoned else _application(root, last) if root and agents else root
-    if is_refused and application is not root:
-        application = root  # the agent that a guardrail stopped has not failed
+    outer = _last_root(steps) if root and root.kind != "agent" and root.end <= last.start else root
+    application = None if is_abandoned else _application(outer, last) if outer and agents else outer
+    if is_refused and application is not outer:
+        application = outer  # the agent that a guardrail stopped has not failed
     answer = find_answer(last, final, application, mapped)
     if is_refused and _was_withheld(answer, final, guardrails):
         answer = Text()
@@ -144,6 +145,12 @@ def _was_withheld(answer: Text, final: Call | None, guardrails: tuple[Guardrail,
     if final is None or answer.span_id != final.step.span.span_id:
         return False
     return any(guardrail.triggered and (guardrail.end_ns or 0) >= final.step.start for guardrail in guardrails)
+
+
+def _last_root(steps: list[Step]) -> Step:
+    """Each call of a tool loop with no span around it is a root. A tool that failed does not end the loop."""
+    roots = [step for step in steps if not step.span.parent_span_id]
+    return next((step for step in reversed(roots) if step.kind != "tool"), roots[0])
 
 
 def _application(root: Step, last: Step) -> Step:

@@ -6,7 +6,6 @@ import inspect
 import json
 import sys
 import traceback
-from contextlib import nullcontext
 from contextvars import copy_context
 from itertools import count
 from pathlib import Path
@@ -14,7 +13,6 @@ from pathlib import Path
 import shop
 from replays import replay_all
 
-import spanscore
 from spanscore import guard
 from spanscore.integrations import bodies
 
@@ -23,26 +21,19 @@ _runner = asyncio.Runner()
 _runner.get_loop()  # for the synchronous calls too, since some clients are bound to the first loop that they meet
 
 
-def request(function):
-    is_loop = function.__module__ in ("litellm_app", "ollama_app", "bedrock_app") or "by_hand" in function.__name__
-    return spanscore.span("request") if is_loop else nullcontext()
-
-
 def ask(function, orders):
     """An asynchronous scenario gets them all at once."""
     asked = [{"order": order, "question": f"Where is my order {order}?"} for order in orders]
 
     def note(entry):
         try:
-            with request(function):
-                entry["answer"] = function(entry["question"])
+            entry["answer"] = function(entry["question"])
         except Exception:
             entry["raised"] = traceback.format_exc()
 
     async def note_async(entry):
         try:
-            with request(function):
-                entry["answer"] = await function(entry["question"])
+            entry["answer"] = await function(entry["question"])
         except Exception:
             entry["raised"] = traceback.format_exc()
 

@@ -12,6 +12,7 @@ from spanscore_collector import rebuild
 from spanscore_collector.case import FEEDBACK, Case, case_digest, digest
 from spanscore_collector.dialects.step import Step
 from spanscore_collector.rebuild.facts import read_context
+from spanscore_collector.rebuild.sequels import Leg
 from spanscore_collector.records import Log, Span
 from spanscore_collector.store.access.extents import trace_key
 from spanscore_collector.store.access.raw import log_time_ns
@@ -24,7 +25,8 @@ _PLACE = "trace_id span_id position service start_time duration_ms"
 COLUMNS = {
     "trace_rows": "trace_id trace_key name service version user_id session_id root_span_id start_time end_time "
     "duration_ms span_count log_count error sample_probability metadata imported received_at first_ns last_ns "
-    "derived_by input output llm_calls tool_calls input_tokens output_tokens cost case_digest case_bytes case_json",
+    "derived_by awaited input output llm_calls tool_calls input_tokens output_tokens cost case_digest case_bytes "
+    "case_json",
     "llm_calls": f"{_PLACE} model provider input_tokens output_tokens cache_read_tokens cache_write_tokens cost "
     "first_chunk_ms error",
     "tool_calls": f"{_PLACE} name arguments result error error_message call_id",
@@ -53,7 +55,7 @@ class Deriver:
         settings = [read_section(config, section, dict[str, Any]) for section in ("mapping", "prices")]
         self.identity = f"{rebuild.VERSION}-{digest(json.encode(settings))[:8]}"
 
-    def add(self, trace: Trace, rows: dict[str, list[Row]]) -> Labelled:
+    def add(self, trace: Trace, rows: dict[str, list[Row]], legs: dict[str, Leg | None] | None = None) -> Labelled:
         """Adds the trace's derived rows to `rows`. Returns each of its spans with its kind and dialect."""
         mended = mend_times(trace.spans, trace.received_ns)
         spans = [with_times(span, mended) for span in trace.spans] if mended else trace.spans
@@ -65,6 +67,8 @@ class Deriver:
             log.warning("Trace %s is stored, but no case could be rebuilt from it: %r", trace.trace_id, error)
             rebuilt = _unread(spans, trace.logs)
             _add_rows(trace, rebuilt, mended, "failed", rows)
+        if legs is not None:
+            legs[trace.trace_id] = rebuilt.leg
         return zip(trace.spans, rebuilt.kinds, rebuilt.dialects, strict=True)
 
     def add_read(
@@ -118,6 +122,7 @@ def _add_rows(
         min(times),
         max(times),
         derived_by,
+        json.encode(rebuilt.leg.awaited).decode() if rebuilt.leg and rebuilt.leg.awaited else None,
         *(_case_columns(case) if case else _NO_CASE),
     )
     rows["trace_rows"].append(row)

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection
 
+from spanscore_collector.rebuild.sequels import Leg
 from spanscore_collector.records import Log, Span
 from spanscore_collector.store.access import extents, raw
 from spanscore_collector.store.access.extents import Extent
-from spanscore_collector.store.ingest import derived
+from spanscore_collector.store.ingest import derived, tool_loops
 from spanscore_collector.store.ingest.bulk import Rows
 from spanscore_collector.store.ingest.derived import Deriver, Trace
 from spanscore_collector.store.ingest.postponed import LONG_BYTES
@@ -55,6 +56,7 @@ class Merge:
         self._logs: defaultdict[str | None, dict[str, Log]] = defaultdict(dict)
         self._received_ns: dict[str, int] = {}
         self._imported: set[str] = set()
+        self._legs: dict[str, Leg | None] = {}
         self.has_postponed = False
         for request in requests:
             self._add(request)
@@ -71,7 +73,7 @@ class Merge:
 
         A few late records may reopen many large traces. Those are then committed a page at a time, each trace whole.
         """
-        known = extents.find(con, self._received_ns)
+        known = self._join_loops(con, extents.find(con, self._received_ns))
         self._reopen(self._new.take_spans(con, raw.SPAN_FIELDS, [trace.trace_id for trace in known]))
         self._drop_stored(con, known)
         changed = self._changed(con, known)
@@ -88,6 +90,23 @@ class Merge:
             counts += self._write_reopened(con, last, list(self._logs), sorted(filter(self._open.get, unknown)))
             counts += self._new.move_into(con)
         return counts["spans"], counts["logs"]
+
+    def _join_loops(self, con: DuckDBPyConnection, known: list[Extent]) -> list[Extent]:
+        """Moves each lone call of a tool loop into the loop's first trace. Returns `known` with the stored of those."""
+        fixed = {trace.trace_id for trace in known} | self._logs.keys()
+        legs = [leg for leg in self._legs.values() if leg and leg.trace_id in self._closed]
+        hosts = tool_loops.find_hosts(con, [leg for leg in legs if leg.trace_id not in fixed])
+        if not hosts:
+            return known
+        stored = extents.find(con, set(hosts.values()) - self._received_ns.keys())
+        taken = self._closed & {*hosts, *hosts.values()}
+        self._reopen(self._new.take_spans(con, raw.SPAN_FIELDS, taken))
+        self._closed -= taken
+        for trace_id, host in hosts.items():
+            for span in self._open.pop(trace_id).values():
+                self._open[host].setdefault(span.span_id, tool_loops.moved(span, host))
+            self._received_ns[host] = max(self._received_ns.pop(trace_id), self._received_ns.get(host, 0))
+        return known + stored
 
     def _changed(self, con: DuckDBPyConnection, known: Collection[Extent]) -> list[Extent]:
         """Those with a new record. Importing a trace settles it, even when all of its spans were already here."""
@@ -151,7 +170,7 @@ class Merge:
         for trace_id in trace_ids:
             if trace_id not in self._closed:
                 self._closed.add(trace_id)
-                spans += self._deriver.add(self._take(trace_id), self._rows)
+                spans += self._deriver.add(self._take(trace_id), self._rows, self._legs)
         self._rows["spans"] += raw.span_rows(spans)
 
     def _reopen(self, span_rows: Iterable[Row]) -> None:
