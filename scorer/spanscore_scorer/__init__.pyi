@@ -2,6 +2,10 @@ from .datasets.case_files import read_cases as read_cases
 from .datasets.stored import pull_dataset as pull_dataset
 from .datasets.stored import save_dataset as save_dataset
 from .engine import score_cases as score_cases
+from .failures.cases import cases_of as cases_of
+from .failures.causes import find_causes as find_causes
+from .failures.of_run import causes_of_run as causes_of_run
+from .failures.records import Cause as Cause
 from .gating.decision import GateResult as GateResult
 from .gating.decision import gate as gate
 from .goldens import ConversationalGolden as ConversationalGolden

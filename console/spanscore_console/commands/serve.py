@@ -63,7 +63,7 @@ PORT = click.IntRange(0, 65535)
 )
 @click.option("--idle", default="10m", metavar="AGE", help="A conversation is scored once it is quiet for this long.")
 @click.option("--catch-up", default="24h", metavar="AGE", help="Traffic that arrived longer ago is left unscored.")
-@click.option("--webhook", metavar="URL", envvar="SPANSCORE_WEBHOOK", show_envvar=True, help="Gets each drop.")
+@click.option("--webhook", metavar="URL", envvar="SPANSCORE_WEBHOOK", show_envvar=True, help="Gets drops and causes.")
 def command(
     db: Path | None,
     host: str,

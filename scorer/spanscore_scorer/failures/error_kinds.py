@@ -21,7 +21,8 @@ _PATTERNS = {
     "times out": r"time[sd]?.?out|deadline|took too long|(no|not|n't) (respon\w+|answer|reply) (with)?(in|after)\b"
     rf"|gave up waiting|{_status('408|504')}",
     "is denied access": r"unauthori[sz]ed|forbidden|permission|access.?(is )?denied|authenticat|credential|api.?key"
-    rf"|token (has |is )?expired|(expired|invalid) (\w+ )?token|not authori[sz]ed|{_status('401|403')}",
+    rf"|token (has |is |was )?(expired|revoked)|(expired|invalid) (\w+ )?token|invalid_(grant|client)"
+    rf"|not authori[sz]ed|{_status('401|403')}",
     "cannot reach its service": r"connect(ion)?.?(error|refused|reset|aborted|closed|failed|lost)|econn|unreachable"
     r"|(service|server|backend|upstream|temporarily).?(is )?(unavailable|down)|bad gateway|overloaded"
     rf"|(not|n't|to) (connect|reach)\b|name resolution|internal.?server.?error|{_status('50[023]|529')}",

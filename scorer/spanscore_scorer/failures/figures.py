@@ -127,18 +127,7 @@ _ROWS = """
         thumbs_down
     FROM causes JOIN cause_titles USING (failure_id) ORDER BY cases DESC, failure_id
 """
-_NAMES = (
-    "title",
-    "count",
-    "first_seen",
-    "last_seen",
-    "stage",
-    "agent",
-    "tool",
-    "metric",
-    "conversations",
-    "thumbs_down",
-)
+_NAMES = "title count first_seen last_seen stage agent tool metric conversations thumbs_down"
 
 
 def read_causes(
@@ -165,7 +154,7 @@ def read_causes(
         figures: dict[str, Any] = dict(zip(("share", "low", "high"), shares.get(cause) or (), strict=False))
         yield Cause(
             id=cause,
-            **dict(zip(_NAMES, facts, strict=True)),
+            **dict(zip(_NAMES.split(), facts, strict=True)),
             **figures,
             status=status,
             back_since=None if back_us is None else timestamp(back_us * 1000),

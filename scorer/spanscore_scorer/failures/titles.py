@@ -8,9 +8,9 @@ from textwrap import shorten
 from spanscore_scorer.failures.error_kinds import GAP
 from spanscore_scorer.failures.symptoms import Symptom
 from spanscore_scorer.failures.terms import terms_of
+from spanscore_scorer.grounding.text.sentences import split_sentences
 
 _LONGEST_QUOTE = 110
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 _WORD = re.compile(r"[#$€£]?\w(?:[\w@/:.,-]*\w)?%?")
 _GAPS = re.compile(rf"{GAP}(?:[ ,]*{GAP})+")
 
@@ -67,7 +67,7 @@ def _typical(texts: Sequence[str], *, only: int | None = None, by_sentence: bool
         (place, part)
         for place, text in enumerate(texts)
         if only in (None, place)
-        for part in (_SENTENCE_END.split(text) if by_sentence else text.split("\n"))
+        for part in ([one.text for one in split_sentences(text)] if by_sentence else text.split("\n"))
         if part.strip()
     ]
     place, best = max(candidates, key=merit, default=(only or 0, ""))

@@ -1,5 +1,7 @@
 """What traffic can be split by, for the strata of a sample and the groups of a trend."""
 
+from typing import Any
+
 from duckdb import DuckDBPyConnection
 
 from spanscore.errors import SpanscoreError
@@ -21,6 +23,14 @@ def dimension_sql(name: str) -> str:
     if name == "model":
         return _MODEL
     return f"traces.{identifier('name' if name == 'route' else name)}::VARCHAR"
+
+
+def metadata_value(metadata: dict[str, Any], key: str) -> Any:
+    """What `dimension_sql` gives for "metadata.KEY", of a case that is in no store."""
+    value: Any = metadata
+    for part in [key] if key in metadata else key.split("."):
+        value = value.get(part) if isinstance(value, dict) else None
+    return value
 
 
 def check_dimension(con: DuckDBPyConnection, name: str) -> None:

@@ -12,7 +12,7 @@ from msgspec import json
 from spanscore.errors import SpanscoreError
 from spanscore_collector.case import Case
 from spanscore_scorer.sampling.design import Chance, Sample
-from spanscore_scorer.sampling.dimensions import METADATA
+from spanscore_scorer.sampling.dimensions import METADATA, metadata_value
 
 NUMBER = "(md5_number('spanscore sample ' || unit) >> 75)::UBIGINT / 2 ** 53"
 
@@ -86,13 +86,13 @@ def draw_cases(cases: Sequence[Case], sample: Sample, failed: Collection[str] = 
     import duckdb
 
     keys = [name.removeprefix(METADATA) for name in sample.strata]
-    if absent := [key for key in keys if not any(key in case.metadata for case in cases)]:
+    if absent := [key for key in keys if all(metadata_value(case.metadata, key) is None for case in cases)]:
         raise SpanscoreError(f"no case has the key {absent[0]!r} to stratify by")
     rows = [
         {
             "case_id": case.id,
             "unit": (sample.by_session and (case.session_id or case.metadata.get("session_id"))) or case.id,
-            "stratum": repr([case.metadata.get(key) for key in keys]),
+            "stratum": repr([metadata_value(case.metadata, key) for key in keys]),
             "failed": bool(case.error) or case.id in failed,
             "first_us": position,
         }

@@ -46,7 +46,7 @@ class LaneState(Struct):
 
     state: Literal["working", "idle", "backing_off", "budget_spent"] = "working"
     done: int = 0
-    """Scores made, or drops announced."""
+    """Scores made, or drops and causes announced."""
     errors: int = 0
 
 
@@ -228,12 +228,17 @@ class AlertLane(Lane):
         self._webhook = webhook
 
     def step(self) -> bool:
+        from spanscore_scorer.failures import announce_causes, find_causes
+        from spanscore_scorer.feedback import feedback_trends
         from spanscore_scorer.trends.alerts import announce_drops
         from spanscore_scorer.trends.rates import read_trends
 
+        recent, hour = Selection(since="14d"), timedelta(hours=1)
         with self._store.read(drain=False) as con:
-            trends = read_trends(con, Selection(since="14d"), every=timedelta(hours=1), by="version")
+            trends = read_trends(con, recent, every=hour, by="version")
+            trends.series += feedback_trends(con, recent, every=hour, by="version").series
         self.status.done += len(announce_drops(self._store, trends, self._webhook))
+        self.status.done += len(announce_causes(self._store, find_causes(self._store, recent), self._webhook))
         return False
 
 
