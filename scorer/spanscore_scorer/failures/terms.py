@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 
 from Stemmer import Stemmer
 
-from spanscore_scorer.grounding.text.lexicon import FUNCTION_WORDS
+from spanscore_scorer.grounding.text.words import FUNCTION_WORDS
 
 _MINOR = 0.4
 
