@@ -1,13 +1,12 @@
 """Ingest through `spanscore serve`, timed until queryable, beside one-worker MLflow.
 
-The spans are the harness's: 2 KB each, four to a trace, 512 to a request. Making that text would cost the sender a
-core, so a pool of requests is made once and sent again with new ids and times. The pool is several row groups long, so
-the database cannot compress one copy against another.
+The spans have the attributes and sizes of those that the harness sends MLflow: 2 KB each, four to a trace, 512 to a
+request. Making that text would cost the sender a core, so a pool of requests is made once and sent again with new ids
+and times. The pool is several row groups long, so the database cannot compress one copy against another.
 """
 
 import argparse
 import http.client
-import importlib.util
 import json
 import random
 import re
@@ -20,7 +19,7 @@ import time
 import urllib.request
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from itertools import count, takewhile
 from pathlib import Path
@@ -30,30 +29,57 @@ import grpc
 import psutil
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from peers import HARNESS, peer_python, report, run_harness
+from peers import add_peers_option, peer_python, report, run_harness
+from spanscore_collector.otlp.encode import encode_spans
 from spanscore_collector.receivers.refusal import RETRY_AFTER_SECONDS
+from spanscore_collector.records import Resource, Scope, Span
 from spanscore_collector.store import Store
+from stand_ins import text
 
 SPANSCORE = Path(sys.executable).with_name("spanscore")
 POOL_REQUESTS = 64
+SPANS_A_REQUEST, SPANS_A_TRACE = 512, 4
+TRACES_PER_REQUEST = SPANS_A_REQUEST // SPANS_A_TRACE
 SUMMARY = """
     SELECT model, count(*), avg(duration_ms), quantile_cont(duration_ms, 0.95), sum(input_tokens), sum(output_tokens)
     FROM llm_calls GROUP BY model
 """
 
 
-def load_harness() -> Any:
-    sys.dont_write_bytecode = True  # the harness's folder is not ours to write in
-    sys.path.append(str(HARNESS))
-    spec = importlib.util.spec_from_file_location("harness_ingest", HARNESS / "ingest.py")  # it has this file's name
-    assert spec and spec.loader
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+def model_call(rng: random.Random) -> dict[str, str | int]:
+    """As OpenInference records one: each text twice."""
+    sent = [{"role": "system", "content": "You help the customers of a shop. Keep to the facts."}]
+    sent.append({"role": "user", "content": text(rng, 300)})
+    reply = {"role": "assistant", "content": text(rng, 215)}
+    tokens = {"prompt": rng.randint(100, 2000), "completion": rng.randint(20, 400)}
+    values = {"input": {"messages": sent}, "output": {"choices": [{"finish_reason": "stop", "message": reply}]}}
+    return {
+        "openinference.span.kind": "LLM",
+        "llm.provider": "openai",
+        "llm.model_name": "gpt-4o-mini",
+        "llm.invocation_parameters": json.dumps({"temperature": 0.7, "max_tokens": 400}),
+        **{f"{side}.mime_type": "application/json" for side in values},
+        **{f"{side}.value": json.dumps(value) for side, value in values.items()},
+        **{
+            f"llm.{side}_messages.{number}.message.{field}": value
+            for side, messages in (("input", sent), ("output", [reply]))
+            for number, message in enumerate(messages)
+            for field, value in message.items()
+        },
+        **{f"llm.token_count.{kind}": number for kind, number in {**tokens, "total": sum(tokens.values())}.items()},
+    }
 
 
-harness = load_harness()
-TRACES_PER_REQUEST = harness.BATCH // harness.PER_TRACE
+def pooled_request(rng: random.Random) -> bytes:
+    """`Traffic.body` gives it its ids and moves it in time. A root comes last, as it ends last."""
+    resource, scope = Resource({"service.name": "bench"}), Scope("openinference.instrumentation.openai")
+    spans = []
+    for number in range(SPANS_A_REQUEST):
+        trace, place = divmod(number, SPANS_A_TRACE)
+        parent, length = ("1" * 16, rng.randint(10**8, 10**9)) if place < SPANS_A_TRACE - 1 else (None, 10**9)
+        times = trace * 10**6, trace * 10**6 + length
+        spans.append(Span("1" * 32, "1" * 16, parent, "ChatCompletion", *times, model_call(rng), resource, scope))
+    return encode_spans(spans)
 
 
 class Traffic:
@@ -61,7 +87,7 @@ class Traffic:
 
     def __init__(self, requests: int, lag: int) -> None:
         rng = random.Random(2)
-        self._pool = [harness.make_batch(rng, 0)[0] for _ in range(min(requests, POOL_REQUESTS))]
+        self._pool = [pooled_request(rng) for _ in range(min(requests, POOL_REQUESTS))]
         self._start_ns = time.time_ns() - (60 * 1000 + requests * TRACES_PER_REQUEST) * 10**6
         self._lag = lag
 
@@ -75,11 +101,11 @@ class Traffic:
         own_ids = random.Random(f"spans {number}")
         for index, span in enumerate(request.resource_spans[0].scope_spans[0].spans):
             if span.parent_span_id:
-                span.trace_id = trace_id = of_children[index // harness.PER_TRACE]
+                span.trace_id = trace_id = of_children[index // SPANS_A_TRACE]
                 span.span_id, span.parent_span_id = own_ids.randbytes(8), trace_id[:7:-1]
                 shift = self._start_ns + number * TRACES_PER_REQUEST * 10**6
             else:
-                span.trace_id = trace_id = of_roots[index // harness.PER_TRACE]
+                span.trace_id = trace_id = of_roots[index // SPANS_A_TRACE]
                 span.span_id = trace_id[:7:-1]
                 shift = self._start_ns + (number - self._lag) * TRACES_PER_REQUEST * 10**6
             span.start_time_unix_nano += shift
@@ -96,10 +122,15 @@ class Server:
         )
 
     def cpu_seconds(self) -> float:
-        return float(harness.tree_sum(self.process, lambda process: sum(process.cpu_times()[:4])))
+        return sum(self._of_each_process(lambda process: sum(process.cpu_times()[:4])))
 
     def megabytes(self) -> float:
-        return float(harness.tree_sum(self.process, lambda process: process.memory_info().rss)) / 1e6
+        return sum(self._of_each_process(lambda process: process.memory_info().rss)) / 1e6
+
+    def _of_each_process(self, figure: Callable[[psutil.Process], float]) -> Iterator[float]:
+        for process in (self.process, *self.process.children(recursive=True)):
+            with suppress(psutil.Error):  # it has just ended
+                yield figure(process)
 
     def health(self) -> dict[str, Any]:
         with urllib.request.urlopen(f"http://{self.address}/healthz") as response:
@@ -119,7 +150,8 @@ class Server:
         with ThreadPoolExecutor(connections) as pool:
             for sender in [pool.submit(send_on_one_connection) for _ in range(connections)]:
                 sender.result()
-        harness.wait_for(lambda: self.health()["waiting_spans"] == 0, 0.05)
+        while self.health()["waiting_spans"]:
+            time.sleep(0.05)
 
 
 @contextmanager
@@ -180,7 +212,7 @@ def timed(action: Callable[[], object]) -> float:
 def measure_ingest(server: Server, store: Store, traffic: Traffic, options: argparse.Namespace) -> tuple[float, float]:
     """Spans a second, and CPU microseconds a span."""
     server.send(traffic, [0], 1)  # the harness gives its peers a warm-up too
-    spans, peak = options.requests * harness.BATCH, 0.0
+    spans, peak = options.requests * SPANS_A_REQUEST, 0.0
     cpu_before, started = server.cpu_seconds(), time.perf_counter()
     with ThreadPoolExecutor(1) as background:
         sending = background.submit(server.send, traffic, range(1, options.requests + 1), options.connections)
@@ -188,15 +220,15 @@ def measure_ingest(server: Server, store: Store, traffic: Traffic, options: argp
             peak = max(peak, server.megabytes())
             time.sleep(0.1)
         sending.result()
-    assert len(store.spans(traffic.ids(options.requests - options.straddle)[-1].hex())) == harness.PER_TRACE
+    assert len(store.spans(traffic.ids(options.requests - options.straddle)[-1].hex())) == SPANS_A_TRACE
     seconds, cpu = time.perf_counter() - started, server.cpu_seconds() - cpu_before
-    assert store.query("SELECT count(*) AS n FROM spans").to_pylist() == [{"n": spans + harness.BATCH}]
+    assert store.query("SELECT count(*) AS n FROM spans").to_pylist() == [{"n": spans + SPANS_A_REQUEST}]
 
     report(f"ingest of {spans:,} spans, until queryable", spans / seconds, "spans/s")
     report("CPU of the server's process tree", cpu * 1e6 / spans, "us/span")
     report("peak memory of the process tree", peak, "MB", at_most=500)
     on_disk = sum(file.stat().st_size for file in store.path.parent.glob(f"{store.path.name}*") if file.is_file())
-    report("on disk", on_disk / (spans + harness.BATCH), "B/span", at_most=1200)
+    report("on disk", on_disk / (spans + SPANS_A_REQUEST), "B/span", at_most=1200)
     return spans / seconds, cpu * 1e6 / spans
 
 
@@ -235,9 +267,10 @@ def main() -> None:
     parser.add_argument("--connections", type=int, default=1)
     parser.add_argument("--straddle", type=int, default=0, metavar="N", help="send each root N requests late")
     parser.add_argument("--keep", type=Path, metavar="DB", help="build the database here, and keep it")
-    parser.add_argument("--peer-requests", type=int, default=20, help="how many MLflow gets; 0 leaves it out")
+    parser.add_argument("--peer-requests", type=int, default=20, help="how many MLflow gets")
+    add_peers_option(parser)
     options = parser.parse_args()
-    options.requests = -(-options.spans // harness.BATCH)
+    options.requests = -(-options.spans // SPANS_A_REQUEST)
     if options.keep and options.keep.exists():
         parser.error(f"{options.keep} already exists")
 
@@ -250,7 +283,7 @@ def main() -> None:
             measure_queries(store, traffic, options.requests)
             measure_sql_during_ingest(server, store, traffic, options)
 
-    if options.peer_requests:
+    if options.peers:
         arguments = "mlflow.lean", options.peer_requests, options.connections
         peer = run_harness(peer_python("harness"), "ingest.py", *arguments)
         name = f"MLflow {peer['version']}, one worker"
@@ -258,7 +291,7 @@ def main() -> None:
         report(f"{name}: CPU", peer["cpu_us_per_span"], "us/span")
         report(f"{name}: peak memory", peer["peak_rss_mb"], "MB")
         report(f"{name}: on disk", peer["disk_bytes_per_span"], "B/span")
-        report("our rate over MLflow's", rate / peer["spans_per_s"], "x", at_least=15)
+        report("our rate over MLflow's", rate / peer["spans_per_s"], "x", at_least=22)
         report("MLflow's CPU a span over ours", peer["cpu_us_per_span"] / cpu, "x", at_least=10)
 
 

@@ -1,4 +1,7 @@
-"""The application's CPU per decorated call, beside traceloop's; a burst of spans; and the cost of the import."""
+"""The application's CPU per decorated call, beside traceloop's; a burst of spans; and the cost of the import.
+
+With --no-peers the application is decorated_calls.py, and the comparison is with spans written by hand on the SDK.
+"""
 
 import argparse
 import os
@@ -8,32 +11,34 @@ import sys
 import tempfile
 from pathlib import Path
 
-from peers import peer_python, report, run_harness
+from peers import add_peers_option, peer_python, report, run_harness
 from spanscore_collector.store import Store
 
-HARNESS_WARM_UP_SPANS = 500
+WARM_UP_SPANS = 500
+OWN_APPLICATION = Path(__file__).resolve().with_name("decorated_calls.py")
 STOCK_IMPORT = "import opentelemetry.sdk.trace.export, opentelemetry.exporter.otlp.proto.http.trace_exporter"
 
 
-def measure(peer: str, mode: str, database: Path) -> dict[str, float]:
+def measure(tracer: str, mode: str, database: Path, rival: str) -> dict[str, float]:
     os.environ["SPANSCORE_DB"] = str(database)
-    return run_harness(sys.executable if "spanscore" in peer else peer_python(peer), "instrument.py", peer, mode)
+    python = peer_python(tracer) if tracer == "traceloop" else sys.executable
+    return run_harness(python, "instrument.py" if rival == "traceloop" else OWN_APPLICATION, tracer, mode)
 
 
 def stored_spans(database: Path) -> int:
-    return int(Store(database).query("SELECT count(*) FROM spans")[0][0].as_py()) - HARNESS_WARM_UP_SPANS
+    return int(Store(database).query("SELECT count(*) FROM spans")[0][0].as_py()) - WARM_UP_SPANS
 
 
-def cost_per_call(folder: Path, repeats: int) -> None:
+def cost_per_call(folder: Path, repeats: int, rival: str) -> None:
     runs = [
-        ("traceloop", "on", "traceloop", None),
-        ("spanscore.embedded", "on", "embedded", 0.5),
-        ("spanscore", "on", "OTLP exporter", 0.7),
-        ("traceloop", "off", "traceloop, sampled out", None),
+        (rival, "on", rival, None),
+        ("spanscore.embedded", "on", "embedded", 0.35),
+        ("spanscore", "on", "OTLP exporter", 0.35),
+        (rival, "off", f"{rival}, sampled out", None),
         ("spanscore", "off", "sampled out", 0.2),
     ]
     # In turns, so that a change in the machine's load falls on all alike.
-    rounds = [[measure(peer, mode, folder / f"{n}.duckdb") for peer, mode, _, _ in runs] for n in range(repeats)]
+    rounds = [[measure(*run[:2], folder / f"{n}.duckdb", rival) for run in runs] for n in range(repeats)]
     baseline = 0.0
     for (_, _, label, target), results in zip(runs, zip(*rounds, strict=True), strict=True):
         cost = statistics.median(result["total_cpu_us"] for result in results)
@@ -41,19 +46,19 @@ def cost_per_call(folder: Path, repeats: int) -> None:
         if target is None:
             baseline = cost
         else:
-            report("  of traceloop's", cost / baseline, "x", at_most=target)
+            report(f"  of {rival}'s", cost / baseline, "x", at_most=target if rival == "traceloop" else None)
 
 
-def burst(folder: Path) -> None:
+def burst(folder: Path, rival: str) -> None:
     database = folder / "burst.duckdb"
-    embedded = measure("spanscore.embedded", "flood", database)
+    embedded = measure("spanscore.embedded", "flood", database, rival)
     before = os.times()
     subprocess.run([sys.executable, "-m", "spanscore_collector.store", database], check=True)
     drain_seconds = sum(os.times()[2:4]) - sum(before[2:4])
     report("CPU per span in the drain, a process of its own", drain_seconds * 1e6 / embedded["calls"], "us")
     report("burst of 20,000, lost: embedded", embedded["calls"] - stored_spans(database), "spans", at_most=0)
-    for peer, label, target in [("spanscore", "OTLP exporter", 0), ("traceloop", "traceloop", None)]:
-        figures = measure(peer, "flood", database)
+    for peer, label, target in [("spanscore", "OTLP exporter", 0), (rival, rival, None)]:
+        figures = measure(peer, "flood", database, rival)
         report(f"burst of 20,000, lost: {label}", figures["calls"] - figures["received"], "spans", at_most=target)
 
 
@@ -77,10 +82,12 @@ def imports(repeats: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=5)
-    repeats = parser.parse_args().repeats
+    add_peers_option(parser)
+    options = parser.parse_args()
+    repeats, rival = options.repeats, "traceloop" if options.peers else "sdk"
     with tempfile.TemporaryDirectory() as scratch:
-        cost_per_call(Path(scratch), repeats)
-        burst(Path(scratch))
+        cost_per_call(Path(scratch), repeats, rival)
+        burst(Path(scratch), rival)
         # Compiled once, as an installed package is.
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         os.environ["PYTHONPYCACHEPREFIX"] = scratch

@@ -1,6 +1,6 @@
 """Judged metrics against a mock that takes 200 ms, beside ragas (time) and DeepEval (prompt size).
 
-The cases, the mock's HTTP server and the peers' runs are the harness's. Only the mock's replies are our own.
+The peers' runs are the harness's, on cases of the same sizes.
 """
 
 import argparse
@@ -14,7 +14,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from peers import HARNESS, peer_python, report, run_harness
+from peers import add_peers_option, peer_python, report, run_harness
 from spanscore_collector.case import Case, Chunk, Retrieval
 from spanscore_scorer.engine import score_cases
 from spanscore_scorer.judging.client import Judge
@@ -22,8 +22,7 @@ from spanscore_scorer.judging.prompts import Block
 from spanscore_scorer.judging.scripted import verdicts_by
 from spanscore_scorer.metrics.answers.answer_relevancy import AnswerRelevancy
 from spanscore_scorer.metrics.answers.faithfulness import Faithfulness
-
-sys.path.append(str(HARNESS))
+from stand_ins import counts_at, serve, started, text
 
 LATENCY = 0.2
 
@@ -37,11 +36,9 @@ def approve(block: Block, blocks: list[Block]) -> dict[str, str]:
 
 
 def serve_mock() -> None:
-    from httpmock import serve
-
     reply, counts, lock = verdicts_by(approve), Counter[str](), threading.Lock()
 
-    def post(path: str, headers: object, body: bytes) -> tuple[str, bytes]:
+    def post(body: bytes) -> bytes:
         request = json.loads(body)
         content = reply(request)
         metric = "faithfulness" if '"supported"' in content else "relevancy"
@@ -50,19 +47,17 @@ def serve_mock() -> None:
             counts.update({f"{metric}_calls": 1, f"{metric}_chars": chars})
         time.sleep(LATENCY)
         choice = {"message": {"role": "assistant", "content": content}, "finish_reason": "stop"}
-        return "application/json", json.dumps({"choices": [choice]}).encode()
+        return json.dumps({"choices": [choice]}).encode()
 
     def stats() -> dict[str, int]:
         seen = dict(counts)
         counts.clear()
         return seen
 
-    serve(post, stats)
+    serve(post, stats, "application/json")
 
 
 def measure(count: int, concurrency: int) -> dict[str, Any]:
-    from common import get_json, mock, text
-
     rng = random.Random(3)
     cases = [
         Case(
@@ -74,17 +69,17 @@ def measure(count: int, concurrency: int) -> dict[str, Any]:
         for number in range(count + 1)
     ]
     metrics = [Faithfulness(), AnswerRelevancy()]
-    with mock(Path(__file__).resolve(), "--mock") as url, tempfile.TemporaryDirectory() as folder:
+    with started(__file__, "--mock") as url, tempfile.TemporaryDirectory() as folder:
         cache = Path(folder, "verdicts")
         judge = Judge("gpt-4o-mini", base_url=f"{url}/v1", api_key="bench", concurrency=concurrency, cache=cache)
         score_cases([cases.pop()], metrics, judge=judge)  # the peers get the same warm-up
-        get_json(url)
+        counts_at(url)
         cpu, wall = time.process_time(), time.perf_counter()
         scores = score_cases(cases, metrics, judge=judge)
-        figures = {"wall": time.perf_counter() - wall, "cpu": time.process_time() - cpu, **get_json(url)}
+        figures = {"wall": time.perf_counter() - wall, "cpu": time.process_time() - cpu, **counts_at(url)}
         wall = time.perf_counter()
         score_cases(cases, metrics, judge=judge)
-        figures |= {"rerun_wall": time.perf_counter() - wall, "rerun_calls": sum(get_json(url).values())}
+        figures |= {"rerun_wall": time.perf_counter() - wall, "rerun_calls": sum(counts_at(url).values())}
     if unjudged := [score for score in scores if not score.passed]:
         sys.exit(f"{len(unjudged)} results were skipped or wrong, such as: {unjudged[0].reason}")
     return figures
@@ -94,7 +89,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=200)
     parser.add_argument("--concurrency", type=int, default=32)
-    parser.add_argument("--no-peers", action="store_true")
+    add_peers_option(parser)
     parser.add_argument("--mock", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.mock:
@@ -107,7 +102,7 @@ def main() -> None:
     report("spanscore: the same again, from the verdict cache", ours["rerun_wall"], "s")
     report("spanscore: calls in that rerun", ours["rerun_calls"], at_most=0)
     report("spanscore: faithfulness prompt for each case", chars, "chars")
-    if args.no_peers:
+    if not args.peers:
         return
     # The fastest way to run ragas: its `evaluate` takes many times as long.
     ragas = run_harness(peer_python("ragas"), "score_judge.py", "ragas.collections", args.concurrency, args.cases)

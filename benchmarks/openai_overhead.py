@@ -5,7 +5,7 @@ The peer's venv needs two more packages, with the same version of openai as here
     uv pip install --python $PEERS_DIR/venv-openinference/bin/python \\
         openinference-instrumentation-openai openai==VERSION
 
-Each tracer runs in its own process, with the real client over an in-memory transport, and exports to the harness's
+Each tracer runs in its own process, with the real client over an in-memory transport, and exports to an
 OTLP sink. Traced and untraced rounds alternate; a figure is the median of their differences in the process's whole
 CPU time, export included. The cost of a chunk is that of a long stream less that of a short one.
 """
@@ -19,10 +19,8 @@ import subprocess
 import sys
 import time
 
-from peers import HARNESS, peer_python, report
-
-sys.path.insert(0, str(HARNESS))
-from common import get_json, mock, text
+from peers import add_peers_option, peer_python, report
+from stand_ins import counts_at, sdk_provider, started, text
 
 HEAD = {"id": "chatcmpl-1", "created": 1, "model": "gpt-4o-mini"}
 USAGE = {"prompt_tokens": 300, "completion_tokens": 70, "total_tokens": 370}
@@ -40,11 +38,8 @@ def start_spanscore(url):
 def start_openinference(url):
     logging.disable(logging.WARNING)  # the SDK warns of each attribute past its 128th, and that is not what is timed
     from openinference.instrumentation.openai import OpenAIInstrumentor
-    from opentelemetry.sdk.trace import TracerProvider
 
-    from instrument import sdk_provider
-
-    provider, instrumentor = sdk_provider(TracerProvider, url, 1.0), OpenAIInstrumentor()
+    provider, instrumentor = sdk_provider(url), OpenAIInstrumentor()
     instrumentor.instrument(tracer_provider=provider)
     return lambda: instrumentor.instrument(tracer_provider=provider), instrumentor.uninstrument, provider.force_flush
 
@@ -89,11 +84,11 @@ def measure(tracer, url, options):
     switch_off()
 
     def microseconds(call, count):
-        started = time.process_time()
+        began = time.process_time()
         for _ in range(count):
             call()
         flush()
-        return (time.process_time() - started) * 1e6 / count
+        return (time.process_time() - began) * 1e6 / count
 
     def added(call, count, rounds=options.rounds):
         differences = []
@@ -102,7 +97,7 @@ def measure(tracer, url, options):
             switch_on()
             differences.append(microseconds(call, count) - untraced)
             switch_off()
-            if (received := get_json(url)["spans"]) != count:
+            if (received := counts_at(url)["spans"]) != count:
                 sys.exit(f"{tracer} delivered {received} spans for {count} calls")
         return statistics.median(differences[1:])  # the first round warms up
 
@@ -124,20 +119,22 @@ def main():
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--chunks", type=int, default=500, help="chunks of the long stream")
     parser.add_argument("--tracer", choices=TRACERS, help="measure this one here, and print JSON")
+    add_peers_option(parser)
     options = parser.parse_args()
     if options.tracer:
-        with mock("sink.py") as url:
+        with started() as url:
             print(json.dumps(measure(options.tracer, url, options)))
         return
 
-    ours, theirs = (
-        json.loads(subprocess.check_output([python, __file__, *sys.argv[1:], "--tracer", tracer]))
-        for tracer, python in zip(TRACERS, [sys.executable, peer_python("openinference")], strict=True)
-    )
-    for name in ours:
-        report(f"{name}: OpenInference adds", theirs[name], "us")
-        report(f"{name}: spanscore adds", ours[name], "us")
-        report(f"{name}: ratio", ours[name] / theirs[name], "x", at_most=0.5)
+    def figures(python, tracer):
+        return json.loads(subprocess.check_output([python, __file__, *sys.argv[1:], "--tracer", tracer]))
+
+    theirs = figures(peer_python("openinference"), "openinference") if options.peers else {}
+    for name, ours in figures(sys.executable, "spanscore").items():
+        report(f"{name}: spanscore adds", ours, "us")
+        if theirs:
+            report(f"{name}: OpenInference adds", theirs[name], "us")
+            report(f"{name}: ratio", ours / theirs[name], "x", at_most=0.5)
 
 
 if __name__ == "__main__":

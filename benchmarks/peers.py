@@ -1,8 +1,10 @@
 """Finds the peers' benchmark harness, runs its scripts and prints figures beside their targets.
 
 The harness is not part of this repository. $PEER_BENCH is its folder and $PEERS_DIR holds one venv for each peer.
+A benchmark with `--no-peers` needs neither.
 """
 
+import argparse
 import json
 import os
 import subprocess
@@ -14,15 +16,19 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 HARNESS = Path(os.environ.get("PEER_BENCH", SHARED / "peer-bench"))
 
 
+def add_peers_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--no-peers", dest="peers", action="store_false", help="needs nothing but this repository")
+
+
 def peer_python(peer: str) -> Path:
     python = Path(os.environ.get("PEERS_DIR", HARNESS.parent)) / f"venv-{peer}" / "bin" / "python"
     if not python.exists():
-        sys.exit(f"{python} is missing: set PEERS_DIR and run `{HARNESS / 'setup.sh'} {peer}`")
+        sys.exit(f"{python} is missing. Pass --no-peers, or set PEERS_DIR and run the harness's `setup.sh {peer}`.")
     return python
 
 
-def run_harness(python: Path | str, script: str, *args: object) -> dict[str, Any]:
-    """Runs one of the harness's scripts and returns the figures that it prints."""
+def run_harness(python: Path | str, script: Path | str, *args: object) -> dict[str, Any]:
+    """Runs one of the harness's scripts, or one at an absolute path, and returns the figures that it prints."""
     done = subprocess.run([python, HARNESS / script, *map(str, args)], capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{script} failed:\n{done.stderr[-4000:]}")

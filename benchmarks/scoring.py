@@ -20,14 +20,12 @@ from pathlib import Path
 
 import psutil
 
-from peers import HARNESS, SHARED, peer_python, report, run_harness
+from peers import SHARED, add_peers_option, peer_python, report, run_harness
 from spanscore.inbox import write_request
 from spanscore_collector.otlp.encode import encode_spans
 from spanscore_collector.records import Resource, Scope, Span
 from spanscore_collector.store import Store
-
-sys.path.append(str(HARNESS))
-from common import text
+from stand_ins import text
 
 SPANSCORE = Path(sys.executable).with_name("spanscore")
 TOOLS = ["search", "get_order", "get_weather", "calculator", "send_email", "read_file"]
@@ -118,7 +116,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--traces", type=int, default=100_000)
     parser.add_argument("--keep", type=Path, help="an empty folder in which to leave the database")
-    parser.add_argument("--no-peer", action="store_true", help="leave out ragas")
+    add_peers_option(parser)
     parser.add_argument("--faithfulness", action="store_true", help="time the local model instead")
     options = parser.parse_args()
     if options.faithfulness:
@@ -145,7 +143,7 @@ def main() -> None:
     report("  peak memory", megabytes, "MB", at_most=1000)
     report("  again, with every score fresh", again, "s", at_most=3)
     report("  the same, with every row printed", listing, "s")
-    if not options.no_peer:
+    if options.peers:
         ragas = run_harness(peer_python("ragas"), "score_tools.py", "ragas")["cases_per_s"]
         report("ragas evaluate, one metric on ready-made cases", ragas, "cases/s")
         report("  our rate over ragas's", options.traces / scoring / ragas, "x", at_least=3)

@@ -1,4 +1,4 @@
-"""The store alone: how fast it drains the harness's 2 KB spans, and how fast it answers afterwards.
+"""The store alone: how fast it drains the 2 KB spans of ingest.py, and how fast it answers afterwards.
 
 The drain's figures include decoding and rebuilding the cases. Each root comes one request after the rest of its trace,
 as in real traffic, so each batch has to join spans to stored ones. With --large, the spans have 100 KB prompts instead,
