@@ -1,6 +1,6 @@
 """“Add to dataset”: a recorded case becomes a golden."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import count
 from typing import NamedTuple
 from urllib.parse import quote
@@ -43,12 +43,17 @@ class Offer(NamedTuple):
 
 def offer(con: Connection, params: Params, *, trace_id: str, conversation: bool = False) -> Offer:
     kinds = dataset_kinds(con)
-    names = [name for name, kind in kinds.items() if kind in (conversation, None)]
-    stem = "conversations" if conversation else "regressions"
-    unused = next(name for n in count(1) if (name := stem if n == 1 else f"{stem}-{n}") not in kinds)
+    names = dataset_names(kinds, conversation)
     news = ((words, params[key], params.get("golden")) for key, words in _NEWS.items() if params.get(key) in kinds)
     source = Source(trace_id=trace_id, conversation=conversation, span=params.get("span"))
-    return Offer(source, names, {"name": [*names, unused][0]}, news=next(news, None))
+    return Offer(source, names, {"name": names[0]}, news=next(news, None))
+
+
+def dataset_names(kinds: Mapping[str, bool | None], conversation: bool) -> list[str]:
+    """Those that such a case could join, or else a new one."""
+    stem = "conversations" if conversation else "regressions"
+    unused = next(name for n in count(1) if (name := stem if n == 1 else f"{stem}-{n}") not in kinds)
+    return [name for name, kind in kinds.items() if kind in (conversation, None)] or [unused]
 
 
 def add(store: Store, params: Params) -> Page | Response:
@@ -79,7 +84,7 @@ def _golden_of(store: Store, source: Source, params: Params) -> AnyGolden:
 
 def _join(store: Store, name: str, golden: AnyGolden) -> tuple[str, str | None]:
     """A question that the dataset has already takes the new expectations."""
-    _check_kind(store, name, [golden])
+    check_kind(store, name, [golden])
     dataset, added = add_to_dataset(name, [golden], db=store)
     if (stored := dataset.goldens[-1] if added else same_input(dataset, golden)) is None:
         return "known", None
@@ -91,7 +96,7 @@ def _join(store: Store, name: str, golden: AnyGolden) -> tuple[str, str | None]:
     return "known" if revised.version == dataset.version else "updated", golden_id
 
 
-def _check_kind(store: Store, name: str, goldens: Sequence[AnyGolden]) -> None:
+def check_kind(store: Store, name: str, goldens: Sequence[AnyGolden]) -> None:
     """An application that answers single questions cannot be run on a dataset that has a conversation."""
     with store.read(drain=False) as con:
         if dataset_kinds(con).get(name) is None:

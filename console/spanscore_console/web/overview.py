@@ -13,6 +13,7 @@ from spanscore_collector.case import Case
 from spanscore_collector.store import Connection, Store
 from spanscore_console.web import charts
 from spanscore_console.web.charts import Chart
+from spanscore_console.web.failures import causes_in
 from spanscore_console.web.filters import Filters, read_filters
 from spanscore_console.web.formats import bounds, compact, count, duration, money, percent, round_money
 from spanscore_console.web.params import Params
@@ -20,14 +21,17 @@ from spanscore_console.web.rendering import Page
 from spanscore_console.web.window import Window, find_window
 from spanscore_scorer.browse import (
     conversation_scores,
+    count_traces,
     find_conversations,
     find_traces,
+    has_feedback,
     has_runs,
     locate,
     read_case,
     trace_scores,
     traffic_by_period,
 )
+from spanscore_scorer.feedback import FEEDBACK_METHOD, feedback_trends
 from spanscore_scorer.result import Score
 from spanscore_scorer.results import Fault, crash_of, first_fault
 from spanscore_scorer.trends import Point, Series, read_trends
@@ -35,13 +39,31 @@ from spanscore_scorer.wording import counted
 
 FAILURES_IN_A_REPORT = 25
 MOST_VERSIONS = 8
+TRACES_GROUPED_AT_ONCE = 10_000
+"""With more in the store, the page does not wait for the causes."""
 
 
 class RateCard(NamedTuple):
     series: Series
     chart: Chart
-    about: dict[str, Any]
-    """The filters that give its cases."""
+
+    @property
+    def is_feedback(self) -> bool:
+        return self.series.method == FEEDBACK_METHOD
+
+    @property
+    def title(self) -> str:
+        name = str(self.series.metric)
+        return "Feedback" + f": {name.partition(':')[2]}" * (name != "feedback:user") if self.is_feedback else name
+
+    def about(self, outcome: str | None = None) -> dict[str, Any]:
+        """The filters that give its cases, or those of them that have an outcome."""
+        series = self.series
+        if self.is_feedback:
+            verdict = {"failed": "down", "passed": "up"}.get(outcome or "", "either")
+            return {"feedback": verdict, "feedback_name": str(series.metric).partition(":")[2]}
+        scores = {"metric": series.metric, "method": series.method, "rated": "yes", "outcome": outcome}
+        return {"conversations": series.conversations, **scores}
 
 
 class Failure(NamedTuple):
@@ -57,10 +79,11 @@ class Failure(NamedTuple):
 def page(store: Store, params: Params) -> Page:
     with store.read() as con:
         asked = read_filters(con, params)
-        if window := find_window(con, asked):
-            return Page("overview.html", {**_overview(con, window), "asked": asked})
-        any_runs = has_runs(con)
-    return Page("welcome.html", {"has_runs": any_runs, "quoted_path": json.encode(str(store.path)).decode()})
+        if not (window := find_window(con, asked)):
+            quoted_path = json.encode(str(store.path)).decode()
+            return Page("welcome.html", {"has_runs": has_runs(con), "quoted_path": quoted_path})
+        values, is_small = _overview(con, window), count_traces(con) <= TRACES_GROUPED_AT_ONCE
+    return Page("overview.html", {**values, "asked": asked, "causes": causes_in(store, window) if is_small else None})
 
 
 def window_report(store: Store, asked: Filters) -> Page:
@@ -72,7 +95,8 @@ def window_report(store: Store, asked: Filters) -> Page:
         found = [(row.start_time, row.trace_id, False) for row in find_traces(con, failed).rows]
         found += [(row.start_time, row.session_id, True) for row in find_conversations(con, failed).rows]
         latest = [_failure(con, *one) for one in sorted(found, reverse=True)[:FAILURES_IN_A_REPORT]]
-        return Page("overview.html", {**_overview(con, window), "asked": asked, "latest_failures": latest})
+        values = {**_overview(con, window), "asked": asked, "latest_failures": latest}
+    return Page("overview.html", {**values, "causes": causes_in(store, window)})
 
 
 def _failure(con: Connection, start_time: datetime, case_id: str, is_conversation: bool) -> Failure:
@@ -85,16 +109,19 @@ def _failure(con: Connection, start_time: datetime, case_id: str, is_conversatio
 
 def _overview(con: Connection, window: Window) -> dict[str, Any]:
     by = "version" if len(window.versions) > 1 and not window.filters.version else None
-    trends = read_trends(con, window.filters.selection, until=window.end, every=window.buckets.width, by=by)
+    selection, width = window.filters.selection, window.buckets.width
+    trends = read_trends(con, selection, until=window.end, every=width, by=by)
+    said = feedback_trends(con, selection, until=window.end, every=width, by=by).series if has_feedback(con) else []
     cards = [_rate_card(window, series) for series in trends.series if series.metric]
     return {
         **_traffic(con, window),
         "window": window,
         "cards": [card for card in cards if card.series.total.traffic],
+        "feedback": (feedback := [_rate_card(window, series) for series in said]),
         "unused": [card for card in cards if not card.series.total.traffic],
         "whole": [series for series in trends.series if not series.metric],
         "stages": trends.first_stages,
-        "versions": _versions(cards),
+        "versions": _versions(cards + feedback),
         "stale": 0 if cards else find_traces(con, structs.replace(window.filters, outcome="stale")).total,
     }
 
@@ -121,9 +148,7 @@ def _traffic(con: Connection, window: Window) -> dict[str, Any]:
     ) -> Chart:
         positions = range(len(buckets.starts))
         values = {style: [getattr(rows.get(at), field, None) for at in positions] for style, field in fields.items()}
-        columns = [
-            window.column(buckets.starts[at], says(rows[at]), conversations=False, **narrowed) for at in sorted(rows)
-        ]
+        columns = [window.column(buckets.starts[at], says(rows[at]), **narrowed) for at in sorted(rows)]
         return charts.amounts(buckets, values, columns, show=show, bars=len(fields) == 1)
 
     return {
@@ -143,17 +168,18 @@ def _traffic(con: Connection, window: Window) -> dict[str, Any]:
 
 
 def _rate_card(window: Window, series: Series) -> RateCard:
-    about: dict[str, Any] = {"conversations": series.conversations, "metric": series.metric, "method": series.method}
-    about["rated"] = "yes"
     points: dict[object, Point] = {point.key: point for point in series.over_time}
     estimates = [points[start].estimate if start in points else None for start in window.buckets.starts]
-    columns = []
+    card = RateCard(series, charts.rates(window.buckets, estimates, []))
     for start, estimate in zip(window.buckets.starts, estimates, strict=True):
         if estimate:
             point = points[start]
             says = f"{percent(estimate.value)} ({bounds(estimate)})"
-            says += f", {count(point.failed)} failed" + (", a drop" if point.dropped else "")
+            says += f", {count(point.failed)} {'down' if card.is_feedback else 'failed'}" + (
+                ", a drop" if point.dropped else ""
+            )
             says += f", {count(point.unchecked)} unchecked" * bool(point.unchecked)
             outcome = "failed" if point.failed else "unchecked" if point.unchecked else "passed"
-            columns.append(window.column(start, says, outcome=outcome, **about)._replace(is_alarm=point.dropped))
-    return RateCard(series, charts.rates(window.buckets, estimates, columns), about)
+            column = window.column(start, says, **card.about(outcome))
+            card.chart.columns.append(column._replace(is_alarm=point.dropped))
+    return card

@@ -13,6 +13,7 @@ from spanscore_console.web.grounds import grounds_of
 from spanscore_console.web.params import BadParam, Params, read_params
 from spanscore_console.web.rendering import Page
 from spanscore_scorer.browse import PageNumber, find_runs, other_runs, page_of
+from spanscore_scorer.failures import cases_of_run, causes_of_run
 from spanscore_scorer.gating import HEADLINES, GateResult, advice, check_line, gate, usage_cells
 from spanscore_scorer.results import UNSCORED, Attempt, view_of
 from spanscore_scorer.runs import Run, load_run
@@ -38,6 +39,7 @@ class Share(Paged):
     metric: str | None = None
     outcome: Literal["failed", "unchecked"] = "failed"
     stage: str | None = None
+    cause: str | None = None
 
     def holds(self, attempt: Attempt) -> bool:
         if self.stage:
@@ -67,6 +69,9 @@ def attempts(store: Store, params: Params) -> Page:
     if share.metric and share.metric not in run.metrics:
         raise BadParam("metric", f"the run has no metric {share.metric}")
     found = [attempt for attempt in run.attempts if share.holds(attempt)]
+    if share.cause:
+        of_cause = {case.case_id for case in cases_of_run(run, share.cause)}
+        found = [attempt for attempt in found if attempt.case.id in of_cause]
     return Page("attempts.html", {"run": run, "share": share, "listing": page_of(found, share.page)})
 
 
@@ -77,6 +82,7 @@ def run_page(run: Run, number: int | None) -> Page:
     values = {
         "run": run,
         "view": view,
+        "causes": causes_of_run(run),
         "attempts": run.by_golden(),
         "telling": telling,
     }

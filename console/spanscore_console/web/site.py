@@ -19,6 +19,7 @@ from spanscore_console.web import (
     agreement,
     conversations,
     datasets,
+    failures,
     labelling,
     overview,
     runs,
@@ -40,6 +41,9 @@ POLICY = (
 
 _READS: dict[str, Handler] = {
     "/": overview.page,
+    "/failures": failures.listing,
+    "/failures/top": failures.top,
+    "/failures/{failure_id}": failures.page,
     "/traces": traces.page,
     "/traces/{trace_id}": trace.page,
     "/traces/{trace_id}/spans": trace.matching_spans,
@@ -61,6 +65,7 @@ _READS: dict[str, Handler] = {
 }
 # Another site can make a browser follow a link but not post a form, so whatever writes or runs a query is here.
 _POSTS: dict[str, Handler] = {
+    "/failures/{failure_id}": failures.add,
     "/labels": labelling.save,
     "/labels/remove": labelling.remove,
     "/labels/name": labelling.rename,

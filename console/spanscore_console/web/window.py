@@ -1,7 +1,7 @@
 """The stretch of production traffic that an overview is about, and links to parts of it."""
 
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from spanscore_collector.store import Connection
 from spanscore_console.web.charts import Buckets, Column, buckets_over
@@ -19,16 +19,19 @@ class Window(NamedTuple):
     versions: list[str]
     """What it could be narrowed to; the newest version first."""
 
-    def link(self, *, conversations: bool = False, **narrowed: object) -> str:
+    def link(self, *, conversations: bool = False, path: str = "/traces", **narrowed: object) -> str:
         if conversations:
             return self.filters.link("/conversations", scored="whole", **narrowed)
-        return self.filters.link("/traces", **narrowed)
+        return self.filters.link(path, **narrowed)
 
-    def column(self, start: datetime, says: str, *, conversations: bool = False, **narrowed: object) -> Column:
+    def column(self, start: datetime, says: str, **narrowed: Any) -> Column:
         """For the bucket that begins at `start`."""
         buckets = self.buckets
-        during = {"since": _iso(max(start, self.start)), "until": _iso(min(start + buckets.width, self.end))}
-        link = self.link(conversations=conversations, **during, **narrowed)
+        during: dict[str, Any] = {
+            "since": _iso(max(start, self.start)),
+            "until": _iso(min(start + buckets.width, self.end)),
+        }
+        link = self.link(**during | narrowed)
         return Column((start - buckets.starts[0]) // buckets.width, f"{buckets.label(start)} · {says}", link)
 
 

@@ -11,9 +11,14 @@ from .catalog import labellers as labellers
 from .catalog import other_runs as other_runs
 from .catalog import read_dataset as read_dataset
 from .catalog import scored_metrics as scored_metrics
+from .causes import cause_of as cause_of
+from .causes import examples_of as examples_of
+from .causes import find_cases_of as find_cases_of
 from .conversations import find_conversations as find_conversations
 from .conversations import read_transcript as read_transcript
+from .feedback import has_feedback as has_feedback
 from .filters import CaseFilters as CaseFilters
+from .metadata import metadata_pairs as metadata_pairs
 from .paging import PAGE_ROWS as PAGE_ROWS
 from .paging import Listing as Listing
 from .paging import PageNumber as PageNumber
@@ -36,5 +41,6 @@ from .trace import trace_facts as trace_facts
 from .trace import trace_scores as trace_scores
 from .traces import filter_choices as filter_choices
 from .traces import find_traces as find_traces
+from .traffic import count_traces as count_traces
 from .traffic import find_stretch as find_stretch
 from .traffic import traffic_by_period as traffic_by_period

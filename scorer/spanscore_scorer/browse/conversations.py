@@ -9,6 +9,7 @@ from duckdb import DuckDBPyConnection
 from spanscore.errors import NotFound
 from spanscore_collector.store.read.cases import decode_case
 from spanscore_scorer.browse.conditions import Condition, all_of, given, grouped, records
+from spanscore_scorer.browse.feedback import feedback_on
 from spanscore_scorer.browse.filters import CaseFilters
 from spanscore_scorer.browse.paging import Listing, page_of, read_page
 from spanscore_scorer.browse.search import search
@@ -21,7 +22,8 @@ TURNS_A_PAGE = 200
 
 
 def find_conversations(con: DuckDBPyConnection, filters: CaseFilters) -> Listing[SimpleNamespace]:
-    scored, some_turn = filters.on_scores("session_id", all_of()), filters.on_traces()
+    scored = all_of(filters.on_scores("session_id", all_of()), filters.on_feedback("session_id"))
+    some_turn = filters.on_traces()
     whole = all_of(
         Condition(f"bool_or({some_turn.sql})", some_turn.params),
         search(filters.q, across_turns=True),
@@ -46,7 +48,9 @@ def find_conversations(con: DuckDBPyConnection, filters: CaseFilters) -> Listing
     query = f"SELECT {columns} FROM traces WHERE is_case AND {these.sql}"
     turns = grouped(records(con, f"{query} ORDER BY start_time, trace_id", these.params), "session_id")
     scores = grouped(score_marks(con, these), "session_id")
+    feedback = feedback_on(con, these)
     for session_id, row in sessions.items():
+        row.feedback = [one for turn in turns[session_id] for one in feedback[turn.trace_id]]
         row.input, row.scores = turns[session_id][0].input, scores[session_id]
         row.duration_ms = sum(turn.duration_ms or 0 for turn in turns[session_id])
         digests = {turn.trace_id: turn.case_digest for turn in turns[session_id]} | {None: row.case_digest}
@@ -67,7 +71,7 @@ def first_bad_turn(turns: Sequence[SimpleNamespace], scores: Iterable[Score | Si
 class Transcript(NamedTuple):
     session: SimpleNamespace
     turns: Listing[SimpleNamespace]
-    """Each with its number, its case and its fresh and stale scores."""
+    """Each with its number, its case, its feedback and its fresh and stale scores."""
     whole: Scores
     bad_turn: int | None
     bad_page: int
@@ -93,6 +97,7 @@ def read_transcript(con: DuckDBPyConnection, session_id: str, page: int | None =
     shown = listing.rows
     query = "SELECT trace_id, case_json FROM trace_rows WHERE session_id = ? AND start_time BETWEEN ? AND ?"
     cases = dict(con.execute(query, [session_id, shown[0].start_time, shown[-1].start_time]).fetchall())
+    feedback = feedback_on(con, Condition("session_id = ? AND start_time BETWEEN ? AND ?", during))
     for turn in shown:
-        turn.case = decode_case(cases[turn.trace_id])
+        turn.case, turn.feedback = decode_case(cases[turn.trace_id]), feedback[turn.trace_id]
     return Transcript(session, listing, whole, bad_turn, bad_page)

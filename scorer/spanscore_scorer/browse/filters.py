@@ -9,11 +9,18 @@ from spanscore.errors import SpanscoreError
 from spanscore_collector.store.read.selection import Selection, parse_time
 from spanscore_collector.store.tables import literal
 from spanscore_scorer.browse.conditions import OF_PRODUCTION, Condition, all_of, given
+from spanscore_scorer.browse.metadata import has_metadata
 from spanscore_scorer.browse.paging import PageNumber
 from spanscore_scorer.results.outcomes import Origin
 
 _RANKS = {"failed": [4], "passed": [1], "unchecked": [2, 3], "error": [3], "not_applicable": [0]}
 """Those of the macro `standing_rank`."""
+_FEEDBACK = {"down": "NOT positive", "up": "positive", "either": "positive NOTNULL", "comment": "comment <> ''"}
+STEPS = "({})".format(
+    " UNION ALL ".join(
+        f"SELECT trace_id, start_time, agent FROM {table}" for table in ("llm_calls", "tool_calls", "retrievals")
+    )
+)
 _CRASHED = """(
     trace_id IN (SELECT trace_id FROM traces WHERE error AND {among})
     OR trace_id IS NULL AND session_id IN (SELECT session_id FROM traces WHERE error)
@@ -42,6 +49,12 @@ class CaseFilters(Struct, frozen=True, omit_defaults=True):
     source: Literal["production", "runs"] | None = None
     run: str | None = None
     status: Literal["error", "ok"] | None = None
+    tool: str | None = None
+    agent: str | None = None
+    model: str | None = None
+    metadata: Annotated[str, Meta(max_length=500)] | None = None
+    feedback: Literal["down", "up", "either", "comment", "none"] | None = None
+    feedback_name: str | None = None
     metric: str | None = None
     method: str | None = None
     outcome: Literal["failed", "passed", "unchecked", "error", "not_applicable", "stale", "unscored"] | None = None
@@ -72,7 +85,7 @@ class CaseFilters(Struct, frozen=True, omit_defaults=True):
         return given(("start_time >= ?", self.start), ("start_time < ?", self.end))
 
     def on_traces(self) -> Condition:
-        """The filters that a row of `traces` answers alone, but for time and the search."""
+        """The filters that a conversation meets if one of its turns does."""
         sources = {None: "true", "production": OF_PRODUCTION, "runs": f"NOT {OF_PRODUCTION}"}
         return all_of(
             Condition(sources[self.source], []),
@@ -81,8 +94,21 @@ class CaseFilters(Struct, frozen=True, omit_defaults=True):
                 ("version = ?", self.version),
                 ("user_id = ?", self.user),
                 ("trace_id IN (SELECT trace_id FROM run_traces WHERE run_id = ?)", self.run),
+                ("trace_id IN (SELECT trace_id FROM tool_calls WHERE name = ?)", self.tool),
+                ("trace_id IN (SELECT trace_id FROM llm_calls WHERE model = ?)", self.model),
+                (f"trace_id IN (SELECT trace_id FROM {STEPS} WHERE agent = ?)", self.agent),
             ),
+            has_metadata(self.metadata),
         )
+
+    def on_feedback(self, key: Literal["trace_id", "session_id"]) -> Condition:
+        if not (self.feedback or self.feedback_name):
+            return all_of()
+        rows = all_of(
+            Condition(_FEEDBACK.get(self.feedback or "", "true"), []), given(("name = ?", self.feedback_name))
+        )
+        among = "NOT IN" if self.feedback == "none" else "IN"
+        return Condition(f"{key} {among} (SELECT {key} FROM feedback WHERE {key} NOTNULL AND {rows.sql})", rows.params)
 
     def on_scores(self, key: Literal["trace_id", "session_id"], among: Condition) -> Condition:
         """Chooses traces or sessions by their outcome, on one metric or on all. `among` is a condition on time."""

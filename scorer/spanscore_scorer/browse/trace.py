@@ -15,7 +15,8 @@ from spanscore_collector.store import Store
 from spanscore_collector.store.access import extents
 from spanscore_collector.store.read.cases import decode_case
 from spanscore_collector.store.tables import timestamp
-from spanscore_scorer.browse.conditions import records
+from spanscore_scorer.browse.conditions import Condition, records
+from spanscore_scorer.browse.feedback import feedback_on
 from spanscore_scorer.result import Score
 from spanscore_scorer.results.score_table import load_scores
 
@@ -53,6 +54,8 @@ class TraceView:
     scores: list[Score]
     """Also those of its conversation that blame one of its spans."""
     stale: list[Score]
+    set_aside: str | None = None
+    """Why a trace that is too long to read has no case."""
 
 
 def resolve_trace_id(store: Store, prefix: str) -> str:
@@ -60,6 +63,8 @@ def resolve_trace_id(store: Store, prefix: str) -> str:
     if not re.fullmatch("[0-9a-fA-F]{1,32}", prefix):
         raise NotFound(f"{prefix!r} is not a trace id, which has up to 32 hex digits; `spanscore cases` lists them")
     with store.read() as con:
+        if whole := extents.find_one(con, prefix.lower()):
+            return whole.trace_id
         query = "SELECT trace_id FROM traces WHERE starts_with(trace_id, ?) LIMIT 2"
         found: list[str] = [row[0] for row in con.execute(query, [prefix.lower()]).fetchall()]
     if not found:
@@ -94,7 +99,10 @@ def read_trace(con: DuckDBPyConnection, trace: extents.Extent) -> TraceView:
         ]
         for found in trace_scores(con, trace)
     )
-    return TraceView(trace.trace_id, list(in_tree_order(spans)), trace_case(con, trace), scores, stale)
+    case = trace_case(con, trace)
+    reasons = [] if case else extents.select(con, "trace_rows", "set_aside", [trace])
+    set_aside = next((reason for (reason,) in reasons), None)
+    return TraceView(trace.trace_id, list(in_tree_order(spans)), case, scores, stale, set_aside)
 
 
 def trace_case(con: DuckDBPyConnection, trace: extents.Extent) -> Case | None:
@@ -115,11 +123,14 @@ def read_case(con: DuckDBPyConnection, case_id: str, *, is_conversation: bool) -
 
 
 def trace_facts(con: DuckDBPyConnection, trace: extents.Extent) -> SimpleNamespace:
-    """Its row of `traces`, less the question and the answer, and the run that made it."""
+    """Its row of `traces`, less the question and the answer, with the run that made it and its feedback."""
     query = """
         SELECT * EXCLUDE (input, output), (SELECT min(run_id) FROM run_traces WHERE trace_id = $1) AS run_id
         FROM traces WHERE trace_id = $1 AND start_time BETWEEN $2 AND $3"""
-    return records(con, query, [trace.trace_id, timestamp(trace.first_ns), timestamp(trace.last_ns)])[0]
+    place: list[object] = [trace.trace_id, timestamp(trace.first_ns), timestamp(trace.last_ns)]
+    [facts] = records(con, query, place)
+    facts.feedback = feedback_on(con, Condition("trace_id = ? AND start_time BETWEEN ? AND ?", place))[trace.trace_id]
+    return facts
 
 
 def trace_scores(con: DuckDBPyConnection, trace: extents.Extent) -> Scores:

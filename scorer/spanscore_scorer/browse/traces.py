@@ -1,13 +1,17 @@
 """Finds the traces that a list shows."""
 
+from collections import Counter
 from collections.abc import Collection
 from types import SimpleNamespace
 
 from duckdb import DuckDBPyConnection
+from msgspec import json
 
 from spanscore_collector.store.tables import IN_JSON_LIST, json_list
 from spanscore_scorer.browse.conditions import Condition, all_of, given, grouped, records
-from spanscore_scorer.browse.filters import CaseFilters
+from spanscore_scorer.browse.feedback import feedback_on
+from spanscore_scorer.browse.filters import STEPS, CaseFilters
+from spanscore_scorer.browse.metadata import metadata_pairs
 from spanscore_scorer.browse.paging import Listing, read_page
 from spanscore_scorer.browse.search import search
 from spanscore_scorer.results.outcomes import ORIGINS
@@ -20,6 +24,7 @@ ORDERS = {
     "costliest": "cost DESC NULLS LAST",
 }
 MOST_CHOICES = 200
+LONGEST_CHOICE = 100
 
 
 def find_traces(con: DuckDBPyConnection, filters: CaseFilters) -> Listing[SimpleNamespace]:
@@ -30,6 +35,7 @@ def find_traces(con: DuckDBPyConnection, filters: CaseFilters) -> Listing[Simple
         filters.on_traces(),
         given(("error = ?", filters.status and filters.status == "error")),
         filters.on_scores("trace_id", during),
+        filters.on_feedback("trace_id"),
         search(filters.q),
     )
     # The page is chosen first, so that only its own questions and answers are decompressed.
@@ -48,8 +54,9 @@ def find_traces(con: DuckDBPyConnection, filters: CaseFilters) -> Listing[Simple
         FROM traces WHERE {these.sql} ORDER BY {order}"""
     rows = records(con, query, these.params)
     scores = grouped(score_marks(con, these), "trace_id")
+    feedback = feedback_on(con, these)
     for row in rows:
-        row.scores = scores[row.trace_id]
+        row.scores, row.feedback = scores[row.trace_id], feedback[row.trace_id]
         for score in row.scores:
             score.stale = not score.run_id and score.case_digest != row.case_digest
     return chosen._replace(rows=rows)
@@ -72,5 +79,18 @@ def filter_choices(con: DuckDBPyConnection, filters: CaseFilters) -> dict[str, C
         "service": distinct("service", "traces"),
         "version": distinct("version", "traces", filters.service),
         "metric": distinct("metric", "score_rows"),
+        "tool": distinct("name", "tool_calls"),
+        "agent": distinct("agent", STEPS),
+        "model": distinct("model", "llm_calls"),
+        "metadata": _usual_metadata(con, filters),
         "stage": {name: stage_name(name) for name in ORIGINS},
     }
+
+
+def _usual_metadata(con: DuckDBPyConnection, filters: CaseFilters) -> list[str]:
+    """The commonest pairs of the latest traces."""
+    where = all_of(filters.during(), Condition("metadata::VARCHAR <> '{}'", []))
+    query = f"SELECT metadata FROM traces WHERE {where.sql} ORDER BY start_time DESC LIMIT {MOST_CHOICES}"
+    rows = con.execute(query, where.params).fetchall()
+    pairs = Counter(f"{key}={value}" for (text,) in rows for key, value in metadata_pairs(json.decode(text)))
+    return sorted(pair for pair, _ in pairs.most_common(MOST_CHOICES // 4) if len(pair) <= LONGEST_CHOICE)

@@ -23,6 +23,10 @@ class Stretch(NamedTuple):
     """What it could be narrowed to; the newest version first."""
 
 
+def count_traces(con: DuckDBPyConnection) -> int:
+    return int(scalar(con, "SELECT count(*) FROM trace_rows"))
+
+
 def find_stretch(con: DuckDBPyConnection, asked: CaseFilters) -> Stretch | None:
     """With no time asked for, the last days that have traffic. None if there has never been any."""
     if not con.execute(f"SELECT 1 FROM traces WHERE {OF_PRODUCTION} LIMIT 1").fetchall():

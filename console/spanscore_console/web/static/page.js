@@ -46,6 +46,7 @@ document.addEventListener("DOMContentLoaded", () => {
   document.querySelector(".filters")?.elements[sessionStorage.filter]?.focus();
   delete sessionStorage.filter;
   showAsChosen();
+  document.querySelectorAll("[data-later]").forEach(loadLater);
   const verdicts = document.querySelectorAll("[data-settles] .verdicts button");
   for (const button of verdicts) button.disabled = true;
   setTimeout(() => {
@@ -53,6 +54,13 @@ document.addEventListener("DOMContentLoaded", () => {
     for (const button of verdicts) button.disabled = false;
   }, SETTLE_MS);
 });
+
+// A part that is slow to work out takes the place of its heading, which links to a page that has it too.
+async function loadLater(part) {
+  const reply = await fetch(part.dataset.later).catch(() => null);
+  if (reply?.ok && !reply.redirected) part.outerHTML = await reply.text();
+  else part.ariaBusy = null;
+}
 
 document.addEventListener("submit", (event) => {
   const { target: form, submitter } = event;
