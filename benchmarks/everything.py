@@ -18,11 +18,11 @@ from timing.stores import built
 INPUT_GROWTH = 10
 
 
-def jobs_for(bench: Bench) -> list[Job]:
+def jobs_for(bench: Bench, *, whole: bool) -> list[Job]:
     """Those with inputs come last: they add to the latest traffic, and more on the large store than on the small."""
     jobs = [*functions.jobs(bench), *routes.jobs(bench), *commands.jobs(bench)]
     public = {*functions.names(), *routes.names(bench.store), *commands.names()}
-    if missing := public.difference(*(job.covers for job in jobs)):
+    if whole and (missing := public.difference(*(job.covers for job in jobs))):
         sys.exit(f"Nothing in benchmarks/timing/ times {', '.join(sorted(missing))}.")
     return sorted(jobs, key=lambda job: job.grows == Grows.WITH_INPUT)
 
@@ -30,7 +30,7 @@ def jobs_for(bench: Bench) -> list[Job]:
 def time_jobs(database: Path, scale: int, options: argparse.Namespace) -> dict[str, tuple[Job, Timing | None]]:
     timings = {}
     with bench_for(database, scale) as bench:
-        for job in jobs_for(bench):
+        for job in jobs_for(bench, whole=not options.only):
             if job.grows not in options.grows or not re.search(options.only, job.name):
                 continue
             try:

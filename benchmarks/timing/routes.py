@@ -71,6 +71,7 @@ def jobs(bench: Bench) -> Iterator[Job]:
         yield job("", "GET", path)
     yield job("", "GET", f"{PREFIX}/openapi.json")
     yield job("", "POST", "/login")
+    yield job("", "POST", "/logout")
     turns = [{"role": role, "content": bench.traffic.prose(200)} for role in ["user", "assistant"] * 20 * bench.scale]
     asked = {"golden": {"scenario": "Sucht ein Paket"}, "turns": turns}
     yield job("", "POST", f"{PREFIX}/user-turns", Grows.WITH_INPUT, json=asked)

@@ -15,6 +15,7 @@ from spanscore_collector.store import Store
 from spanscore_scorer import Golden, evaluate, save_dataset
 from spanscore_scorer.labelling.labels import Label, save_labels
 from spanscore_scorer.labelling.queue import Pool, next_cases
+from spanscore_scorer.registry import DEFAULT_METRICS
 from timing.traffic import LONG_PROMPT_BYTES, SECOND, Traffic
 
 SPANSCORE = Path(sys.executable).with_name("spanscore")
@@ -37,8 +38,10 @@ def built(folder: Path, spans: int) -> Path:
     _fill(store, spans)
     _add_large_trace(store)
     started = time.perf_counter()
-    subprocess.run([SPANSCORE, "score", "--db", database, "--format", "jsonl"], stdout=subprocess.DEVNULL, check=True)
-    report("scoring them with the default metrics", time.perf_counter() - started, "s")
+    metrics = [f"--metric={'timing.quoted:Quoted' if name == 'faithfulness' else name}" for name in DEFAULT_METRICS]
+    scoring = [SPANSCORE, "score", "--db", database, "--format", "jsonl", *metrics]
+    subprocess.run(scoring, cwd=Path(__file__).parents[1], stdout=subprocess.DEVNULL, check=True)
+    report("scoring them", time.perf_counter() - started, "s")
     _add_runs(store)
     _add_labels(store)
     finished.touch()

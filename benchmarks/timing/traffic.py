@@ -16,10 +16,12 @@ SECOND = 10**9
 GAP_NS = 4 * SECOND
 SPANS_A_TRACE, SPANS_A_REQUEST = 3.4, 512
 BARE_SHARE, LONG_PROMPT_SHARE, SLOW_SHARE = 0.4, 0.001, 0.002
+FEEDBACK_SHARE = 0.05
 LONG_PROMPT_BYTES = 100_000
 REMEMBERED_MESSAGES = 12
 OPEN_CONVERSATIONS = 30
 TOOLS = ["track_parcel", "book_slot", "quote_price", "file_claim"]
+PLANS = ["free", "plus", "business"]
 MODELS = ["gpt-4o-mini", "gpt-4o", "claude-sonnet-4-5"]
 RESOURCES = [Resource({"service.name": "parcels", "service.version": f"3.{minor}"}) for minor in range(3)]
 SCOPE = Scope("parcels")
@@ -92,7 +94,10 @@ class Traffic:
         ]
         chat.messages = [*chat.messages, question, answer][-REMEMBERED_MESSAGES:]
         chat.turns_left -= 1
-        return self._trace(start_ns, {"gen_ai.conversation.id": chat.id, "user.id": chat.user, **said}, steps)
+        about = {"gen_ai.conversation.id": chat.id, "user.id": chat.user, "gen_ai.agent.name": "clerk"}
+        about["spanscore.metadata.plan"] = rng.choice(PLANS)
+        verdict = {"spanscore.feedback.user": rng.random() < 0.8} if rng.random() < FEEDBACK_SHARE else {}
+        return self._trace(start_ns, about | verdict | said, steps)
 
     def bare_call(self, start_ns: int) -> Span:
         attributes = {

@@ -32,8 +32,8 @@ HONEST = "Unworn items can be returned within 30 days."
 INVENTED = "Worn items can be returned within 90 days."
 
 
-def exchange(number, *, fault=None, start_ns, session=None, version="1.0", service="shop", pace_ms=100, metadata=()):
-    """One trace. The fault is None, "claim", "loop", "loop and claim" or "crash"."""
+def exchange(number, *, fault=None, start_ns, session=None, version="1.0", service="shop", pace_ms=100, notes=()):
+    """One trace. The fault is None, "claim", "loop", "loop and claim" or "crash". `notes` are metadata and feedback."""
     order = 48000 + number
     question = f"Can I still return order {order}?"
     common = {"trace": number, "resource": Resource({"service.name": service, "service.version": version})}
@@ -54,7 +54,7 @@ def exchange(number, *, fault=None, start_ns, session=None, version="1.0", servi
 
     lookups = 5 if "loop" in str(fault) else 1
     root = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "support", **owner}
-    root |= {f"spanscore.metadata.{key}": value for key, value in dict(metadata).items()}
+    root |= {f"spanscore.{key}": value for key, value in dict(notes).items()}
     answer = f"Of course! {INVENTED if 'claim' in str(fault) else HONEST}"
     return [
         span("invoke_agent support", root, start_ns=start_ns, ms=(lookups + 5) * pace_ms, **common, **status),

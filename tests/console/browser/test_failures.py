@@ -16,10 +16,10 @@ from support.stores import send
 
 CLAIMS, LOOPS = range(31, 41), (3, 17, 25)
 FEEDBACK = {
-    1: {"feedback": True},
-    2: {"feedback": True},
+    1: {"feedback.user": True},
+    2: {"feedback.user": True},
     4: {"feedback.stars": 5},
-    31: {"feedback": False, "feedback.user.comment": "It is <b>30</b> days."},
+    31: {"feedback.user": False, "feedback.user.comment": "It is <b>30</b> days."},
 }
 
 
@@ -29,10 +29,10 @@ def traffic(browser, tmp_path_factory):
     store, spans = Store(tmp_path_factory.mktemp("causes") / "shop.duckdb", create=True), []
     for number in range(1, 41):
         fault = "claim" if number in CLAIMS else "loop" if number in LOOPS else None
-        metadata = {"flags.rerank": number in CLAIMS, "city": "New York" if number % 2 else "Oslo"}
-        metadata |= {"tags": ["web", "beta"] if number <= 5 else ["web"], **FEEDBACK.get(number, {})}
+        notes = {"metadata.flags.rerank": number in CLAIMS, "metadata.city": "New York" if number % 2 else "Oslo"}
+        notes |= {"metadata.tags": ["web", "beta"] if number <= 5 else ["web"], **FEEDBACK.get(number, {})}
         start = time.time_ns() - (41 - number) * HOUR_NS
-        spans += exchange(number, fault=fault, start_ns=start, session=f"s{number}", metadata=metadata)
+        spans += exchange(number, fault=fault, start_ns=start, session=f"s{number}", notes=notes)
     send(store, spans)
     score(store)
     with pages_of(store) as url:
