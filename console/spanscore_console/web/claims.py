@@ -24,7 +24,8 @@ def claims_in(scores: Iterable[Score], turn: int | None = None) -> list[ClaimVer
     for claim in found:
         if turn is None or claim.turn in (None, turn):
             wanted.setdefault((claim.text, claim.start, claim.verdict), claim)
-    return sorted(wanted.values(), key=lambda claim: ("unsupported", "unverifiable", "supported").index(claim.verdict))
+    order = ("unsupported", "unverifiable", "harmless", "supported")
+    return sorted(wanted.values(), key=lambda claim: order.index(claim.verdict))
 
 
 def marked(text: str, claims: Iterable[ClaimVerdict], offset: int = 0) -> Markup:

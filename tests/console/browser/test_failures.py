@@ -57,7 +57,7 @@ def test_from_the_overview_to_a_cause_its_trend_its_examples_and_a_dataset(page,
     expect(page.locator("a.whole-row")).to_have_count(bars[1])
 
     page.goto(f"{url}/failures")
-    save_dataset("talks", [ConversationalGolden(user_turns=["Hello"])], db=store)
+    save_dataset("talks", [ConversationalGolden(scenario="Greets", user_turns=["Hello"])], db=store)
     card.get_by_role("button", name="Add to dataset").click()
     card.get_by_label("Dataset, new or existing").fill("talks")
     page.keyboard.press("Enter")
@@ -100,7 +100,7 @@ def test_the_overview_s_feedback_leads_to_its_traces(page, traffic):
 def test_traces_are_filtered_by_feedback_and_any_metadata(page, traffic):
     page.goto(f"{traffic[1]}/traces")
     expect(page.locator("#metadata option[value='city=New York']")).to_have_count(1)
-    for pairs, found in (("city=New York; flags.rerank=true", 5), ("tags=beta", 5), ("ci'ty", 0), ("flags", 40)):
+    for pairs, found in (("city=New York; flags.rerank=true", 5), ("tags=beta", 5), ("ci'ty", 0), ("flags.rerank", 40)):
         page.get_by_label("Metadata").fill(pairs)
         with page.expect_navigation():
             page.keyboard.press("Enter")

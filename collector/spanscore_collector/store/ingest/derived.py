@@ -28,9 +28,9 @@ COLUMNS = {
     "derived_by awaited input output llm_calls tool_calls input_tokens output_tokens cost case_digest case_bytes "
     "case_json",
     "llm_calls": f"{_PLACE} model provider input_tokens output_tokens cache_read_tokens cache_write_tokens cost "
-    "first_chunk_ms error",
-    "tool_calls": f"{_PLACE} name arguments result error error_message call_id",
-    "retrievals": f"{_PLACE} name query document_count documents error",
+    "first_chunk_ms error agent",
+    "tool_calls": f"{_PLACE} name arguments result error error_message call_id agent",
+    "retrievals": f"{_PLACE} name query document_count documents error agent",
 }
 
 Labelled = Iterator[tuple[Span, str, str]]
@@ -161,15 +161,16 @@ def _part_rows(
     for position, call in enumerate(case.model_calls, 1):
         tokens = map(_count, (call.input_tokens, call.output_tokens, call.cache_read_tokens, call.cache_write_tokens))
         place = placed(position, call.span_id, call.start_ns, call.end_ns)
-        yield "llm_calls", (*place, call.model, call.provider, *tokens, call.cost, call.first_chunk_ms, call.error)
+        course = call.first_chunk_ms, call.error, call.agent
+        yield "llm_calls", (*place, call.model, call.provider, *tokens, call.cost, *course)
     for position, tool in enumerate(case.tools_called or (), 1):
         values = _optional_json(tool.arguments), _optional_json(tool.result)
         place = placed(position, tool.span_id, tool.start_ns, tool.end_ns)
-        yield "tool_calls", (*place, tool.name, *values, tool.error, tool.error_message, tool.call_id)
+        yield "tool_calls", (*place, tool.name, *values, tool.error, tool.error_message, tool.call_id, tool.agent)
     for position, found in enumerate(case.retrievals or (), 1):
         documents = None if found.chunks is None else len(found.chunks), _optional_json(found.chunks)
         place = placed(position, found.span_id, found.start_ns, found.end_ns)
-        yield "retrievals", (*place, found.name, found.query, *documents, found.error)
+        yield "retrievals", (*place, found.name, found.query, *documents, found.error, found.agent)
 
 
 def _unread(spans: list[Span], logs: list[Log], otherwise_ns: int = 0) -> rebuild.Rebuilt:
