@@ -35,7 +35,7 @@ SUMMARIES = {
     "calibrate": "Compare scores with people's verdicts.",
     "export": "Write the store as Parquet or OTLP.",
     "backup": "Copy the database while it is in use.",
-    "prune": "Erase traces by age, user or session.",
+    "prune": "Erase traces by age, size, user or session.",
     "rederive": "Read the stored spans again, after a change of mapping or prices.",
 }
 

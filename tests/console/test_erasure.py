@@ -1,15 +1,21 @@
 """`prune --user` reaches the copies of a person's text that scoring, labelling and runs have made."""
 
 import asyncio
+import subprocess
+import sys
+import time
 from pathlib import Path
 
+import pytest
+
+from spanscore.redaction.redactor import Redactor
 from spanscore_collector.store import Store
 from spanscore_collector.store.maintenance.prune import prune
 from spanscore_scorer import custom_metric
 from spanscore_scorer.engine import start_engine
 from spanscore_scorer.result import errored
 from spanscore_scorer.scoring.due import Due
-from support.otlp import chat_span
+from support.otlp import as_protobuf, chat_span
 from support.service import write_config
 from support.serving import serve
 from support.stores import rows, send
@@ -62,3 +68,56 @@ def test_a_score_that_was_being_made_during_the_erasure_is_not_saved():
     asyncio.run(work())
     assert rows(store, "SELECT count(*) FROM scores") == [(1,)]
     assert quoting("CANARY") == []
+
+
+def import_as_users(cli, users, *options):
+    spans = [chat_span(trace=number, attributes={"user.id": user}) for number, user in enumerate(users, 1)]
+    Path("sent.pb").write_bytes(as_protobuf(spans))
+    cli("import", "sent.pb", *options)
+
+
+@pytest.mark.parametrize(("rule", "pattern"), [("email", "bob{}@example.com"), ("phone", "+1 415 555 {:04}")])
+def test_masked_users_stay_distinct_and_are_erased_by_their_real_ids(cli, rule, pattern):
+    users = [pattern.format(number) for number in range(2000)]
+    import_as_users(cli, users, "--redact", rule)
+    stored = dict(rows(Store(), "SELECT user_id, trace_id FROM traces"))
+    assert (len(stored), stored.keys() & users) == (2000, set())
+    assert "Erased 1 traces" in cli("prune", "--user", users[7]).stdout
+    assert set(stored.values()) - {one for (one,) in rows(Store(), "SELECT trace_id FROM traces")} == {f"{8:032x}"}
+
+
+def test_a_user_whom_the_first_release_masked_is_erased_by_their_real_id(cli):
+    tag = Redactor(["email"]).text("bob@example.com")
+    send(Store(create=True), [chat_span("CANARY", attributes={"user.id": tag}), chat_span(trace=2)])
+    assert f"stored 'bob@example.com' as {tag}" in cli("prune", "--user", "bob@example.com").stderr
+    assert quoting("CANARY") == []
+    assert rows(Store(), "SELECT count(*) FROM traces") == [(1,)]
+
+
+def test_later_turns_go_with_their_user_after_the_turn_that_named_them_has_aged_out(cli):
+    store, talk = Store(create=True), {"gen_ai.conversation.id": "talk"}
+    add_traffic(store)
+    send(store, [chat_span("As I said, CANARY.", trace=3, attributes=talk, start_ns=time.time_ns())])
+    assert "Erased 2 traces" in cli("prune", "--older-than", "1h").stdout
+    assert quoting("leaver") == []
+    assert "Erased 1 traces" in cli("prune", "--user", "leaver").stdout
+    assert quoting("CANARY") == []
+
+
+def test_a_killed_backup_is_erased_and_the_finished_copies_are_named(cli):
+    add_traffic(Store(create=True))
+    kill = "import os; os.fsync = lambda _: os._exit(9); from spanscore_console.cli import main; main()"
+    Store().drain()
+    assert subprocess.run([sys.executable, "-c", kill, "backup", "far/away/killed.duckdb"]).returncode == 9
+    assert "killed.duckdb" in quoting("CANARY")
+    cli("score", "--metric", "loop_detection")
+    for command in ["backup", "whole.duckdb"], ["export", "lake"], ["report", "-o", "a.html"], ["backup", "deleted"]:
+        cli(*command)
+    Path("deleted").unlink()
+    named = [line.split(maxsplit=1) for line in cli("prune", "--user", "leaver").stderr.splitlines()[1:]]
+    assert [(kind, Path(path).name) for kind, path in named] == [
+        ("backup", "whole.duckdb"),
+        ("export", "lake"),
+        ("report", "a.html"),
+    ]
+    assert list(Path("far/away").iterdir()) == []
