@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from spanscore.redaction.redactor import Redactor
 from spanscore_collector.store import Store
 from spanscore_collector.store.maintenance.prune import prune
 from spanscore_scorer import custom_metric
@@ -86,10 +85,13 @@ def test_masked_users_stay_distinct_and_are_erased_by_their_real_ids(cli, rule, 
     assert set(stored.values()) - {one for (one,) in rows(Store(), "SELECT trace_id FROM traces")} == {f"{8:032x}"}
 
 
-def test_a_user_whom_the_first_release_masked_is_erased_by_their_real_id(cli):
-    tag = Redactor(["email"]).text("bob@example.com")
+@pytest.mark.parametrize(
+    ("user", "tag"), [("bob@example.com", "[email:bf768bfdaa86]"), ("+1 415 555 0107", "[phone:d8f6]")]
+)
+def test_a_user_whom_the_first_release_masked_is_erased_by_their_real_id(cli, user, tag):
     send(Store(create=True), [chat_span("CANARY", attributes={"user.id": tag}), chat_span(trace=2)])
-    assert f"stored 'bob@example.com' as {tag}" in cli("prune", "--user", "bob@example.com").stderr
+    may_be_shared = f"stored {user!r} as {tag}" in cli("prune", "--user", user).stderr
+    assert may_be_shared == tag.startswith("[phone")
     assert quoting("CANARY") == []
     assert rows(Store(), "SELECT count(*) FROM traces") == [(1,)]
 

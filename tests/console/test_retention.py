@@ -35,7 +35,12 @@ def kept(store):
 
 def test_impossible_times_decide_neither_age_nor_duration(cli):
     store, now = Store(create=True), time.time_ns()
-    lies = {1: (0, now), 2: (now // 10**6, now // 10**6 + 5), 3: (now, now + 2000 * DAY_NS), 4: (now - 400 * DAY_NS,) * 2}
+    lies = {
+        1: (0, now),
+        2: (now // 10**6, now // 10**6 + 5),
+        3: (now, now + 2000 * DAY_NS),
+        4: (now - 400 * DAY_NS,) * 2,
+    }
     for trace, (start_ns, end_ns) in lies.items():
         child = chat_span(trace=trace, id=2, parent=1, start_ns=start_ns, end_ns=end_ns)
         send(store, [span(trace=trace, start_ns=now - SECOND_NS, ms=1000), child])
@@ -70,8 +75,8 @@ def test_named_runs_and_labelled_traces_outlive_their_age(cli, monkeypatch):
     send(store, [*agent_trace(1), *agent_trace(2), *agent_trace(3, session="talk")])
     with store.write() as con:
         con.execute(
-            "INSERT INTO label_rows (case_id, metric, labeller, chosen, labelled_at, case_digest, trace_id, session_id) "
-            f"VALUES ('', '', '', '', now(), '', '{1:032x}', NULL), ('', '', '', '', now(), '', NULL, 'talk')"
+            "INSERT INTO label_rows (case_id, metric, labeller, chosen, labelled_at, case_digest, trace_id, session_id)"
+            f" VALUES ('', '', '', '', now(), '', '{1:032x}', NULL), ('', '', '', '', now(), '', NULL, 'talk')"
         )
     monkeypatch.syspath_prepend(Path.cwd())
     Path("retention_app.py").write_text("def answer(question):\n    return question\n")
@@ -136,7 +141,7 @@ class SmallDisk:
         return done.stdout + done.stderr
 
     def fill(self):
-        with pytest.raises(OSError, match="No space"), open(self.outside / "filler", "ab", buffering=0) as file:
+        with pytest.raises(OSError, match="No space"), (self.outside / "filler").open("ab", buffering=0) as file:
             while True:
                 file.write(bytes(4096))
 
@@ -163,9 +168,10 @@ def test_prune_gets_out_of_a_disk_with_no_byte_free(small_disk):
 def test_senders_are_turned_away_while_there_is_room_to_prune(small_disk, monkeypatch):
     monkeypatch.setattr("support.serving.SPANSCORE", small_disk.spanscore)
     with serve(small_disk.db, "--no-grpc") as collector:
-        trace = 0
+        trace, inbox = 0, small_disk.outside / "spans.duckdb.inbox"
         while (response := collector.post(as_protobuf(bulky(trace := trace + 1)))).status_code == 200:
-            wait_until(lambda: collector.health()["waiting_spans"] == 0)
+            wait_until(lambda: not waiting(inbox) or "stay in the inbox" in collector.stderr.read_text())
+            assert not waiting(inbox), collector.stderr.read_text()
         assert (response.status_code, collector.health()["status"]) == (503, "full")
         assert "spanscore prune" in collector.stderr.read_text()
         assert os.statvfs(small_disk.outside).f_bavail * 4096 > 8e6

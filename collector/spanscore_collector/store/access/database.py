@@ -88,7 +88,7 @@ def opened(
             _prepare(con, path, access)
             with _private_log(path) if write else nullcontext():
                 if write:
-                    row_groups.before_writing(con, inbox_path(path))
+                    row_groups.before_writing(con, path)
                 yield con
             if reusing:
                 con.execute(f"ATTACH ':memory:' AS memory; USE memory; DETACH {CATALOG}")

@@ -15,6 +15,8 @@ import duckdb
 from duckdb import DuckDBPyConnection
 from msgspec import DecodeError, Struct, json
 
+from spanscore.paths import inbox_path
+from spanscore.room import why_no_room
 from spanscore_collector.store.tables import ROW_BYTES, identifier, scalar, transaction
 
 NOTES = "tails.json"
@@ -25,6 +27,7 @@ _LEAST_ROW_BYTES = GROUP_BYTES // GROUP_ROWS
 _FULL_BYTES = GROUP_BYTES * 3 // 4
 _TINY_BYTES = 2**20
 _STRETCHES_NOTED = 12
+_ROOM_TO_MERGE = 4 * GROUP_BYTES  # moved rows lie in the log and twice in the file, and several tables may be due
 _LONGEST_STRETCH = 16 * GROUP_ROWS
 
 # Users may add tables whose rows cannot be moved unnoticed, or cannot be told by their row id.
@@ -70,11 +73,11 @@ class Notes(Struct):
     tails: dict[str, Tail] = {}
 
 
-def before_writing(con: DuckDBPyConnection, inbox: Path) -> None:
-    file, notes = inbox / NOTES, Notes()
+def before_writing(con: DuckDBPyConnection, path: Path) -> None:
+    file, notes = inbox_path(path) / NOTES, Notes()
     with suppress(OSError, DecodeError):
         notes = json.decode(file.read_bytes(), type=Notes)
-    if notes.writes % WRITES_A_MERGE == 0:
+    if notes.writes % WRITES_A_MERGE == 0 and not why_no_room(path, _ROOM_TO_MERGE):
         for table, estimated_size in con.execute(_TABLES).fetchall():
             tail = notes.tails.setdefault(table, Tail())
             if tail.estimated_size != estimated_size:
