@@ -83,7 +83,7 @@ def _plan(metric: Metric, judge: Judge | None, requested: bool) -> Plan:
         if judge is None:
             raise SpanscoreError(f"{metric.name} needs a judge: name a model with --judge (in Python, judge=)")
         prompt_version, identity = version_of(cast(JudgedMetric, metric).prompts), judge.identity
-    elif model := cast(type[LocalMetric], type(metric)).model:
+    elif model := cast(LocalMetric, metric).local_model:
         settings[LOCAL_MODEL] = model
     key = digest(json.encode([type(metric).__name__, metric.name, settings, prompt_version, identity], order="sorted"))
     built_in = type(metric).__module__.startswith("spanscore_scorer.") and not isinstance(metric, FunctionMetric)

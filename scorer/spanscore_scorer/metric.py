@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from spanscore_scorer.judging.client import Consultation
 
 LOCAL_MODEL = "local_model"
-"""The key under which a score's settings name `LocalMetric.model`."""
+"""The key under which a score's settings name `LocalMetric.local_model`."""
 
 
 class Metric(BaseModel, ABC):
@@ -31,7 +31,7 @@ class Metric(BaseModel, ABC):
 
 
 class LocalMetric(Metric):
-    model: ClassVar[str | None] = None
+    local_model: ClassVar[str | None] = None
     """Names the trained model that `measure` runs, if any. It is part of a score's identity, and marks it as slow."""
 
     @abstractmethod

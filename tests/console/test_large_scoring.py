@@ -27,7 +27,7 @@ numbers = itertools.count(1)
 class Told(LocalMetric):
     """One letter of the input says what it finds."""
 
-    model = "none"  # so that its scores are reused
+    local_model = "none"  # so that its scores are reused
     place: int
 
     def measure(self, case):

@@ -1,8 +1,8 @@
 """A metric that runs a trained model: its identity, a long `score`, and its lane in `serve`."""
 
+import json
 import signal
 import subprocess
-import threading
 import time
 from pathlib import Path
 
@@ -10,9 +10,23 @@ import pytest
 
 from spanscore_collector.store import Store
 from spanscore_console.terminal import progress
-from spanscore_scorer import Case, SpanscoreError, evaluate, gate, score_cases
+from spanscore_scorer import (
+    Case,
+    Faithfulness,
+    LocalMetric,
+    SpanscoreError,
+    evaluate,
+    gate,
+    not_applicable,
+    score_cases,
+)
 from spanscore_scorer.calling import cores, stopwatch
+from spanscore_scorer.datasets.case_files import as_cases
 from spanscore_scorer.engine import plan_metrics
+from spanscore_scorer.grounding import FOLDER_VARIABLE, IDENTITY, KNOWN_MISSES
+from spanscore_scorer.grounding.checker import loading
+from spanscore_scorer.grounding.checker.base import ModelUnavailable
+from spanscore_scorer.grounding.checker.loading import CHECKER, Checker
 from spanscore_scorer.service import ServiceSettings, Watch, lanes
 from support import slow_checks
 from support.otlp import as_protobuf
@@ -22,6 +36,7 @@ from support.stores import rows, send
 from support.traffic import answer
 
 SLOW = ("--metric", "support.slow_checks:Slow")
+PARAPHRASE = {"output": "Northwind bought Halden.", "retrieval_context": ["Northwind has acquired Halden."]}
 TESTS = str(Path(slow_checks.__file__).parents[1])
 
 
@@ -35,6 +50,11 @@ def arrive(store, numbers):
     store.drain()
 
 
+def unload_checker(monkeypatch):
+    for name, value in vars(Checker()).items():
+        monkeypatch.setattr(CHECKER, name, value)
+
+
 def lane_on(store):
     settings = ServiceSettings(db=str(store.path), config="")
     return lanes.ModelLane(store, settings, plan_metrics([Slow()], None), Watch())
@@ -46,7 +66,7 @@ def test_other_weights_make_other_scores_and_refuse_a_baseline(store, cli, monke
     assert len(measured()) == 3
     cases = [{"output": "Good."}]
     before = evaluate(cases=cases, metrics=[Slow()])
-    monkeypatch.setattr(Slow, "model", "weights-2")
+    monkeypatch.setattr(Slow, "local_model", "weights-2")
     cli("score", *SLOW)
     assert len(measured()) == 3 + 1 + 3
     with pytest.raises(SpanscoreError, match=r"weights-1.*weights-2|weights-2.*weights-1"):
@@ -61,6 +81,29 @@ def test_a_score_made_without_the_model_is_made_again_and_the_summary_says_how(s
     Path("no-model").unlink()
     assert "download" not in cli("score", *SLOW).stdout
     assert rows(store, "SELECT count(*), count(*) FILTER (passed) FROM scores") == [(5, 4)]
+
+
+def test_a_setting_named_model_is_the_metrics_own():
+    class Mine(LocalMetric):
+        model: str
+
+        def measure(self, case):
+            return not_applicable(self.model)
+
+    [score] = score_cases([Case(id="1")], [Mine(name="mine", model="tiny")])
+    assert (score.reason, score.settings) == ("tiny", {"model": "tiny", "threshold": 1, "version": 1})
+
+
+def test_the_summary_says_how_to_get_the_checker_or_else_what_it_misses(cli, monkeypatch, tmp_path):
+    Path("cases.jsonl").write_text(json.dumps(PARAPHRASE))
+    with monkeypatch.context() as lacking:
+        unload_checker(lacking)
+        lacking.setenv(FOLDER_VARIABLE, str(tmp_path))
+        without = cli("score", "--cases", "cases.jsonl", "--show", "none").stdout
+    assert without.count("spanscore download") == 1 and KNOWN_MISSES not in without
+    assert cli("score", "--cases", "cases.jsonl").stdout.count(KNOWN_MISSES) == 1
+    assert score_cases([PARAPHRASE], ["faithfulness"])[0].settings["local_model"] == IDENTITY
+    assert KNOWN_MISSES not in cli("score", "--cases", "cases.jsonl", "--metric", "loop_detection").stdout
 
 
 def test_a_model_runs_on_each_core(monkeypatch):
@@ -133,16 +176,17 @@ def test_a_lane_without_its_model_tries_one_case_now_and_then(store, monkeypatch
     assert rows(store, "SELECT count(passed) FROM scores") == [(10,)]
 
 
-def test_a_download_is_not_taken_for_a_hang():
-    Path("hold-after").write_text("0")
-    call = threading.Thread(target=Watch().call, args=["a measurement", Slow().measure, Case(id="1")])
-    call.start()
-    wait_until(measured)
-    time.sleep(0.1)
-    running = stopwatch.longest_running()
-    Path("hold-after").unlink()
-    call.join()
-    assert running == 0
+def test_a_download_is_not_taken_for_a_hang(monkeypatch):
+    def download():
+        time.sleep(0.02)
+        running.append(stopwatch.longest_running())
+        raise ModelUnavailable("the connection broke")
+
+    running = []
+    monkeypatch.setattr(loading, "find_base", download)
+    unload_checker(monkeypatch)
+    Watch().call("a measurement", Faithfulness().measure, as_cases([PARAPHRASE])[0])
+    assert running == [0]
     assert Watch().call("another", lambda: time.sleep(0.02) or stopwatch.longest_running()) >= 0.02
 
 

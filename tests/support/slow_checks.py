@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import ClassVar
 
 from spanscore_scorer import LocalMetric, not_applicable, scored
-from spanscore_scorer.calling.stopwatch import off_the_clock
 from spanscore_scorer.result import provisional
 
 
 class Slow(LocalMetric):
-    model: ClassVar[str] = "weights-1"
+    local_model: ClassVar[str] = "weights-1"
     name: str = "slow"
     seconds: float = 0
 
@@ -20,9 +19,8 @@ class Slow(LocalMetric):
             print(case.id, threading.get_ident(), file=log)
         if Path("no-model").exists():
             return provisional(not_applicable("The model is missing.", evidence_missing=True))
-        with off_the_clock():
-            while Path("hold-after").exists() and len(measured()) > int(Path("hold-after").read_text() or 0):
-                time.sleep(0.01)
+        while Path("hold-after").exists() and len(measured()) > int(Path("hold-after").read_text() or 0):
+            time.sleep(0.01)
         time.sleep(self.seconds)
         return scored(1, passed=case.output != "Bad.", reason="", stage="generation")
 

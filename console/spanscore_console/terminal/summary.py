@@ -8,6 +8,7 @@ import click
 
 from spanscore_console.escaping import for_terminal
 from spanscore_console.rows import write_rows
+from spanscore_scorer.grounding import IDENTITY, KNOWN_MISSES
 from spanscore_scorer.results import ModelUse, Rate, Summary, Verdict, rate_table, stage_name
 
 VERDICT_STYLES: dict[Verdict, tuple[str, str | None]] = {
@@ -35,6 +36,8 @@ def print_rates(rates: Sequence[Rate], out: TextIO | None = None, models: ModelU
 def _model_remarks(rates: Sequence[Rate], models: ModelUse) -> Iterator[str]:
     if lacking := [f"{metric} in {count:,}" for metric, count in models.provisional.items()]:
         yield f"The model was missing for {', '.join(lacking)}. Run `spanscore download`, then score again."
+    elif IDENTITY in models.used:
+        yield KNOWN_MISSES
 
 
 def unchecked_remarks(rates: Sequence[Rate], models: ModelUse | None = None) -> Iterator[str]:

@@ -72,21 +72,23 @@ def crashes_in(cases: Iterable[Case]) -> dict[str, Fault]:
 
 @dataclass
 class ModelUse:
-    """What a summary says of trained models. All is by metric."""
+    """What a summary says of trained models."""
 
-    names: dict[str, str | None] = field(default_factory=dict)
+    used: set[str] = field(default_factory=set)
+    """The models of the metrics that gave a verdict."""
     provisional: Counter[str] = field(default_factory=Counter)
-    """The scores that were made without the model."""
+    """For each metric, the scores that were made without its model."""
     unchecked: Counter[str] = field(default_factory=Counter)
     """Those of them that have no verdict."""
 
     def add(self, scores: Iterable[Score]) -> "ModelUse":
         for score in scores:
             if name := score.settings.get(LOCAL_MODEL):
-                self.names[score.metric] = name
                 if is_provisional(score):
                     self.provisional[score.metric] += 1
                     self.unchecked[score.metric] += score.evidence_missing
+                elif score.passed is not None:
+                    self.used.add(name)
         return self
 
 
@@ -144,7 +146,8 @@ class Summary:
         for place, (metric, method, settings) in enumerate(unlisted.series):
             own = [(after_crash(one.standings[place], one.crashed), one.cases, one.weight) for one in groups]
             self._tally(metric, method, batch).add_counted(own, unlisted.sums[place])
-            self.models.names[metric] = settings.get(LOCAL_MODEL)
+            if LOCAL_MODEL in settings and any(one.standings[place] in ("passed", "failed") for one in groups):
+                self.models.used.add(settings[LOCAL_MODEL])
         whole = [("crashed" if one.crashed else highest(one.standings), one.cases, one.weight) for one in groups]
         self._tally(None, None, batch).add_counted(whole, unlisted.sums[-1])
         for one in groups:

@@ -6,6 +6,7 @@ from collections import OrderedDict
 from hashlib import blake2b
 from typing import TYPE_CHECKING
 
+from spanscore_scorer.calling.stopwatch import off_the_clock
 from spanscore_scorer.grounding.checker.base import ModelUnavailable, find_base
 from spanscore_scorer.grounding.inquiry import Reading
 
@@ -35,7 +36,7 @@ class Checker:
         return doubts
 
     def _loaded(self) -> "Network":
-        with self._lock:
+        with off_the_clock(), self._lock:  # a download is no hang
             if self._network is None:
                 if self._failure and time.monotonic() < self._failure[0]:
                     raise ModelUnavailable(self._failure[1])

@@ -19,7 +19,7 @@ class Faithfulness(DualMetric):
     """
 
     version: ClassVar[int] = 3
-    model: ClassVar[str | None] = IDENTITY
+    local_model: ClassVar[str | None] = IDENTITY
     prompts: ClassVar[tuple[str, ...]] = ("faithfulness",)
 
     name: str = "faithfulness"
