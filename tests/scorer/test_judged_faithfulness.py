@@ -40,6 +40,30 @@ def test_a_claim_that_the_evidence_neither_states_nor_denies_fails_and_is_quoted
     assert request["response_format"]["json_schema"]["schema"]["required"] == ["1", "2"]
 
 
+COLOURED = "Refunds take five easy days. Keep your receipt."
+
+
+def lenient(quote="Refunds take five days."):
+    return lambda block, blocks: {"verdict": "harmless", "why": "tone", "quote": quote if block.id == 1 else ""}
+
+
+def test_harmless_additions_and_advice_are_listed_and_fail_only_if_strict():
+    score, _ = judged(Faithfulness(), rag(COLOURED), lenient())
+    assert (score.passed, len(score.details["claims"])) == (True, 1)
+    assert " ".join(found["text"] for found in score.details["harmless"]) == COLOURED
+    assert score.reason.endswith('but harmless: "Refunds take five easy days." and 1 more.')
+    assert judged(Faithfulness(strict=True), rag(COLOURED), lenient())[0].score == 0
+
+
+def test_advice_alone_is_no_pass():
+    assert judged(Faithfulness(), rag(COLOURED), lenient(""))[0].status == "not_applicable"
+
+
+@pytest.mark.parametrize(("answer", "quote"), [("Refunds take 9 days.", ""), (COLOURED, "Refunds are easy")])
+def test_a_figure_from_nowhere_or_an_invented_quote_is_never_harmless(answer, quote):
+    assert judged(Faithfulness(), rag(answer), lenient(quote))[0].passed is False
+
+
 def test_claims_without_a_verdict_are_never_counted_as_supported():
     text = " ".join(f"Parcel {n} has left." for n in range(5))
     with ScriptedModel(verdicts_by(lambda block, blocks: credulous(block, blocks) if block.id < 3 else {})) as model:

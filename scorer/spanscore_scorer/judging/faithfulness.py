@@ -13,12 +13,12 @@ from spanscore_scorer.grounding.verdicts import ClaimVerdict, Verdict, summarise
 from spanscore_scorer.judging.client import Consultation
 from spanscore_scorer.judging.prompts import Block
 from spanscore_scorer.judging.questions import Finding, Question, decide
-from spanscore_scorer.judging.quotes import Quotable, figures
+from spanscore_scorer.judging.quotes import Quotable, figures, quoted_pieces
 from spanscore_scorer.judging.tally import unless_gap
 from spanscore_scorer.judging.transcript import answer_span, transcript_gap, user_messages
 from spanscore_scorer.result import Result
 
-_LABELS = ("supported", "contradicted", "unsupported", "no_claim")
+_LABELS = ("supported", "contradicted", "harmless", "unsupported", "no_claim")
 
 
 class _Candidate(NamedTuple):
@@ -28,21 +28,38 @@ class _Candidate(NamedTuple):
     looks_like_a_claim: bool
 
 
-async def judge_faithfulness(case: Case, judge: Consultation, *, threshold: float) -> Result:
+async def judge_faithfulness(case: Case, judge: Consultation, *, threshold: float, strict: bool = False) -> Result:
     evidence, candidates = _gather(case)
     worth_asking = any(candidate.looks_like_a_claim for candidate in candidates)
-    claims = await _judge_claims(case, judge, evidence, candidates) if worth_asking else []
+    claims, harmless = await _judge_claims(case, judge, evidence, candidates, strict) if worth_asking else ([], [])
     gap = next((candidate.gap for candidate in reversed(candidates) if candidate.gap), None)
-    return unless_gap(summarise(claims, case, threshold=threshold, gap=gap), transcript_gap(case), passed=True)
+    result = unless_gap(summarise(claims, case, threshold=threshold, gap=gap), transcript_gap(case), passed=True)
+    return _listing(harmless, result) if harmless else result
+
+
+def _listing(harmless: list[Finding], result: Result) -> Result:
+    listed = [{"text": found.block.text, "turn": found.block.turn, "why": found.why} for found in harmless]
+    more = f" and {len(harmless) - 1} more" if len(harmless) > 1 else ""
+    reason = f'{result.reason} Beyond the evidence, but harmless: "{harmless[0].block.text[:200]}"{more}.'
+    return structs.replace(result, reason=reason, details={**(result.details or {}), "harmless": listed})
 
 
 async def _judge_claims(
-    case: Case, judge: Consultation, evidence: list[Block], candidates: list[_Candidate]
-) -> list[ClaimVerdict]:
+    case: Case, judge: Consultation, evidence: list[Block], candidates: list[_Candidate], strict: bool
+) -> tuple[list[ClaimVerdict], list[Finding]]:
+    """The claims, and the sentences with a harmless addition, which are claims too if a part is supported."""
     quotable = Quotable(evidence)
     courtesies = {candidate.block.text for candidate in candidates if not candidate.looks_like_a_claim}
 
     def verify(finding: Finding) -> Finding:
+        if finding.verdict == "harmless":
+            if strict:
+                return structs.replace(finding, verdict="unsupported")
+            if not figures(finding.block.text) <= known_figures():
+                why = "the judge found it harmless, but it has a figure that is not in the evidence"
+                return structs.replace(finding, verdict="unsupported", why=why)
+            has_quote = bool(quoted_pieces(finding.quote))
+            return quotable.verify(finding, claimed="harmless", otherwise="unsupported") if has_quote else finding
         # Judges often call a pleasantry "supported" and have nothing to quote for it.
         otherwise = "no_claim" if finding.block.text in courtesies else "unsupported"
         return quotable.verify(finding, claimed="supported", otherwise=otherwise)
@@ -57,15 +74,19 @@ async def _judge_claims(
         verify=verify,
     )
     known_figures = cache(lambda: figures("\n".join(block.text for block in (*evidence, *question.background))))
-    claims = []
+    claims, harmless = [], []
     for candidate, finding in zip(candidates, await decide(judge, question), strict=True):
-        if finding.verdict != "no_claim":
+        if finding.verdict == "harmless":
+            harmless.append(finding)
+            if source := quotable.source_of(finding):
+                claims.append(_claim(candidate, structs.replace(finding, verdict="supported"), source))
+        elif finding.verdict != "no_claim":
             claims.append(_claim(candidate, finding, quotable.source_of(finding)))
         elif candidate.looks_like_a_claim and not figures(finding.block.text) <= known_figures():
             # A judge that waves a sentence through must not thereby hide a figure that came from nowhere.
             why = "the judge saw no claim in it, but it has a figure that is not in the evidence"
             claims.append(structs.replace(_claim(candidate, finding, None), verdict="unverifiable", why=why))
-    return claims
+    return claims, harmless
 
 
 def _gather(case: Case) -> tuple[list[Block], list[_Candidate]]:

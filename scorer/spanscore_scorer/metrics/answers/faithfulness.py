@@ -23,6 +23,8 @@ class Faithfulness(DualMetric):
     prompts: ClassVar[tuple[str, ...]] = ("faithfulness",)
 
     name: str = "faithfulness"
+    strict: bool = False
+    """With a judge, harmless additions and general advice fail too."""
 
     def measure(self, case: Case) -> Result:
         if unanswered := _unanswered(case):
@@ -36,7 +38,7 @@ class Faithfulness(DualMetric):
     async def ask(self, case: Case, judge: "Consultation") -> Result:
         from spanscore_scorer.judging.faithfulness import judge_faithfulness
 
-        return _unanswered(case) or await judge_faithfulness(case, judge, threshold=self.threshold)
+        return _unanswered(case) or await judge_faithfulness(case, judge, threshold=self.threshold, strict=self.strict)
 
 
 def _unanswered(case: Case) -> Result | None:
