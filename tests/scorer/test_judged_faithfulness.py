@@ -49,8 +49,8 @@ def lenient(quote="Refunds take five days."):
 
 def test_harmless_additions_and_advice_are_listed_and_fail_only_if_strict():
     score, _ = judged(Faithfulness(), rag(COLOURED), lenient())
-    assert (score.passed, len(score.details["claims"])) == (True, 1)
-    assert " ".join(found["text"] for found in score.details["harmless"]) == COLOURED
+    assert (score.passed, score.reason[:6]) == (True, "1 of 1")
+    assert [claim["verdict"] for claim in score.details["claims"]] == ["harmless", "harmless"]
     assert score.reason.endswith('but harmless: "Refunds take five easy days." and 1 more.')
     assert judged(Faithfulness(strict=True), rag(COLOURED), lenient())[0].score == 0
 

@@ -1,14 +1,15 @@
 """Turns verdicts on claims into a result, for the local and the judged method alike."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct, to_builtins
 
 from spanscore_collector.case import Case, Retrieval
 from spanscore_scorer.result import Result, not_applicable, scored
 
-Verdict = Literal["supported", "unsupported", "unverifiable"]
+Verdict = Literal["supported", "unsupported", "unverifiable", "harmless"]
+"""Only a judge says "harmless", of a sentence that adds no more than tone or general advice."""
 
 _QUOTED_CLAIMS = 3
 _LONGEST_QUOTE = 300
@@ -35,15 +36,18 @@ def shortened(text: str) -> str:
 def summarise(claims: Sequence[ClaimVerdict], case: Case, *, threshold: float, gap: str | None = None) -> Result:
     """The score is the share of claims that are supported. `gap` says why some are unverifiable.
 
-    If passing or failing depends on how the unverifiable claims would turn out, there is no score.
+    If passing or failing depends on how the unverifiable claims would turn out, there is no score. A harmless claim
+    counts as supported if the rest of it is, and otherwise not at all.
     """
     if not claims:
         return not_applicable("The answer makes no claim: it only greets, asks, offers or declines.")
     details = {"claims": to_builtins(list(claims))}
-    supported, unsupported, unverifiable = (
-        [claim for claim in claims if claim.verdict == verdict]
-        for verdict in ("supported", "unsupported", "unverifiable")
+    supported, unsupported, unverifiable, harmless = (
+        [claim for claim in claims if claim.verdict == verdict] for verdict in get_args(Verdict)
     )
+    supported += [claim for claim in harmless if claim.evidence]
+    if not (claims := [claim for claim in claims if claim.verdict != "harmless" or claim.evidence]):
+        return not_applicable(f"The answer makes no claim to check.{_beyond(harmless)}", details=details)
     score = len(supported) / len(claims)
     if score < threshold <= (len(supported) + len(unverifiable)) / len(claims):
         reason = f'Cannot check "{shortened(unverifiable[0].text)}": {gap or unverifiable[0].why}.'
@@ -58,6 +62,7 @@ def summarise(claims: Sequence[ClaimVerdict], case: Case, *, threshold: float, g
         reason += f" Unsupported: {'; '.join(quotes)}{more}."
     if unverifiable:
         reason += f" {len(unverifiable)} could not be checked."
+    reason += _beyond(harmless)
     passed = score >= threshold
     blamed = claims if passed else unsupported
     turns = [case.turns[claim.turn - 1] if claim.turn else case for claim in blamed]
@@ -72,6 +77,11 @@ def summarise(claims: Sequence[ClaimVerdict], case: Case, *, threshold: float, g
         turn=blamed[0].turn,
         details=details,
     )
+
+
+def _beyond(harmless: Sequence[ClaimVerdict]) -> str:
+    more = f" and {len(harmless) - 1} more" if len(harmless) > 1 else ""
+    return f' Beyond the evidence, but harmless: "{shortened(harmless[0].text)}"{more}.' if harmless else ""
 
 
 def _empty_retrievals(turn: Case) -> tuple[Retrieval, ...]:

@@ -19,6 +19,7 @@ from spanscore_scorer.judging.transcript import answer_span, transcript_gap, use
 from spanscore_scorer.result import Result
 
 _LABELS = ("supported", "contradicted", "harmless", "unsupported", "no_claim")
+_PASSING: dict[str, Verdict] = {"supported": "supported", "harmless": "harmless"}
 
 
 class _Candidate(NamedTuple):
@@ -31,23 +32,14 @@ class _Candidate(NamedTuple):
 async def judge_faithfulness(case: Case, judge: Consultation, *, threshold: float, strict: bool = False) -> Result:
     evidence, candidates = _gather(case)
     worth_asking = any(candidate.looks_like_a_claim for candidate in candidates)
-    claims, harmless = await _judge_claims(case, judge, evidence, candidates, strict) if worth_asking else ([], [])
+    claims = await _judge_claims(case, judge, evidence, candidates, strict) if worth_asking else []
     gap = next((candidate.gap for candidate in reversed(candidates) if candidate.gap), None)
-    result = unless_gap(summarise(claims, case, threshold=threshold, gap=gap), transcript_gap(case), passed=True)
-    return _listing(harmless, result) if harmless else result
-
-
-def _listing(harmless: list[Finding], result: Result) -> Result:
-    listed = [{"text": found.block.text, "turn": found.block.turn, "why": found.why} for found in harmless]
-    more = f" and {len(harmless) - 1} more" if len(harmless) > 1 else ""
-    reason = f'{result.reason} Beyond the evidence, but harmless: "{harmless[0].block.text[:200]}"{more}.'
-    return structs.replace(result, reason=reason, details={**(result.details or {}), "harmless": listed})
+    return unless_gap(summarise(claims, case, threshold=threshold, gap=gap), transcript_gap(case), passed=True)
 
 
 async def _judge_claims(
     case: Case, judge: Consultation, evidence: list[Block], candidates: list[_Candidate], strict: bool
-) -> tuple[list[ClaimVerdict], list[Finding]]:
-    """The claims, and the sentences with a harmless addition, which are claims too if a part is supported."""
+) -> list[ClaimVerdict]:
     quotable = Quotable(evidence)
     courtesies = {candidate.block.text for candidate in candidates if not candidate.looks_like_a_claim}
 
@@ -74,19 +66,15 @@ async def _judge_claims(
         verify=verify,
     )
     known_figures = cache(lambda: figures("\n".join(block.text for block in (*evidence, *question.background))))
-    claims, harmless = [], []
+    claims = []
     for candidate, finding in zip(candidates, await decide(judge, question), strict=True):
-        if finding.verdict == "harmless":
-            harmless.append(finding)
-            if source := quotable.source_of(finding):
-                claims.append(_claim(candidate, structs.replace(finding, verdict="supported"), source))
-        elif finding.verdict != "no_claim":
+        if finding.verdict != "no_claim":
             claims.append(_claim(candidate, finding, quotable.source_of(finding)))
         elif candidate.looks_like_a_claim and not figures(finding.block.text) <= known_figures():
             # A judge that waves a sentence through must not thereby hide a figure that came from nowhere.
             why = "the judge saw no claim in it, but it has a figure that is not in the evidence"
             claims.append(structs.replace(_claim(candidate, finding, None), verdict="unverifiable", why=why))
-    return claims, harmless
+    return claims
 
 
 def _gather(case: Case) -> tuple[list[Block], list[_Candidate]]:
@@ -109,7 +97,7 @@ def _evidence_block(passage: EvidencePassage, turn: int | None) -> Block:
 
 
 def _claim(candidate: _Candidate, finding: Finding, source: Block | None) -> ClaimVerdict:
-    verdict: Verdict = "supported" if finding.verdict == "supported" else "unsupported"
+    verdict = _PASSING.get(finding.verdict, "unsupported")
     # What is missing from incomplete evidence may be true. What the evidence is shown to deny is not.
     if verdict == "unsupported" and candidate.gap and not (finding.verdict == "contradicted" and source):
         verdict = "unverifiable"
