@@ -4,6 +4,7 @@ import asyncio
 import json
 import multiprocessing
 import queue
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -15,14 +16,16 @@ from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
 
+import httpx
 import pytest
+import requests
 from pydantic import BaseModel
 
 import spanscore
 from spanscore.errors import SpanscoreError
 from spanscore.tracing.interception import NoRecord
 from spanscore_scorer import Golden, evaluate, gate, pull_dataset, read_goldens
-from spanscore_scorer.scripted import ScriptedModel, tool_call
+from spanscore_scorer.scripted import Failure, ScriptedModel, tool_call
 from support.replaying import goldens, harvested, no_replay_left, replayed  # noqa: F401
 
 REAL = []
@@ -94,6 +97,7 @@ class OutOfStock(LookupError):
 
 ORDER = Order(placed=date(2026, 5, 1), lines=[Line(Decimal("9.90"), Status.OPEN)])
 RESULTS = [None, 0, "", '{"a": 1}', ORDER, {"day": date(2026, 1, 2)}, (1, {"a"}), [Page("t", "x")], Plain("x"), b"hi"]
+RESULTS += [{7: Page("t", "x"), 8: None}, {date(2026, 1, 2): 3}]
 FOUND = [
     ["a", "b"],
     "one text",
@@ -121,6 +125,57 @@ def test_the_application_gets_the_objects_that_it_got_then(decorator, values):
     REAL.clear()
     assert replayed(app, given).fault is None
     assert (got, list(map(type, got)), REAL) == (values, list(map(type, values)), [])
+
+
+def test_rows_and_http_responses_can_be_read_again_and_so_can_an_errors_status():
+    @spanscore.tool
+    def fetch(what):
+        REAL.append(what)
+        if what == "row":
+            con = sqlite3.connect(":memory:")
+            con.row_factory = sqlite3.Row
+            return con.execute("SELECT 7 AS id, 'Al' AS name").fetchall(), con.close()
+        with ScriptedModel(lambda _: Failure(503, "busy")) as server:
+            response = {"httpx": httpx, "requests": requests}[what.strip("!")].post(server.base_url, json={})
+        return response.raise_for_status() if "!" in what else response
+
+    def app(question):
+        [row], _ = fetch("row")
+        seen.append([row["id"], row[1], dict(row), list(row)])
+        for client, kind in (("httpx", httpx.HTTPStatusError), ("requests", requests.HTTPError)):
+            with pytest.raises(kind) as caught:
+                fetch(f"{client}!")
+            with pytest.raises(kind):
+                (response := fetch(client)).raise_for_status()
+            seen[-1] += [caught.value.response.status_code, response.json()["error"]["message"]]
+
+    seen = []
+    assert replayed(app, harvested(app, "Go")).fault is None
+    assert (seen, len(REAL)) == ([[7, "Al", {"id": 7, "name": "Al"}, [7, "Al"], 503, "busy", 503, "busy"]] * 2, 5)
+
+
+def test_an_errors_attributes_are_left_out_if_they_quote_a_secret_argument():
+    @spanscore.tool
+    def log_in(password):
+        error = PermissionError("refused")
+        error.detail = f"{password} is wrong"
+        raise error
+
+    def app(question):
+        with pytest.raises(PermissionError):
+            log_in("swordfish")
+
+    [given] = harvested(app, "Go")
+    assert (given.recorded_calls[0].error, given.recorded_calls[0].form) == ("refused", None)
+
+
+def test_a_result_that_is_known_by_its_repr_alone_says_so():
+    fetch = spanscore.tool(name="fetch")(lambda: threading.Event())
+
+    def app(question):
+        return str(fetch().is_set())
+
+    assert "replay has only the text '<threading.Event: unset>'" in replayed(app, harvested(app, "Go")).case.error
 
 
 def test_errors_are_raised_again_with_their_class_and_message():

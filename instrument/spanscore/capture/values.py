@@ -96,7 +96,10 @@ def is_small_and_plain(value: object, room: int) -> bool:
             if len(pending) + len(item) > MAX_ITEMS:
                 return False
             if kind is dict:
-                room -= len("".join(item))  # TypeError for a key that is no text
+                try:
+                    room -= len("".join(item))
+                except TypeError:  # a key that is no text
+                    return False
                 item = item.values()
             pending += item
         elif kind not in _SCALARS:
@@ -252,7 +255,27 @@ def fields_of(value: Any) -> Mapping[Any, Any] | None:
         return msgspec.structs.asdict(value)
     if isinstance(value, tuple) and hasattr(kind, "_fields"):
         return dict(zip(kind._fields, value, strict=True))
+    if is_row(kind):
+        return dict(zip(value._fields if hasattr(kind, "_fields") else value.keys(), value, strict=True))
+    if is_http_response(kind) and isinstance(body := vars(value).get("_content"), bytes):  # else it is yet to be read
+        return {"status_code": value.status_code, "body": _parsed(body)}
     return vars(value) if isinstance(value, SimpleNamespace) else None
+
+
+def is_row(kind: type) -> bool:
+    """Of sqlite3, SQLAlchemy and the like: a sequence whose items have names."""
+    return issubclass(kind, Sequence) and (hasattr(kind, "keys") or hasattr(kind, "_fields"))
+
+
+def is_http_response(kind: type) -> bool:
+    return kind.__name__ == "Response" and kind.__module__.startswith(("httpx", "requests."))
+
+
+def _parsed(body: bytes) -> object:
+    try:
+        return msgspec.json.decode(body, type=dict[str, Any] | list[Any]) if len(body) <= MAX_CHARS else body
+    except (ValueError, RecursionError):
+        return body
 
 
 def _stand_in(value: Any) -> object:

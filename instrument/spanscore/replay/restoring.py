@@ -20,12 +20,38 @@ from uuid import UUID
 
 import msgspec
 
-from spanscore.capture.forms import ITEMS, TEXT, TEXTS, TYPE
+from spanscore.capture.forms import ITEMS, KEYS, TEXT, TEXTS, TYPE
+from spanscore.capture.values import is_http_response, is_row
 from spanscore.replay.player import Recorded
 
 Function = Callable[..., Any] | None
 
 _WRITTEN_AS_SCALARS = (datetime.date, datetime.time, Decimal, UUID, enum.Enum)
+
+
+class _Row(tuple[Any, ...]):
+    """Stands for a database's row, which only a cursor can make."""
+
+    columns: dict[str, Any]
+
+    def keys(self) -> list[str]:
+        return list(self.columns)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.columns[key] if isinstance(key, str) else super().__getitem__(key)
+
+    def __getattr__(self, name: str) -> Any:
+        columns = vars(self).get("columns", {})
+        if name not in (known := {"_mapping": columns, "_asdict": columns.copy, **columns}):
+            raise AttributeError(name)
+        return known[name]
+
+
+class _Described(str):
+    """Stands for an object of which only the repr was recorded."""
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"replay has only the text {self[:80]!r} of this result, and so no `{name}`")
 
 
 def result_of(record: Recorded, function: Function = None) -> Any:
@@ -60,6 +86,14 @@ def error_of(record: Recorded, function: Function = None) -> Exception | None:
     """Of the recorded class, so that the same `except` catches it, and with the recorded message."""
     if record.error is None and record.error_type is None:
         return None
+    error, form = _bare_error(record, function), record.form if isinstance(record.form, dict) else {}
+    for name, value in _typed(deepcopy(form.get("error", {})), form.get("types"), function).items():
+        with suppress(AttributeError):
+            setattr(error, name, value)
+    return error
+
+
+def _bare_error(record: Recorded, function: Function) -> Exception:
     module, _, name = (record.error_type or "RuntimeError").rpartition(".")
     if name == "CancelledError":  # the application gave up waiting for it
         return TimeoutError()
@@ -111,12 +145,20 @@ def _typed(value: Any, types: Any, function: Function) -> Any:
         value = [_typed(item, inner[min(at, len(inner) - 1)], function) for at, item in enumerate(value)]
     elif isinstance(value, dict):
         value = {name: _typed(item, types.get(name), function) for name, item in value.items()}
+        if isinstance(key_types := types.get(KEYS), dict):
+            value = {_key(name, key_types, function): item for name, item in value.items()}
     if TYPE not in types:
         return value
     module, _, name = str(types[TYPE]).partition(":")
     with suppress(Exception):  # the class has changed, or only its repr was recorded
         return _instance(_find_class(module, name, function) or SimpleNamespace, value)
-    return value
+    return _Described(value) if isinstance(value, str) else value
+
+
+def _key(name: str, types: dict[str, Any], function: Function) -> Any:
+    with suppress(ValueError):
+        return int(name) if types.get(TYPE) == "builtins:int" else _typed(name, types, function)
+    return name
 
 
 def _instance(kind: Any, value: Any) -> Any:
@@ -126,6 +168,12 @@ def _instance(kind: Any, value: Any) -> Any:
         return value.encode()
     if hasattr(kind, "model_construct"):
         return kind.model_construct(**value)
+    if is_http_response(kind):
+        return _response(kind, value["status_code"], value["body"])
+    if is_row(kind) and not hasattr(kind, "_make"):
+        row = _Row(value.values())
+        row.columns = value
+        return row
     if kind is SimpleNamespace or hasattr(kind, "_fields") or issubclass(kind, msgspec.Struct):
         return kind(**value)
     if issubclass(kind, tuple | set | frozenset | list | dict | PurePath) or hasattr(kind, "iloc"):
@@ -137,6 +185,15 @@ def _instance(kind: Any, value: Any) -> Any:
     made = object.__new__(kind)
     for name, item in value.items():
         object.__setattr__(made, name, item)
+    return made
+
+
+def _response(kind: Any, status: int, body: Any) -> Any:
+    content = body if isinstance(body, bytes) else as_text(body).encode()
+    if kind.__module__.startswith("httpx"):  # whose raise_for_status needs a request
+        return kind(status, content=content, request=sys.modules[kind.__module__].Request("GET", "replayed:"))
+    made = kind()
+    made.status_code, made._content, made.encoding = status, content, "utf-8"
     return made
 
 

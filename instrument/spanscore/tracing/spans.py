@@ -11,6 +11,7 @@ from opentelemetry.trace import SpanKind, StatusCode, TraceFlags
 
 from spanscore import ambient, conventions, guard
 from spanscore.capture import values as capture
+from spanscore.capture.forms import form_of_error
 from spanscore.tracing import runtime
 
 _CAPTURING_TEXT = guard.Guard("capturing a text")
@@ -18,6 +19,7 @@ _PAUSES = ("ApprovalRequired", "CallDeferred", "WaitingForEvent")
 """How a tool of Pydantic AI or LlamaIndex stops to wait."""
 _SIGNALS = ("GraphBubbleUp", *_PAUSES)
 _ARGUMENTS = frozenset({conventions.INPUT, conventions.TOOL_ARGUMENTS})
+_REPLAYED = (conventions.EXECUTE_TOOL, conventions.RETRIEVAL)
 
 
 class Span:
@@ -112,6 +114,8 @@ class Span:
             self.otel.set_status(StatusCode.ERROR, f"{kind}: {message}" if message else kind)
             if isinstance(error, BaseException):
                 self.otel.add_event("exception", {"exception.type": kind, **details})
+                if details and self._attributes.get(conventions.OPERATION) in _REPLAYED:
+                    self._keep_form_of(error)
 
     @guard.guarded
     def note_pause(self, error: Any) -> None:
@@ -148,6 +152,11 @@ class Span:
             self.mark_cut(name)
 
     @guard.guarded
+    def _keep_form_of(self, error: BaseException) -> None:
+        self.set_form(form_of_error(error))
+        if self._runtime.redactor.quotes_secret(self._attributes.get(conventions.FORM, ""), self._arguments):
+            del self._attributes[conventions.FORM]
+
     def _error_details(self, error: BaseException | str, message: str) -> dict[str, str]:
         """Nothing, if the error may quote what must not be recorded. The spans that it passes next then omit it too."""
         owner, trace_id = self._runtime, self.otel.get_span_context().trace_id
