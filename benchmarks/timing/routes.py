@@ -1,6 +1,7 @@
 """A job for each route of `spanscore serve`: receivers, API and pages."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache, partial
 
 import grpc
@@ -64,6 +65,8 @@ def jobs(bench: Bench) -> Iterator[Job]:
         grows = Grows.WITH_STORE if name.startswith(pages.WHOLE_STORE) and "?since=" not in path else Grows.NOT
         yield job(f"page: {name}", "POST" if form else "GET", path, grows, data=form)
     yield from pages.browser_jobs(bench)
+    # A page does not wait for this. The answer is kept for a while, so only the first is timed.
+    yield replace(job("the causes, brought up to date", "GET", "/failures/top", Grows.WITH_STORE), once=True)
 
     unknown = "GET /{path:path}"
     yield Job("page: an unknown address", lambda: client.get(f"{bench.server.url}/nowhere"), covers=(unknown,))

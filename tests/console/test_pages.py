@@ -82,8 +82,8 @@ def test_each_count_on_the_overview_leads_to_as_many_cases(client):
 
 
 def test_no_link_leads_nowhere(client):
-    starts = ["/", "/failures", "/traces", f"/traces/{trace_id(2)}", "/conversations", "/conversation?id=chat/1", "/runs"]
-    starts += ["/runs/candidate", "/compare?baseline=main&run=candidate", "/labels", "/datasets", "/sql"]
+    starts = ["/", "/failures", "/traces", f"/traces/{trace_id(2)}", "/conversations", "/conversation?id=chat/1"]
+    starts += ["/runs", "/runs/candidate", "/compare?baseline=main&run=candidate", "/labels", "/datasets", "/sql"]
     links = {link for path in starts for link in read(client, path).links if link.startswith("/")}
     one_of_each_form = {re.sub(r"=[^&]*|[0-9a-f-]{16,}", "", link): link for link in sorted(links)}
     assert len(one_of_each_form) > 20

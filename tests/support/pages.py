@@ -163,7 +163,9 @@ class Html(HTMLParser):
         self.feed(source)
         self.text = " ".join(" ".join(self._pieces).split())
         self.links = [found["href"] for tag, found in self.elements if tag == "a"]
-        self.rows = [found["href"] for _, found in self.elements if "whole-row" in found.get("class", "")]
+        self.rows = [
+            found["href"] for tag, found in self.elements if tag == "a" and "whole-row" in found.get("class", "")
+        ]
 
     def handle_starttag(self, tag, attributes):
         self.elements.append((tag, dict(attributes)))

@@ -20,6 +20,6 @@ def marks_of(scores: Iterable[Score], turn: int | None = None) -> dict[str, list
             # A span that only holds the evidence against a claim did nothing wrong.
             sources = {claim.span_id for claim in claims_in([score])} - set(score.span_ids[:1])
             blame = ("failed", "↻ repeat" if score.stage == "loop" else f"✕ {score.metric}")
-            for span_id in score.span_ids:
+            for span_id in (*score.span_ids, *filter(None, sources)):
                 marks[span_id][EVIDENCE if span_id in sources else blame] = None
     return {span_id: [mark for mark in own if mark != EVIDENCE] or [EVIDENCE] for span_id, own in marks.items()}

@@ -1,6 +1,5 @@
 """The causes of failures: all of them, the largest for the overview, and one with its cases."""
 
-from collections.abc import Sequence
 from typing import Annotated, Any, NamedTuple
 from urllib.parse import quote
 
@@ -11,6 +10,7 @@ from spanscore.errors import NotFound, SpanscoreError
 from spanscore_collector.store import Store
 from spanscore_console.web import charts
 from spanscore_console.web.additions import check_kind, dataset_names
+from spanscore_console.web.causes import Found, causes_in
 from spanscore_console.web.charts import Chart
 from spanscore_console.web.filters import Filters, read_filters
 from spanscore_console.web.formats import compact, percent
@@ -19,7 +19,7 @@ from spanscore_console.web.rendering import Page
 from spanscore_console.web.window import Window, find_window
 from spanscore_scorer.browse import dataset_kinds, examples_of, find_cases_of, page_of
 from spanscore_scorer.datasets import add_to_dataset, goldens_from_failures
-from spanscore_scorer.failures import Cause, find_cause, find_causes, varied_cases
+from spanscore_scorer.failures import Cause, find_cause, varied_cases
 from spanscore_scorer.wording import counted
 
 CAUSES_A_PAGE = 20
@@ -49,34 +49,37 @@ def listing(store: Store, params: Params) -> Page:
     asked, window = _asked(store, params)
     if window is None:
         return Page("failures.html", {"asked": asked, "window": None})
-    causes = causes_in(store, window)
+    causes, is_whole = causes_in(store, asked, window, wait="wait" in params)
     shown = page_of(causes, asked.page, CAUSES_A_PAGE)
     with store.read(drain=False) as con:
         examples = examples_of(con, [cause.id for cause in shown.rows], window.filters, EXAMPLES)
         kinds = dataset_kinds(con)
     values = {"asked": asked, "window": window, "listing": shown, "cases": sum(cause.count for cause in causes)}
     cards = [_card(cause, window, kinds) for cause in shown.rows]
-    return Page("failures.html", {**values, "cards": cards, "examples": examples})
+    return Page("failures.html", {**values, "cards": cards, "examples": examples, "is_whole": is_whole})
 
 
 def top(store: Store, params: Params) -> Page:
-    """The overview's part, which it loads afterwards when there is much traffic."""
+    """The overview's part, for when it has not waited for the whole."""
     asked, window = _asked(store, params)
-    return Page("parts/top_causes.html", {"asked": asked, "causes": causes_in(store, window) if window else []})
+    found = causes_in(store, asked, window, wait=True) if window else Found([])
+    return Page("parts/top_causes.html", {"asked": asked, "found": found})
 
 
 def page(store: Store, params: Params) -> Page:
     asked, window = _asked(store, params)
     if window is None:
         raise NotFound("there is no production traffic, so nothing has failed in it")
-    every, selection = window.buckets.width, window.filters.selection
-    cause = find_cause(store, params["failure_id"], selection, until=window.end, every=every)
+    causes, is_whole = causes_in(store, asked, window, wait="wait" in params)
+    if not (cause := next((cause for cause in causes if cause.id == params["failure_id"]), None)):
+        every, selection = window.buckets.width, window.filters.selection
+        cause, is_whole = find_cause(store, params["failure_id"], selection, until=window.end, every=every), True
     with store.read(drain=False) as con:
         cases = find_cases_of(con, cause.id, structs.replace(window.filters, page=asked.page))
         kinds = dataset_kinds(con)
     news = read_params(params, Added)
     values = {"asked": asked, "window": window, "card": _card(cause, window, kinds), "listing": cases}
-    return Page("failure.html", {**values, "news": news if news.added in kinds else None})
+    return Page("failure.html", {**values, "is_whole": is_whole, "news": news if news.added in kinds else None})
 
 
 def add(store: Store, params: Params) -> Page | Response:
@@ -97,10 +100,6 @@ def add(store: Store, params: Params) -> Page | Response:
     return RedirectResponse(done, 303)
 
 
-def causes_in(store: Store, window: Window) -> Sequence[Cause]:
-    return find_causes(store, window.filters.selection, until=window.end, every=window.buckets.width)
-
-
 def _asked(store: Store, params: Params) -> tuple[Filters, Window | None]:
     with store.read() as con:
         asked = read_filters(con, params)
@@ -110,7 +109,7 @@ def _asked(store: Store, params: Params) -> tuple[Filters, Window | None]:
 def _card(cause: Cause, window: Window, kinds: dict[str, bool | None]) -> Card:
     columns = []
     for start, cases, share in cause.over_time:
-        if cases:
+        if cases and start in window.buckets.starts:
             says = counted(cases, "case") + ("" if share is None else f", {percent(share)} of traffic")
             columns.append(window.column(start, says, path=f"/failures/{cause.id}", source=None))
     by_start = {period.start: period.count for period in cause.over_time}

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from markupsafe import Markup
 
 from spanscore_console.web.claims import marked
-from spanscore_scorer.grounding.verdicts import ClaimVerdict
+from spanscore_scorer.grounding import ClaimVerdict
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt

@@ -12,8 +12,8 @@ from spanscore.errors import SpanscoreError
 from spanscore_collector.case import Case
 from spanscore_collector.store import Connection, Store
 from spanscore_console.web import charts
+from spanscore_console.web.causes import causes_in
 from spanscore_console.web.charts import Chart
-from spanscore_console.web.failures import causes_in
 from spanscore_console.web.filters import Filters, read_filters
 from spanscore_console.web.formats import bounds, compact, count, duration, money, percent, round_money
 from spanscore_console.web.params import Params
@@ -21,7 +21,6 @@ from spanscore_console.web.rendering import Page
 from spanscore_console.web.window import Window, find_window
 from spanscore_scorer.browse import (
     conversation_scores,
-    count_traces,
     find_conversations,
     find_traces,
     has_feedback,
@@ -39,8 +38,6 @@ from spanscore_scorer.wording import counted
 
 FAILURES_IN_A_REPORT = 25
 MOST_VERSIONS = 8
-TRACES_GROUPED_AT_ONCE = 10_000
-"""With more in the store, the page does not wait for the causes."""
 
 
 class RateCard(NamedTuple):
@@ -82,8 +79,8 @@ def page(store: Store, params: Params) -> Page:
         if not (window := find_window(con, asked)):
             quoted_path = json.encode(str(store.path)).decode()
             return Page("welcome.html", {"has_runs": has_runs(con), "quoted_path": quoted_path})
-        values, is_small = _overview(con, window), count_traces(con) <= TRACES_GROUPED_AT_ONCE
-    return Page("overview.html", {**values, "asked": asked, "causes": causes_in(store, window) if is_small else None})
+        values = _overview(con, window)
+    return Page("overview.html", {**values, "asked": asked, "found": causes_in(store, asked, window, wait=False)})
 
 
 def window_report(store: Store, asked: Filters) -> Page:
@@ -96,7 +93,7 @@ def window_report(store: Store, asked: Filters) -> Page:
         found += [(row.start_time, row.session_id, True) for row in find_conversations(con, failed).rows]
         latest = [_failure(con, *one) for one in sorted(found, reverse=True)[:FAILURES_IN_A_REPORT]]
         values = {**_overview(con, window), "asked": asked, "latest_failures": latest}
-    return Page("overview.html", {**values, "causes": causes_in(store, window)})
+    return Page("overview.html", {**values, "found": causes_in(store, asked, window, wait=True)})
 
 
 def _failure(con: Connection, start_time: datetime, case_id: str, is_conversation: bool) -> Failure:

@@ -13,6 +13,7 @@ from .catalog import read_dataset as read_dataset
 from .catalog import scored_metrics as scored_metrics
 from .causes import cause_of as cause_of
 from .causes import examples_of as examples_of
+from .causes import filed_causes as filed_causes
 from .causes import find_cases_of as find_cases_of
 from .conversations import find_conversations as find_conversations
 from .conversations import read_transcript as read_transcript
@@ -41,6 +42,5 @@ from .trace import trace_facts as trace_facts
 from .trace import trace_scores as trace_scores
 from .traces import filter_choices as filter_choices
 from .traces import find_traces as find_traces
-from .traffic import count_traces as count_traces
 from .traffic import find_stretch as find_stretch
 from .traffic import traffic_by_period as traffic_by_period

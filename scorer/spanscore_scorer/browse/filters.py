@@ -26,6 +26,10 @@ _CRASHED = """(
     OR trace_id IS NULL AND session_id IN (SELECT session_id FROM traces WHERE error)
     OR (run_id, case_id) IN (SELECT (run_id, case_id) FROM attempts WHERE app_error IS NOT NULL)
 ) IS TRUE"""
+_TELLING_OF_FAILURE = [
+    "NOT passed OR trace_id IS NULL OR run_id IS NOT NULL",
+    "trace_id IN (SELECT trace_id FROM traces WHERE error)",
+]
 _TURN_NUMBERS = """
     SELECT trace_id, row_number() OVER (PARTITION BY session_id ORDER BY start_time, trace_id) AS number
     FROM traces WHERE is_case AND session_id IS NOT NULL
@@ -143,14 +147,17 @@ class CaseFilters(Struct, frozen=True, omit_defaults=True):
         by_turn = key == "session_id" and self.stage is not None
         turn = "coalesce(number, turn)" if by_turn else "turn"
         first = f"fault_origin(min(fault_order({turn}, origin)) FILTER (origin IS NOT NULL))"
+        # Whether and where a case failed is told by its failures and crashes alone, which are few.
+        telling = _TELLING_OF_FAILURE if ranks == [4] or not ranks else ["true"]
+        scores = " UNION ALL ".join(f"FROM scores WHERE {rows.sql} AND ({some})" for some in telling)
         wanted = given(("list_contains(?, max(standing))", ranks), (f"max(standing) = 4 AND {first} = ?", self.stage))
         query = f"""
             SELECT {key} FROM (
                 SELECT trace_id, session_id, turn,
                     {f"CASE WHEN crashed THEN 4 ELSE {standing} END" if is_whole else standing} AS standing,
                     CASE WHEN NOT passed THEN coalesce(stage, 'none') END AS origin
-                FROM (SELECT *, {crashed} AS crashed FROM scores WHERE {rows.sql})
+                FROM (SELECT *, {crashed} AS crashed FROM ({scores}))
                 UNION ALL BY NAME {crashes}
             ) {f"LEFT JOIN ({_TURN_NUMBERS}) USING (trace_id)" if by_turn else ""}
             GROUP BY {key} HAVING {wanted.sql}"""
-        return Condition(query, [*among.params, *rows.params, *among.params, *wanted.params])
+        return Condition(query, [*among.params, *rows.params * len(telling), *among.params, *wanted.params])

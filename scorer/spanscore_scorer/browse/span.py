@@ -45,9 +45,16 @@ def read_span(
 ) -> SpanView:
     span, kind, logs = load_span(con, trace, span_id)
     step = dialects.read_span(span, logs, Mapping(store.config) or None)
-    blaming = [score for score in scores if score.passed is False and span_id in score.span_ids]
+    blaming = [score for score in scores if score.passed is False and span_id in _concerned(score)]
     content, extras = _rebuilt(case, span_id) or _content(step), extras_of(step) if step.kind == "llm" else Extras()
     return SpanView(span, timestamp(span.start_ns), kind, step, logs, content, extras, blaming)
+
+
+def _concerned(score: Score) -> list[str | None]:
+    """The spans that it blames, and those that hold the evidence against its claims."""
+    claims = score.details.get("claims") if score.details else None
+    claims = [claim for claim in claims if isinstance(claim, dict)] if isinstance(claims, list) else []
+    return [*score.span_ids, *(claim.get("span_id") for claim in claims if claim.get("verdict") == "unsupported")]
 
 
 def read_extras(con: DuckDBPyConnection, store: Store, trace: Extent, case: Case | None) -> Extras | None:

@@ -21,10 +21,7 @@ class Stretch(NamedTuple):
     services: list[str]
     versions: list[str]
     """What it could be narrowed to; the newest version first."""
-
-
-def count_traces(con: DuckDBPyConnection) -> int:
-    return int(scalar(con, "SELECT count(*) FROM trace_rows"))
+    stored_traces: int
 
 
 def find_stretch(con: DuckDBPyConnection, asked: CaseFilters) -> Stretch | None:
@@ -44,7 +41,8 @@ def find_stretch(con: DuckDBPyConnection, asked: CaseFilters) -> Stretch | None:
     if start >= end:
         raise SpanscoreError("the time window must start before it ends")
     services = sorted({one.service for one in senders if one.service})
-    return Stretch(start, end, services, list(dict.fromkeys(one.version for one in of_service if one.version)))
+    versions = list(dict.fromkeys(one.version for one in of_service if one.version))
+    return Stretch(start, end, services, versions, scalar(con, "SELECT count(*) FROM trace_rows"))
 
 
 def traffic_by_period(

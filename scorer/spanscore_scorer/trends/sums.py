@@ -49,7 +49,7 @@ cells AS MATERIALIZED (
 -- Sessions can be nearly as many as cases, so only the sums that the variance needs are kept for each.
 pieces AS (
     SELECT metric, method, conversation, bucket, label, cluster, sum(w) AS w, sum(y) AS y, sum(t) AS t
-    FROM units WHERE cluster IS NOT NULL
+    FROM units WHERE cluster IS NOT NULL AND t <> 0
     GROUP BY ALL
 ),
 clusters AS (
@@ -106,8 +106,8 @@ def sums_query(condition: str, every: timedelta | None, by: str | None, *, whole
     if every:
         width = every // timedelta(microseconds=1)
         bucket = f"(epoch_us(start_time) - {MONDAY_US % width}) // {width} * {width} + {MONDAY_US % width}"
-    no_label = "NULL::VARCHAR[]"
-    service = "traces.service" if by == "version" else "NULL"
+    no_label = "NULL::VARCHAR"
+    service = "traces.service" if by == "version" else "NULL::VARCHAR"
     # A column can be named only if some grouping set has it.
     parts = {"time": "bucket" if every else None, "group": "label" if by else None}
     wanted = {part: column for part, column in parts.items() if column}
@@ -117,7 +117,7 @@ def sums_query(condition: str, every: timedelta | None, by: str | None, *, whole
         condition=condition,
         whole_cases=whole_cases,
         bucket=bucket,
-        label=f"[{dimension_sql(by)}, {service}]" if by else no_label,
+        label=f"row({dimension_sql(by)}, {service})" if by else no_label,  # a list would take a third longer
         squares=", ".join(f"sum({product}) AS {name}" for name, product in _SQUARES.items()),
         squares_alone=", ".join(f"sum({name}) FILTER (alone) AS {name}" for name in _SQUARES),
         keys=f"CASE {whens}WHEN true THEN 'total' END AS part, {parts['time'] or 'NULL::BIGINT'} AS bucket, "

@@ -7,11 +7,11 @@ import pytest
 from playwright.sync_api import expect
 
 from spanscore_collector.store import Store
-from spanscore_console.web import overview
+from spanscore_console.web import causes
 from spanscore_scorer import ConversationalGolden, pull_dataset, save_dataset
 from spanscore_scorer.failures import find_causes
 from support.otlp import trace_id
-from support.pages import HOUR_NS, exchange, pages_of, score
+from support.pages import HOUR_NS, Html, exchange, pages_of, score
 from support.stores import send
 
 CLAIMS, LOOPS = range(31, 41), (3, 17, 25)
@@ -37,6 +37,14 @@ def traffic(browser, tmp_path_factory):
     score(store)
     with pages_of(store) as url:
         yield store, url
+
+
+def bars_of(html):
+    return [
+        (found["href"], found["aria-label"].split(",")[0])
+        for tag, found in html.elements
+        if tag == "a" and "aria-label" in found
+    ]
 
 
 def test_from_the_overview_to_a_cause_its_trend_its_examples_and_a_dataset(page, traffic):
@@ -78,11 +86,15 @@ def test_from_the_overview_to_a_cause_its_trend_its_examples_and_a_dataset(page,
     expect(page.locator("#matches")).to_have_text("10 traces match")
 
 
-def test_with_much_traffic_the_overview_gets_its_causes_afterwards(page, traffic, monkeypatch):
-    monkeypatch.setattr(overview, "TRACES_GROUPED_AT_ONCE", 10)
-    assert 'id="causes"' not in page.goto(traffic[1]).text()
-    page.locator("#causes a.whole-row").last.click()
-    expect(page.locator("#matches")).to_have_text("3 cases")
+def test_in_a_large_store_the_filed_causes_come_at_once_and_their_figures_follow(page, traffic, monkeypatch):
+    monkeypatch.setattr(causes, "TRACES_GROUPED_AT_ONCE", 10)
+    monkeypatch.setattr(causes, "KEPT_SECONDS", 0)
+    store, url = traffic
+    for path in ("/", "/failures", f"/failures/{find_causes(store)[0].id}"):
+        at_once = Html(page.goto(url + path).text())
+        expect(page.locator("#causes")).to_contain_text("metadata.flags.rerank = true")
+        assert "Bring up to date" in at_once.text and "rerank" not in at_once.text
+        assert bars_of(at_once) == bars_of(Html(page.content())) and at_once.rows == Html(page.content()).rows != []
 
 
 def test_the_overview_s_feedback_leads_to_its_traces(page, traffic):

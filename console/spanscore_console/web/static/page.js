@@ -55,11 +55,15 @@ document.addEventListener("DOMContentLoaded", () => {
   }, SETTLE_MS);
 });
 
-// A part that is slow to work out takes the place of its heading, which links to a page that has it too.
-async function loadLater(part) {
-  const reply = await fetch(part.dataset.later).catch(() => null);
-  if (reply?.ok && !reply.redirected) part.outerHTML = await reply.text();
-  else part.ariaBusy = null;
+// In a large store the causes come at once as they were last filed, and whole a moment later.
+async function loadLater(link) {
+  const words = link.textContent;
+  link.textContent = "Bringing up to date…";
+  const reply = await fetch(link.dataset.later).catch(() => null);
+  const whole = reply?.ok && !reply.redirected && new DOMParser().parseFromString(await reply.text(), "text/html");
+  const shown = document.getElementById("causes");
+  link.textContent = words;
+  if (whole && !shown.querySelector(":popover-open")) shown.replaceWith(whole.getElementById("causes") ?? "");
 }
 
 document.addEventListener("submit", (event) => {
