@@ -1,4 +1,4 @@
-"""The processes that work for the server: the pipes to each, and starting another when one ends.
+"""The processes that work for the server or a command: the pipes to each, and starting another when one ends.
 
 Rebuilding traces and scoring them hold Python's interpreter lock, and run a database engine or the user's own code. In
 a process of their own they can neither slow the receivers nor take them down. Such a process ends when its standard
@@ -21,6 +21,10 @@ S = TypeVar("S")
 _LENGTH_BYTES = 8
 _FIRST_PAUSE_SECONDS = 1.0
 _LONGEST_PAUSE_SECONDS = 300.0
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Channel:

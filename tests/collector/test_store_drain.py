@@ -6,6 +6,7 @@ import sys
 from datetime import UTC, datetime
 from itertools import count
 
+import duckdb
 import pytest
 from msgspec import json, structs
 
@@ -17,7 +18,7 @@ from spanscore_collector.records import Event, Link, Resource, Scope
 from spanscore_collector.store import DrainCounts
 from spanscore_collector.store import store as store_module
 from spanscore_collector.store.access import extents, paging
-from spanscore_collector.store.ingest import bulk, drain, merge
+from spanscore_collector.store.ingest import bulk, drain, merge, workers
 from spanscore_collector.store.maintenance.prune import prune
 from support.otlp import START_NS, chat_span, log, span, trace_id
 from support.stores import agent_trace, contents, rows, send
@@ -249,6 +250,52 @@ def test_batches_that_are_prepared_ahead_are_joined_to_those_before(store, monke
     assert (drained.spans, drained.duplicates) == (16, 16)
     assert contents(other) == expected
     assert (gc.get_threshold(), sys.getswitchinterval()) == settings
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_workers_make_the_batches_of_a_large_backlog_and_may_die(store, monkeypatch, killed):
+    spans = [item for number in range(1, 5) for item in agent_trace(number, question="Où est-ce ?")]
+    send(store, spans)
+    expected, other, children, made_here = contents(store), Store("other.duckdb", create=True), [], []
+    for record in random.Random(0).sample(2 * spans, 2 * len(spans)):
+        send(other, [record])
+    broken = write_request(other.inbox, b"\xff")
+    start, make = workers.Child, drain.Merge
+
+    def started(*given):
+        children.append(child := start(*given))
+        if killed:
+            child.process.kill()
+        return child
+
+    monkeypatch.setattr(drain, "BATCH_RECORDS", 8)
+    monkeypatch.setattr(drain, "Merge", lambda *given: made_here.append(1) or make(*given))
+    for name, value in {"FEWEST_RECORDS": 1, "usable_cores": lambda: 2, "Child": started}.items():
+        monkeypatch.setattr(workers, name, value)
+    assert other.drain() == DrainCounts(spans=16, duplicates=16, rejected=[other.inbox / "rejected" / broken.name])
+    assert contents(other) == expected
+    assert (len(made_here) > 1) == killed
+    assert [child.process.poll() is not None for child in children] == [True, True]
+
+
+@pytest.mark.parametrize("count", [1, 7, 8, 9, 300])
+def test_columns_reach_the_database_as_they_were(count):
+    rng = random.Random(count)
+    kinds = {
+        "trace_id": ["", "a", "é", "日本\0語"],
+        "name": ["plain"],
+        "body": [b"{}", '"é"'.encode()],
+        "error": [True, False],
+        "cost": [0.0, -1.5, 3],
+        "start_ns": [0, -1, 2**63 - 1],
+    }
+    given = [tuple(rng.choice([None, *values]) for values in kinds.values()) for _ in range(count)]
+    packing = bulk.Rows({"t": " ".join(kinds)})
+    packing["t"] += given
+    with duckdb.connect() as con:
+        con.execute("CREATE TABLE t (trace_id TEXT, name TEXT, body JSON, error BOOL, cost DOUBLE, start_ns BIGINT)")
+        packing.pack().move_into(con)
+        assert con.execute("SELECT * REPLACE (encode(body::TEXT) AS body) FROM t").fetchall() == given
 
 
 def test_late_records_for_many_traces_are_committed_in_pages_that_survive_a_failure(store, monkeypatch):

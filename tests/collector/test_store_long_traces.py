@@ -110,6 +110,7 @@ def test_past_the_limit_it_keeps_its_spans_and_says_why_it_has_no_case(store, cl
         store.drain()
     found = rows(store, "SELECT span_count, is_case, set_aside LIKE 'it holds over%' FROM traces ORDER BY trace_id")
     assert found == [(13, False, True), (4, True, None)]
+    assert "set aside: it holds over" in cli("show", trace_id(1)).stdout
     cli("rederive")
     assert rows(store, "SELECT sum(llm_calls), count(set_aside) FROM traces") == [(13, 0)]
 

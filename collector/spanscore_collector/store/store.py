@@ -1,7 +1,7 @@
 """A database and its inbox, used in short turns."""
 
 import os
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -105,13 +105,11 @@ class Store:
         """
         drained = DrainCounts()
         leftovers.remove_abandoned(self.inbox, leftovers.HALF_WRITTEN, after_seconds=HALF_WRITTEN_SECONDS)
-        if waiting(self.inbox):
-            from spanscore_collector.store.ingest.drain import arriving  # protobuf and the dialects are slow to import
-
+        if files := waiting(self.inbox):
             with (
                 self._sign as sign,
                 database.private_engine(self.path) as engine,
-                closing(self._batches(arriving(self.inbox, follow_seconds))) as batches,
+                closing(self._batches(files, follow_seconds)) as batches,
             ):
                 for batch in batches:
                     with Ticket(self.inbox) as ticket:
@@ -187,10 +185,13 @@ class Store:
 
             long_traces.catch_up(self, trace_ids, wait=wait)
 
-    def _batches(self, files: Iterable[Path]) -> "Generator[Batch, None, None]":
-        from spanscore_collector.store.ingest.drain import batches
+    def _batches(self, files: list[Path], follow_seconds: float = 0) -> "Generator[Batch, None, None]":
+        from spanscore_collector.store.ingest import drain, workers  # protobuf and the dialects are slow to import
 
-        yield from batches(self.config, files)
+        if follow_seconds:
+            yield from drain.batches(self.config, drain.arriving(self.inbox, follow_seconds))
+        else:
+            yield from workers.batches(self.config, files)
 
     def _store(self, ticket: Ticket, batch: "Batch", engine: DuckDBPyConnection | None = None) -> DrainCounts:
         access = Access.BULK if batch.size > BULK_BYTES else Access.WRITE

@@ -68,7 +68,9 @@ def _span_line(node: Node, detail: str | None, metrics: list[str], width: int) -
 
 
 def _scores(view: TraceView, width: int) -> Iterator[str]:
-    if view.case is None:
+    if view.set_aside:
+        yield f"This trace is set aside: {one_line(view.set_aside, MAX_TEXT_CHARS)}. Its spans are kept."
+    elif view.case is None:
         yield "This trace holds no LLM work, so it is not a case."
     elif not view.scores and not view.stale:
         yield "Not scored yet: run `spanscore score`."

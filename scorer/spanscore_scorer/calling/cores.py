@@ -1,15 +1,13 @@
-"""How many cores there are, and the threads that run trained models on them."""
+"""The threads that run trained models on the cores."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
+from spanscore_collector.children import usable_cores
+
 MOST_MODEL_THREADS = 4
 """They share one copy of a model, but each needs working memory."""
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def model_threads(share: float = 1.0) -> int:

@@ -11,9 +11,8 @@ from typing import Any
 from msgspec import Struct, json, structs
 
 from spanscore.errors import SpanscoreError
-from spanscore_collector.children import Child, join_parent
+from spanscore_collector.children import Child, join_parent, usable_cores
 from spanscore_collector.store import Store
-from spanscore_scorer.calling.cores import usable_cores
 from spanscore_scorer.engine import Engine
 from spanscore_scorer.result import Score
 from spanscore_scorer.results.summary import Batch

@@ -1,13 +1,16 @@
 """Gathers the rows of spans, logs and what is derived from them, and inserts them through Arrow.
 
-DuckDB reads Arrow three times as fast as Python's objects, and without the interpreter's lock. nanoarrow builds it,
-because pyarrow would import numpy and pandas. In these rows JSON is bytes, and a time is microseconds since the epoch.
+DuckDB reads Arrow three times as fast as Python's objects, and without the interpreter's lock. The buffers are
+filled here, whole columns at a time, and nanoarrow wraps them, because pyarrow would import numpy and pandas.
+In these rows JSON is bytes, and a time is microseconds since the epoch.
 """
 
+from array import array
 from collections import Counter
-from collections.abc import Collection, Mapping
-from functools import cache
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import accumulate, repeat
+from operator import is_not
+from typing import Any, NamedTuple
 
 import nanoarrow as arrow
 from duckdb import DuckDBPyConnection
@@ -17,6 +20,7 @@ from spanscore_collector.store.tables import IN_JSON_LIST, Row, json_list
 _TEXT = arrow.large_string()
 _JSON = arrow.extension_type(_TEXT, "arrow.json")  # which DuckDB does not parse again
 _TIME = arrow.timestamp("us", "UTC")
+_FLAG, _REAL, _WHOLE = arrow.bool_(), arrow.float64(), arrow.int64()
 
 # A column's name has one type in every table. Those not listed are text.
 _TYPES = {
@@ -24,10 +28,10 @@ _TYPES = {
     for kind, names in [
         (_JSON, "attributes resource scope events links body metadata arguments result documents"),
         (_TIME, "start_time end_time time received_at"),
-        (arrow.bool_(), "error imported"),
-        (arrow.float64(), "duration_ms first_chunk_ms cost sample_probability"),
+        (_FLAG, "error imported"),
+        (_REAL, "duration_ms first_chunk_ms cost sample_probability"),
         (
-            arrow.int64(),
+            _WHOLE,
             "start_ns end_ns time_ns observed_ns first_ns last_ns span_kind status_code severity_number flags "
             "dropped_attributes dropped_events dropped_links trace_key position span_count log_count document_count "
             "llm_calls tool_calls input_tokens output_tokens cache_read_tokens cache_write_tokens case_bytes",
@@ -35,7 +39,14 @@ _TYPES = {
     ]
     for name in names.split()
 }
-_GIVEN_AS = {_JSON: arrow.large_binary(), _TIME: arrow.int64()}  # the same in memory
+_AS_DIGITS = bytes.maketrans(b"\0\1", b"01")
+
+_Buffers = list[bytes | None]
+
+
+class _Table(NamedTuple):
+    length: int
+    columns: dict[str, _Buffers]
 
 
 class Rows(dict[str, list[Row]]):
@@ -54,15 +65,16 @@ class Rows(dict[str, list[Row]]):
         arrays = {}
         for table, rows in self.items():
             if rows:
-                arrays[table] = _as_arrow(rows, self._columns[table])
+                named = zip(self._columns[table].split(), zip(*rows, strict=True), strict=True)
+                arrays[table] = _Table(len(rows), {name: _buffers(name, values) for name, values in named})
                 rows.clear()
         return Packed(arrays)
 
 
 class Packed:
-    """Rows as Arrow arrays, by table. They take less memory, and inserting them hardly needs the interpreter."""
+    """Rows as Arrow buffers, by table. They take less memory, pickle quickly, and hardly need the interpreter."""
 
-    def __init__(self, arrays: dict[str, Any]) -> None:
+    def __init__(self, arrays: dict[str, _Table]) -> None:
         self._arrays = arrays
         self._taken: list[str] = []
 
@@ -84,20 +96,35 @@ class Packed:
         return counts
 
 
-def _query(con: DuckDBPyConnection, new_rows: Any, sql: str, params: list[str]) -> list[Row]:
-    con.register("new_rows", new_rows)
+def _query(con: DuckDBPyConnection, new_rows: _Table, sql: str, params: list[str]) -> list[Row]:
+    length, columns = new_rows
+    types = {name: _TYPES.get(name, _TEXT) for name in columns}
+    children = [arrow.c_array_from_buffers(types[name], length, buffers) for name, buffers in columns.items()]
+    con.register("new_rows", arrow.c_array_from_buffers(arrow.struct(types), length, [None], children=children))
     result = con.execute(sql, params).fetchall()
     con.unregister("new_rows")
     return result
 
 
-def _as_arrow(rows: list[Row], names: str) -> Any:
-    schema, given_as = _schemas(names)
-    columns = [arrow.c_array(values, kind) for values, kind in zip(zip(*rows, strict=True), given_as, strict=True)]
-    return arrow.c_array_from_buffers(schema, len(rows), [None], children=columns)
+def _buffers(name: str, values: Sequence[Any]) -> _Buffers:
+    kind, present = _TYPES.get(name, _TEXT), None
+    if None in values:
+        present = _bits(map(is_not, values, repeat(None)))
+        blank = "" if kind is _TEXT else b"" if kind is _JSON else 0
+        values = [blank if value is None else value for value in values]
+    if kind is _FLAG:
+        return [present, _bits(map(bool, values))]
+    if kind is _JSON:
+        data = b"".join(values)
+    elif kind is not _TEXT:
+        return [present, array("d" if kind is _REAL else "q", values).tobytes()]
+    elif all(map(str.isascii, values)):
+        data = "".join(values).encode()
+    else:
+        data = b"".join(values := list(map(str.encode, values)))
+    return [present, array("q", accumulate(map(len, values), initial=0)).tobytes(), data]
 
 
-@cache
-def _schemas(names: str) -> tuple[Any, list[Any]]:
-    types = {name: _TYPES.get(name, _TEXT) for name in names.split()}
-    return arrow.c_schema(arrow.struct(types)), [arrow.c_schema(_GIVEN_AS.get(kind, kind)) for kind in types.values()]
+def _bits(flags: Iterable[bool]) -> bytes:
+    digits = bytes(flags).translate(_AS_DIGITS)
+    return int(digits[::-1], 2).to_bytes((len(digits) + 7) // 8, "little")

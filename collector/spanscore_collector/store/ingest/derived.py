@@ -51,9 +51,14 @@ class Trace(Struct, gc=False):
 
 class Deriver:
     def __init__(self, config: Path) -> None:
+        self._config = config
         self.rebuilder = rebuild.Rebuilder(config)
         settings = [read_section(config, section, dict[str, Any]) for section in ("mapping", "prices")]
         self.identity = f"{rebuild.VERSION}-{digest(json.encode(settings))[:8]}"
+
+    def __reduce__(self) -> tuple[type["Deriver"], tuple[Path]]:
+        """A batch that another process made takes it along."""
+        return Deriver, (self._config,)
 
     def add(self, trace: Trace, rows: dict[str, list[Row]], legs: dict[str, Leg | None] | None = None) -> Labelled:
         """Adds the trace's derived rows to `rows`. Returns each of its spans with its kind and dialect."""

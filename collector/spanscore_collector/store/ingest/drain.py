@@ -41,7 +41,7 @@ class Batch:
         self._config = config
         self._files: list[Path] = []
         self._drained = DrainCounts()
-        self._records = self.size = 0
+        self.records = self.size = 0
         requests = self._read(files)
         self._merge: Merge | Exception
         try:
@@ -51,7 +51,7 @@ class Batch:
             deque(requests, maxlen=0)  # takes the rest of its files all the same
 
     def is_full(self) -> bool:
-        return self._records >= BATCH_RECORDS or self.size - self._records * FREE_BYTES_A_RECORD >= BATCH_BYTES
+        return self.records >= BATCH_RECORDS or self.size - self.records * FREE_BYTES_A_RECORD >= BATCH_BYTES
 
     def is_empty(self) -> bool:
         return not self._files and not self._drained.rejected
@@ -79,7 +79,7 @@ class Batch:
                 self._set_aside(file, error)
                 continue
             self._files.append(file)
-            self._records += len(spans) + len(logs)
+            self.records += len(spans) + len(logs)
             self.size += len(body)
             yield Request(spans, logs, ".imported." in file.name, written_ns(file))
             if self.is_full():
@@ -97,7 +97,7 @@ class Batch:
             ring(self._files[0].parent)
         for file in self._files:
             file.unlink(missing_ok=True)
-        self._drained.add(DrainCounts(spans=spans, logs=logs, duplicates=self._records - spans - logs))
+        self._drained.add(DrainCounts(spans=spans, logs=logs, duplicates=self.records - spans - logs))
         return None
 
     def _store_anew(self, con: DuckDBPyConnection, files: list[Path]) -> None:
@@ -111,10 +111,10 @@ class Batch:
             log.warning("A request could not be stored, and was set aside as %s: %s", folder / file.name, error)
 
 
-def batches(config: Path, files: Iterable[Path]) -> Generator[Batch, None, None]:
+def batches(config: Path, files: Iterable[Path], first: Batch | None = None) -> Generator[Batch, None, None]:
     """While the caller stores one, a thread makes the next."""
     files = iter(files)
-    batch = Batch(config, files)
+    batch = first or Batch(config, files)
     if batch.is_full():
         with ThreadPoolExecutor(1, thread_name_prefix="spanscore-drain") as helper:
             while batch.is_full():
