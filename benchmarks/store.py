@@ -77,6 +77,26 @@ def median_ms(work, times=5):
     return statistics.median(seconds) * 1e3
 
 
+def one_trace(store, folder):
+    """Traces of any age, in turn with those of a small store, so that other work on the machine slows both alike."""
+    small = Store(Path(folder, "small.duckdb"), create=True)
+    traffic = Traffic(2, lag=0)
+    for number in range(2):
+        write_request(small.inbox, traffic.body(number))
+    sample = "SELECT trace_id FROM traces USING SAMPLE 21 ROWS (reservoir, 0)"
+    ids = {one: one.query(sample)["trace_id"].to_pylist() for one in (small, store)}
+    times = {one: [] for one in ids}
+    for _ in range(21):
+        for one, left in ids.items():
+            cpu, wall = time.process_time(), time.perf_counter()
+            assert one.spans(left.pop())
+            times[one].append((time.perf_counter() - wall, time.process_time() - cpu))
+    (small_wall, small_cpu), (wall, cpu) = (map(statistics.median, zip(*of, strict=True)) for of in times.values())
+    report("one trace", wall * 1e3, "ms", at_most=100)
+    report("  over the time that it takes among 1,024 spans", wall / small_wall, "x", at_most=1.3)
+    report("  the same in CPU time", cpu / small_cpu, "x")
+
+
 def ask(store):
     def rows(query):
         with store.read() as con:
@@ -87,7 +107,6 @@ def ask(store):
 
     ids = [trace_id for (trace_id,) in rows("SELECT trace_id FROM traces WHERE is_case ORDER BY start_time")]
     chosen, first = random.Random(0).sample(ids, min(1000, len(ids))), min(100_000, len(ids))
-    report("one trace", median_ms(lambda: store.spans(chosen.pop())), "ms", at_most=100)
     for name, query, target in [
         ("one trace, in SQL", f"FROM spans WHERE trace_id = '{chosen[0]}'", 100),
         ("latency and tokens by model", recipes()["tokens-by-model"].sql, 300),
@@ -118,6 +137,7 @@ def main():
             return
         if options.spans:
             fill(store, options.spans)
+        one_trace(store, folder)
         ask(store)
 
 

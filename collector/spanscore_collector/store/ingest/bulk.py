@@ -5,9 +5,10 @@ filled here, whole columns at a time, and nanoarrow wraps them, because pyarrow 
 In these rows JSON is bytes, and a time is microseconds since the epoch.
 """
 
-from array import array
+import struct
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import accumulate, repeat
 from operator import is_not
 from typing import Any, NamedTuple
@@ -107,22 +108,27 @@ def _query(con: DuckDBPyConnection, new_rows: _Table, sql: str, params: list[str
 
 
 def _buffers(name: str, values: Sequence[Any]) -> _Buffers:
-    kind, present = _TYPES.get(name, _TEXT), None
-    if None in values:
-        present = _bits(map(is_not, values, repeat(None)))
-        blank = "" if kind is _TEXT else b"" if kind is _JSON else 0
-        values = [blank if value is None else value for value in values]
+    kind = _TYPES.get(name, _TEXT)
+    if kind is not _FLAG:
+        with suppress(TypeError, struct.error):  # which a None raises, sooner than a search would find it
+            return [None, *_values(kind, values)]
+    blank = "" if kind is _TEXT else b"" if kind is _JSON else 0
+    filled = [blank if value is None else value for value in values]
+    return [_bits(map(is_not, values, repeat(None))), *_values(kind, filled)]
+
+
+def _values(kind: Any, values: Sequence[Any]) -> list[bytes]:
     if kind is _FLAG:
-        return [present, _bits(map(bool, values))]
+        return [_bits(map(bool, values))]
     if kind is _JSON:
         data = b"".join(values)
     elif kind is not _TEXT:
-        return [present, array("d" if kind is _REAL else "q", values).tobytes()]
-    elif all(map(str.isascii, values)):
-        data = "".join(values).encode()
+        return [struct.pack(f"{len(values)}{'d' if kind is _REAL else 'q'}", *values)]
+    elif (text := "".join(values)).isascii():
+        data = text.encode()
     else:
         data = b"".join(values := list(map(str.encode, values)))
-    return [present, array("q", accumulate(map(len, values), initial=0)).tobytes(), data]
+    return [struct.pack(f"{len(values) + 1}q", 0, *accumulate(map(len, values))), data]
 
 
 def _bits(flags: Iterable[bool]) -> bytes:

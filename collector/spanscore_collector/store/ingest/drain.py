@@ -4,6 +4,7 @@ A batch is decoded and derived before the file is asked for, and while DuckDB co
 """
 
 import logging
+import struct
 import time
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
@@ -31,7 +32,15 @@ BATCH_BYTES = 8 * 2**20
 FREE_BYTES_A_RECORD = 1024
 
 # Only what a request's content can cause. After any other error, such as a full disk, the request stays in the inbox.
-_CONTENT_ERRORS = (duckdb.DataError, duckdb.InvalidInputException, TypeError, ValueError, OverflowError, RecursionError)
+_CONTENT_ERRORS = (
+    duckdb.DataError,
+    duckdb.InvalidInputException,
+    TypeError,
+    ValueError,
+    OverflowError,
+    RecursionError,
+    struct.error,
+)
 
 
 class Batch:
