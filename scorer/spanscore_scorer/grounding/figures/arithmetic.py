@@ -33,7 +33,7 @@ _IMPLIED_FACTORS: dict[str, float] = {
     "third": 3,
     "quarter": 4,
 }
-_NAMES_A_THING = re.compile(r"(?:^|_|\b)(?:ids?|zip|code|phone|last_?(?:four|4)|number|ref|address\d?)$|[a-z]Id$")
+NAMES_A_THING = re.compile(r"(?:^|_|\b)(?:ids?|zip|code|phone|last_?(?:four|4)|number|ref|address\d?)$|[a-z]Id$")
 _NAMES_MONEY = re.compile(r"price|amount|cost|total|balance|fee(?!_p)|fare", re.I)
 _HEDGE = re.compile(
     r"(?:(?P<above>over|more than|above|at least)|(?P<below>under|less than|fewer than|below|nearly|almost)"
@@ -128,7 +128,7 @@ def operands_for(value: Value, values: Iterable[Value]) -> list[Value]:
     return [
         each
         for each in values
-        if each.number and not _NAMES_A_THING.search(each.key or "")
+        if each.number and not NAMES_A_THING.search(each.key or "")
         if may_be_years or each.unit or each.key or not (each.text.isdigit() and 1900 < each.number < 2100)
     ]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from spanscore_scorer.grounding.figures.arithmetic import NAMES_A_THING
 from spanscore_scorer.grounding.index.evidence_index import EvidenceIndex
 from spanscore_scorer.grounding.index.pieces import Piece
 from spanscore_scorer.grounding.text.values import Value, find_values
@@ -17,6 +18,8 @@ def fits_another_better(
     value: Value, text: str, others: Sequence[Value], headings: str, pieces: Iterable[Piece], index: EvidenceIndex
 ) -> bool:
     """True if the words around the figure in the claim fit another figure of the evidence better than its own."""
+    if value.text.lower() == "one":  # mostly a pronoun
+        return False
     around = dict.fromkeys(terms_in(headings), 0.4) | _keys_around(value, text, others)
     worth = {key: nearness * index.rarity(key) for key, nearness in around.items() if key in index.holders}
     also_given = {key for other in (*others, *find_values(headings)) for key in other.readings}
@@ -68,6 +71,8 @@ def _is_alike(value: Value, other: Value) -> bool:
     is_same_kind = value.kind == other.kind and value.is_identifier == other.is_identifier and other.key != ""
     if value.is_identifier:
         return is_same_kind and abs(len(value.text) - len(other.text)) <= 1
+    if NAMES_A_THING.search(other.key or ""):
+        return False
     return is_same_kind and (value.unit == other.unit or not (value.unit and other.unit))
 
 

@@ -17,6 +17,7 @@ from spanscore_scorer.grounding.text.values import Value
 
 _RECENT = 40
 _TIME_ZONE = re.compile(r"\b(?:UTC|GMT|[A-Z]{1,3}[SDE]?T)\b|\dZ\b|:\d\d[+-]\d\d:|[Zz]one|\btz\b")
+_ENDING = re.compile(r"\b(?:end(?:s|ing)(?: in| with)?|last (?:four|4)(?: digits)?)[: *•x]+$", re.I)
 _UNLIKELY, _POSSIBLE = 0.1, 0.5  # chances that a calculation gives a number by accident
 
 
@@ -75,11 +76,15 @@ class Reckoning:
 
     def standing(self, value: Value, others: Sequence[Value]) -> Standing:
         """`others` are the other values of the claim."""
+        if value.text.isdigit() and _ENDING.search(self.text, max(value.start - 24, 0), value.start):
+            return self._ending(value)
         holders = [piece for key in value.readings for piece in self.index.holders.get(key, ())[-_RECENT:]]
         given = [piece for piece in holders if piece.passage.source != "user"]
         if given and self._has_its_unit(value, given):
             headings = " ".join(heading.text for heading in self.statement.headings)
             is_misplaced = fits_another_better(value, self.text, others, headings, {*self._pieces, *given}, self.index)
+            if is_misplaced and value.kind == "number" and not value.is_identifier and not value.is_small_count:
+                return Standing.COMPUTED if self._number(value, others) == Standing.COMPUTED else Standing.ELSEWHERE
             return Standing.ELSEWHERE if is_misplaced else Standing.FOUND
         if len(holders) > len(given):
             return Standing.FROM_USER
@@ -94,6 +99,13 @@ class Reckoning:
         if value.is_identifier and worked_out in (None, Standing.FAR_FETCHED):
             return Standing.ABSENT_ID
         return worked_out or (Standing.ABSENT_WORDS if value.is_small_count or value.kind == "day" else Standing.ABSENT)
+
+    def _ending(self, value: Value) -> Standing:
+        """Of the last digits of a card or an account, which are no quantity."""
+        holders = self.index.holders.get(value.readings[0], ())[-_RECENT:]
+        ends = re.compile(rf"{value.text}(?!\d|\.\d)")
+        sources = {piece.passage.source for piece in (*holders, *self._pieces) if ends.search(piece.text)}
+        return Standing.FOUND if sources - {"user"} else Standing.FROM_USER if sources else Standing.ABSENT_ID
 
     def _has_its_unit(self, value: Value, holders: list[Piece]) -> bool:
         if not value.unit:
