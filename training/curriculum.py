@@ -20,25 +20,32 @@ KEPT_BACK = ("assorted", "unseen")
 
 MEASURED = ("ragtruth-qa", "ragtruth-summary", "ragtruth-data2txt", "begin", "wice")
 SHARES = {
-    "answers": 32,
-    "terse answers": 6,
-    "conversations": 7,
-    "real runs": 25,
+    "answers": 26,
+    "terse answers": 17,
+    "conversations": 5,
+    "real runs": 24,
     "ragtruth-qa": 4.5,
     "ragtruth-summary": 5.5,
-    "ragtruth-data2txt": 7.5,
-    "begin": 1.2,
-    "wice": 2.3,
-    "factcg": 2.5,
+    "ragtruth-data2txt": 6.5,
+    "begin": 1.6,
+    "wice": 3,
+    "factcg": 2,
     "defacto": 2,
     "summedits": 2,
     "tofueval": 0.5,
-    "quintd": 1,
-    "tabfact": 1,
+    "quintd": 0.4,
+    "tabfact": 0.4,
 }
 """Of the tokens."""
 
-EXCESS = {"real runs": 0.8, "conversations": 0.5}
+EXCESS = {
+    "real runs": 0.8,
+    "conversations": 0.5,
+    "wice": 1.0,
+    "ragtruth-qa": -0.8,
+    "ragtruth-summary": -0.3,
+    "begin": -1.3,
+}
 """In log-odds, how much commoner errors are in a source's lessons than the one threshold should expect of its like."""
 
 Batch = list[Lesson]

@@ -40,12 +40,15 @@ _HEDGE = re.compile(
     r"|about|around|roughly|approx\w*\.?|close to|some|[~≈])\s?(?:an? )?$",
     re.I,
 )
+_DECADE = re.compile(r"(?:1\d|20)\d0['’]?s\b")
 _SHOWN = re.compile(r"\D*(?P<digits>\d[\d,]*(?:\.(?P<decimals>\d+))?)")
 
 
 def range_meant(value: Value, text: str) -> tuple[float, float]:
     """What the number may stand for: 4.5 for 4.47, 1.2 million for 1,234,000, "nearly 90" for 87. A price is exact."""
     number = value.number or 0
+    if _DECADE.match(text, value.start):
+        return number, number + 9
     shown = _SHOWN.match(value.text)
     digits = float(shown["digits"].replace(",", "")) if shown else 0
     step = 10 ** -len(shown["decimals"] or "") * number / digits if shown and digits else 1

@@ -105,7 +105,7 @@ _FORMS = {
     "digits": r"(?:[$€£¥₹]\s?|(?:usd|eur|gbp|chf|inr|jpy)\s?)?"
     r"(?:\d{1,3}(?:\.\d{3})+,\d\d\b|\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+,\d\d(?=\s?(?:€|eur))|(?<=€)\d+,\d\d\b"
     r"|(?:\d )?\d/\d\b|\d+(?:\.\d+)?|(?<![.,)])\.\d+)(?:st\b|nd\b|rd\b|th\b|(?:k|mn?|bn?)\b"
-    r"|[ -](?:thousand|[mb]illion|trillion)\b)?",
+    r"|[ -]?(?:thousand|[mb]illion|trillion)\b)?",
     "words": rf"(?:half a )?{_NUMBER_WORD}(?:(?:[ -]|(?<=hundred) and ){_NUMBER_WORD})*(?: and a half)?",
 }
 # Most words start no value. One look at each is cheaper than trying every form on it.
