@@ -76,7 +76,7 @@ def test_what_the_user_stated_supports_repeating_it():
 def test_a_reason_quotes_the_doubted_words_and_the_evidence():
     reason = measure("Worn items can be returned too.", POLICY).reason
     assert '"Worn items can be returned too."' in reason
-    assert 'is not borne out by "Unworn items can be returned within 45 days of delivery."' in reason
+    assert 'not borne out by "Unworn items can be returned within 45 days of delivery."' in reason
 
 
 def test_each_claim_has_its_place_verdict_and_evidence():

@@ -170,10 +170,7 @@ def _why_doubted(inquiry: Inquiry, doubt: "Doubt") -> str:
     text = inquiry.statement.text
     start, end = doubt.words or (0, len(text))
     start, end = text.rfind(" ", 0, start + 1) + 1, (text + " ").find(" ", max(end - 1, start + 1))
-    words = text[start:end].strip(" .,;:!()") or text
+    words = text[start:end].strip(" .,;:!()")
+    subject = f'"{words}" is ' if 0 < len(words) < 0.7 * len(text) else ""  # the claim itself is quoted beside this
     nearest = _nearest(inquiry)
-    return (
-        f'"{words}" is not borne out by "{_excerpt(nearest)}"'
-        if nearest
-        else f'nothing in the evidence bears out "{words}"'
-    )
+    return f"{subject}not borne out by " + (f'"{_excerpt(nearest)}"' if nearest else "the evidence")
