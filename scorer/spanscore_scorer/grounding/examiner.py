@@ -21,10 +21,10 @@ from spanscore_scorer.grounding.verdicts import ClaimVerdict, Verdict, shortened
 if TYPE_CHECKING:
     from spanscore_scorer.grounding.checker.network import Doubt
 
-THRESHOLD = 0.9
+THRESHOLD = 1.6
 """The log-odds above which a statement is unsupported. training/README.md says how it was chosen."""
 
-_FOR_A_FAULT = 1.5  # added to the log-odds when code finds a figure wrong
+_FOR_SUSPICION = 1.5  # added to the log-odds when code finds a figure wrong, or no evidence but the user's words
 _MOST_STATEMENTS = 400  # of one answer; the model takes about 50 ms for each
 _OTHER_LANGUAGE = "outside English the local method checks only figures, dates and ids; name a judge for the wording"
 _NO_MODEL = "the checker's model is missing ({}); get it with `spanscore download`"
@@ -99,7 +99,8 @@ class Examination:
         in_other_language = any(map(_is_foreign_prose, near[:3]))
         if in_other_language and not is_foreign:  # it may spell the figure out
             faults = [fault for fault in faults if fault.is_id or fault.rival]
-        if doubt and doubt.odds + _FOR_A_FAULT * bool(faults) <= THRESHOLD:
+        is_suspect = bool(faults) or (statement.is_claim and self._session.index.has_only_the_user)
+        if doubt and doubt.odds + _FOR_SUSPICION * is_suspect <= THRESHOLD:
             faults = [fault for fault in faults if fault.is_id]
         elif doubt and in_other_language:
             doubt, why_not = None, _OTHER_LANGUAGE

@@ -10,7 +10,8 @@ from spanscore_scorer.grounding.text.words import WORD, term_of, terms_in
 
 _HALF_WEIGHT = 30  # characters from the figure at which a word counts half
 _BESIDE = 0.6  # what a word counts in another part of the figure's record
-_CLEARLY, _VERY_CLEARLY = 1.15, 1.5
+_CLEARLY, _VERY_CLEARLY = 1.25, 1.5
+_LEAST_LEAD = 1.6  # about one rare word beside the figure
 _LATEST = 40
 
 
@@ -38,7 +39,8 @@ def fits_another_better(
                     own = max(own, fit)
                 elif also_given.isdisjoint(other.keys):
                     rival = max(rival, fit)
-    return rival > (_VERY_CLEARLY if value.is_identifier or value.is_small_count else _CLEARLY) * own
+    factor = _VERY_CLEARLY if value.is_identifier or value.is_small_count else _CLEARLY
+    return rival > max(factor * own, own + _LEAST_LEAD)
 
 
 def words_of_other_records(text: str, best: Sequence[Piece], index: EvidenceIndex) -> set[str]:

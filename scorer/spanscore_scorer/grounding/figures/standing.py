@@ -98,7 +98,8 @@ class Reckoning:
             return Standing.OTHER_UNIT
         if value.is_identifier and worked_out in (None, Standing.FAR_FETCHED):
             return Standing.ABSENT_ID
-        return worked_out or (Standing.ABSENT_WORDS if value.is_small_count or value.kind == "day" else Standing.ABSENT)
+        is_wording = value.is_small_count or value.kind == "day" or (value.kind == "time" and value.text.isalpha())
+        return worked_out or (Standing.ABSENT_WORDS if is_wording else Standing.ABSENT)
 
     def _ending(self, value: Value) -> Standing:
         """Of the last digits of a card or an account, which are no quantity."""

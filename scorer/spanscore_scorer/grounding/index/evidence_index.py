@@ -24,6 +24,7 @@ class EvidenceIndex:
         self.records: dict[tuple[str, object], Piece] = {}
         """The head of the latest result about each."""
         self.turn_start = 0
+        self.has_only_the_user = True
         self._size = 0
         self._just_now: list[Piece] = []
 
@@ -44,6 +45,7 @@ class EvidenceIndex:
         piece.place = len(self.pieces)
         self.pieces.append(piece)
         self._size += piece.size
+        self.has_only_the_user &= piece.passage.source == "user"
         if piece.parent:
             self.children[piece.parent].append(piece)
         for key in piece.keys:
