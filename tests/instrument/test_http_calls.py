@@ -1,10 +1,12 @@
-"""Model calls that are known only by what httpx sends. tests/frameworks has the real libraries that make them."""
+"""Model calls that are known only by what httpx or requests sends. tests/frameworks has the real libraries that make them."""
 
 import asyncio
 import sys
 
 import httpx
 import pytest
+import requests
+from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 
 import spanscore
@@ -149,6 +151,43 @@ def test_a_span_of_a_provider_that_is_not_the_global_one_is_kept_as_the_parent(t
             http.post(f"{provider.url}/chat/completions", json=CHAT)
 
     assert [span.parent_id for span in tracing.spans("chat model")] == [s.span_id for s in tracing.spans("theirs")]
+
+
+READINGS = {
+    "whole": lambda response: response.text,
+    "lines": lambda response: "".join(line.decode() for line in response.iter_lines()),
+    "text": lambda response: "".join(response.iter_content(None, decode_unicode=True)),
+}
+
+
+@pytest.mark.parametrize("is_lazy", [False, True])
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("reading", READINGS)
+def test_a_call_through_requests(tracing, shop, reading, stream, is_lazy):
+    with requests.post(f"{shop.url}/v1/chat/completions", json={**CHAT, "stream": stream}, stream=is_lazy) as response:
+        assert "42.50" in READINGS[reading](response)
+    span = tracing.one()
+    assert (reply_text(span), span.attributes["gen_ai.usage.input_tokens"]) == (answer_for("R-1"), 120)
+
+
+def test_requests_that_is_refused_left_unread_or_for_no_model(tracing, shop):
+    url = f"{shop.url}/v1/chat/completions"
+    requests.post(f"{shop.url}/orders", json=CHAT)
+    requests.post(url, json={**CHAT, "messages": []})
+    requests.post(url, json={**CHAT, "stream": True}, stream=True).close()
+    refused, unread = tracing.spans()
+    assert (refused.error[:3], unread.attributes["spanscore.incomplete"]) == ("400", True)
+
+
+def test_an_instrumentors_span_that_is_not_current_is_the_parent_of_one_call(tracing, http, shop):
+    tracer = trace.get_tracer("instrumentor")
+    opened = [tracer.start_span("job"), *(tracer.start_span("theirs", attributes={"llm.system": "x"}) for _ in "12")]
+    for _ in range(3):
+        http.post(f"{shop.url}/chat/completions", json=CHAT)
+    for span in opened:
+        span.end()
+    parents = [span.parent_id for span in tracing.spans("chat model")]
+    assert parents == [*(span.span_id for span in tracing.spans("theirs")), None]
 
 
 def test_an_applications_own_agents_package_is_left_alone(tracing, tmp_path, monkeypatch):

@@ -8,7 +8,7 @@ __all__ = ["install", "uninstall"]
 _LIBRARY_MODULES = {
     "model_clients": "openai._base_client openai._client anthropic._base_client",
     "bodies": "openai._streaming anthropic._streaming",
-    "http_calls": "httpx httpx2",
+    "http_calls": "httpx httpx2 requests",
     "google_genai": "google.genai._api_client google.genai._extra_utils google.genai.chats google.genai.models",
     "bedrock": "botocore.client botocore.eventstream botocore.response "
     "aiobotocore.client aiobotocore.eventstream aiobotocore.response",

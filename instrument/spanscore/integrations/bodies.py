@@ -5,6 +5,7 @@ app with the SDK's own objects, so their types and attributes cannot differ from
 """
 
 import os
+import sys
 import weakref
 from collections.abc import AsyncIterator, Callable, Container, Iterator
 from contextlib import aclosing, contextmanager
@@ -108,6 +109,18 @@ def _reading(follow: Callable[..., Any]) -> Callable[..., Any]:
     return wrapper
 
 
+def _reading_content(wrapped: Callable[..., Any], response: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if (body := _open.get(id(response))) is None:
+        return wrapped(*args, **kwargs)
+
+    def iter_content(chunk_size: int | None = 1, decode_unicode: bool = False) -> Any:
+        chunks = body.follow(wrapped(chunk_size), sized=chunk_size is not None)
+        decode = sys.modules["requests.utils"].stream_decode_response_unicode
+        return decode(chunks, response) if decode_unicode else chunks
+
+    return iter_content(*args, **kwargs)
+
+
 def _closing(wrapped: Callable[..., Any], response: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if body := _open.get(id(response)):
         body.closed()
@@ -133,4 +146,5 @@ RESPONSE = {
     "Response.aclose": _closing,
 }
 _STREAM = {"Stream.__iter__": _looping, "AsyncStream.__aiter__": _looping}
+REQUESTS_RESPONSE = {"Response.iter_content": _reading_content, "Response.close": _closing}
 WRAPPERS = {"openai._streaming": _STREAM, "anthropic._streaming": _STREAM}

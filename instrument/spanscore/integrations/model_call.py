@@ -17,7 +17,7 @@ from spanscore import ambient, conventions, guard
 from spanscore.capture.history import latest_messages
 from spanscore.integrations.apis import Api, Json, parts, request_settings
 from spanscore.integrations.events import take_aws_events, take_events, take_lines
-from spanscore.tracing import interception, providers
+from spanscore.tracing import interception, providers, unentered
 from spanscore.tracing.spans import Span, start_span
 
 _BATCH_BYTES = 32_768
@@ -59,7 +59,8 @@ def start_call(
     if address and address.host:
         last_started[address.host] = now
     providers.join_current()
-    span = start_span(name, attributes, kind=SpanKind.CLIENT, start_time=start_time or now)
+    parent = unentered.claim_parent()
+    span = start_span(name, attributes, kind=SpanKind.CLIENT, parent=parent, start_time=start_time or now)
     if span is None:
         return None
     span.context = set_value(_INSIDE_CALL, True, span.context)

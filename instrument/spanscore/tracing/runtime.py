@@ -21,6 +21,7 @@ from spanscore.export import scrubbing
 from spanscore.export.encoding import Encoded, Origin, encode_span, origin_messages
 from spanscore.export.outbox import Outbox
 from spanscore.redaction.redactor import Redactor
+from spanscore.tracing import unentered
 from spanscore.tracing.deferral import Deferral, Finished
 from spanscore.tracing.sampling import DEFERRED, ConsistentSampler, UnseededIds
 
@@ -172,6 +173,8 @@ class Processor(SpanProcessor):
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         if active is None:
             return
+        if span.parent is None and (scope := span.instrumentation_scope) and scope.name != conventions.SCOPE:
+            unentered.note_root(span)
         context = get_current() if parent_context is None else parent_context
         if ambient.ATTRIBUTES in context:
             span.set_attributes(ambient.attributes_in(context))
