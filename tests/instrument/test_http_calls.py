@@ -1,4 +1,4 @@
-"""Model calls that are known only by what httpx or requests sends. tests/frameworks has the real libraries that make them."""
+"""Model calls that are known only by what httpx or requests sends. tests/frameworks has the real libraries."""
 
 import asyncio
 import sys

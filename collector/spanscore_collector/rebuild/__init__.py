@@ -103,7 +103,5 @@ class Rebuilder:
             case.error is not None if case else root is not None and root.failed() and not client_left(steps, top),
             sample_probability(steps),
             metadata,
-            find_leg(case, steps, service, end_ns, is_model_call=outermost == "llm")
-            if case and root and outermost in ("llm", "tool")
-            else None,
+            find_leg(case, steps, outermost, service, end_ns) if case and root else None,
         )

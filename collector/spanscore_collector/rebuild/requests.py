@@ -30,6 +30,7 @@ class Asked(Struct, gc=False):
     failed: bool = False
     generated: bool = False
     """The result is what a model replied in the meantime."""
+    delegated: bool = False
 
     def as_call(self, span_id: str | None = None, *, result_cut: bool = False) -> ToolCall:
         return ToolCall(
@@ -67,13 +68,17 @@ class Ledger:
             else:
                 self.ask([request for message in group for request in message.requests], REPLAYED)
 
-    def ask(self, requests: Sequence[Request], batch: int, *, cut: bool = False) -> None:
+    def ask(self, requests: Sequence[Request], batch: int, *, cut: bool = False, delegated: bool = False) -> None:
         fresh: dict[str | None, list[Asked]] = {}
         for request in requests:
             arguments, partial = read({} if request.arguments == "" else request.arguments)
             asked = Asked(request.name, shallow(arguments), request.call_id, batch, len(self.asked), cut or partial)
+            asked.delegated = delegated
             self.asked.append(asked)
-            fresh.setdefault(request.call_id, []).append(asked)
+            if request.call_id not in fresh:  # the request for a sub-agent stays open while that makes its own
+                earlier = self._open.get(request.call_id, ()) if delegated else ()
+                fresh[request.call_id] = [outer for outer in earlier if not outer.delegated]
+            fresh[request.call_id].append(asked)
         self._open |= fresh
         self._ids.update(fresh)
 

@@ -1,16 +1,25 @@
-"""What shows that a trace goes on from another: in a tool loop with no span around it, each call is a trace."""
+"""What shows that a trace goes on from another: with no span around a request, each of its calls is a trace."""
 
+import re
 from typing import Any
 
 from msgspec import Struct
 
 from spanscore_collector.case import Case
+from spanscore_collector.dialects.fields import Kind
+from spanscore_collector.dialects.parts import Request
 from spanscore_collector.dialects.step import Step
 from spanscore_collector.dialects.values import as_dict, read, shallow
 
+SEARCH = "(search)"
+"""The name under which a lone retrieval awaits the model that is given what it found."""
+
+_UNESCAPED = re.compile(r"[^\n\r\t\"'\\]{20,80}")  # which reads the same in a template, in JSON and in a repr
+_EXCERPTS = 8
+
 
 class Awaited(Struct, omit_defaults=True, gc=False):
-    """A tool that a loop's last reply asked for."""
+    """A tool that a loop's last reply asked for, or a `SEARCH` whose arguments are excerpts of its documents."""
 
     name: str
     arguments: Any
@@ -40,7 +49,7 @@ class Sequel(Struct, gc=False):
 
 
 class Leg(Struct, gc=False):
-    """A trace that is, or starts with, a lone model call or tool."""
+    """A trace that is, or starts with, a lone model call, tool or retrieval."""
 
     trace_id: str
     span_id: str
@@ -53,31 +62,53 @@ class Leg(Struct, gc=False):
     awaited: list[Awaited]
     sequel: Sequel | None = None
     has_failed: bool = False
+    shown: tuple[str, ...] = ()
+    """The texts that a model call was given in this turn, if it follows no tool."""
 
 
-def find_leg(case: Case, steps: list[Step], service: str | None, end_ns: int, *, is_model_call: bool) -> Leg | None:
+def find_leg(case: Case, steps: list[Step], outermost: Kind, service: str | None, end_ns: int) -> Leg | None:
     """None unless the trace may go on from another, or be gone on from. `steps` start with the root."""
-    if not (case.tools_called or case.tool_results or case.cut or case.handoffs):
+    if outermost not in ("llm", "tool", "retriever"):
         return None
     root = steps[0]
-    sequel = _find_sequel(case, root, is_model_call=is_model_call)
-    awaited = _find_awaited(case, steps) if is_model_call else []
-    if not (sequel or awaited):
-        return None
-    question = case.input if is_model_call and "history" not in case.cut else None
-    place = case.id, root.span.span_id, service, case.session_id
-    return Leg(*place, question, root.start, end_ns, awaited, sequel, case.error is not None)
+    leg = Leg(case.id, root.span.span_id, service, case.session_id, case.input, root.start, end_ns, [])
+    leg.has_failed = case.error is not None
+    if outermost == "tool":
+        run = next((call for call in case.tools_called or () if call.span_id == leg.span_id), None)
+        leg.question, leg.sequel = None, run and Sequel(run.call_id, run.name, run.arguments, is_run=True)
+    elif case.tools_called or case.handoffs:
+        leg.awaited = _find_awaited(case, steps)
+    elif outermost == "retriever" and not case.model_calls:
+        found = (_UNESCAPED.search(text) for text in (case.retrieval_context or ())[:_EXCERPTS])
+        if excerpts := [match[0].strip() for match in found if match]:
+            leg.awaited = [Awaited(SEARCH, excerpts, None)]
+    if outermost == "llm":
+        _read_request(leg, case, root)
+    return leg if leg.sequel or leg.awaited or leg.shown else None
 
 
-def _find_sequel(case: Case, root: Step, *, is_model_call: bool) -> Sequel | None:
-    tools = case.tools_called or ()
-    if not is_model_call:
-        run = next((call for call in tools if call.span_id == root.span.span_id), None)
-        return Sequel(run.call_id, run.name, run.arguments, is_run=True) if run else None
-    if told := [call for call in tools if call.replayed]:
-        return Sequel(told[-1].call_id, told[-1].name, told[-1].arguments)
-    # The provider holds the request, or it was for a hand-off.
-    return next((Sequel(message.call_id) for message in root.prompt()[-1:] if message.call_id), None)
+def _read_request(leg: Leg, case: Case, root: Step) -> None:
+    """A user's message right after the tools' results, such as "Now answer", goes on with the turn."""
+    messages = root.prompt() if case.tools_called or case.tool_results or case.history or case.handoffs else []
+    replied = max((at for at, message in enumerate(messages) if message.role == "assistant"), default=-1)
+    results = [message for message in messages[replied + 1 :] if message.role == "tool"]
+    if not results:
+        leg.shown = (case.input or "", *(passage.text for passage in (*case.prompts, *case.instructions)))
+        return
+    leg.sequel = Sequel(results[-1].call_id)  # enough where the provider holds the request
+    for request in messages[replied].requests if replied >= 0 else ():
+        if results[-1].call_id in (None, request.call_id) or request.call_id is None:
+            leg.sequel = Sequel(request.call_id, request.name, _arguments(request))
+    turn = [at for at, message in enumerate(messages) if message.role == "user"]
+    asked = [at for at in turn if at == 0 or messages[at - 1].role != "tool"]
+    if "history" in case.cut:
+        leg.question = None
+    elif asked and asked[-1] != turn[-1]:
+        leg.question = messages[asked[-1]].text
+
+
+def _arguments(request: Request) -> Any:
+    return shallow(read(request.arguments or {})[0])
 
 
 def _find_awaited(case: Case, steps: list[Step]) -> list[Awaited]:
@@ -85,7 +116,7 @@ def _find_awaited(case: Case, steps: list[Step]) -> list[Awaited]:
     if (last := next(replies, None)) is None:
         return []
     awaited = [
-        Awaited(request.name, shallow(read(request.arguments or {})[0]), request.call_id)
+        Awaited(request.name, _arguments(request), request.call_id)
         for message in last.exchange()[1]
         for request in message.requests
     ]

@@ -96,7 +96,7 @@ def _find_requests(calls: list[Call]) -> Ledger:
         else:
             ledger.replay(turn_so_far(call.prompt))
         if requests := call.requests:
-            ledger.ask(requests, batch, cut=call.step.cut_output)
+            ledger.ask(requests, batch, cut=call.step.cut_output, delegated=call.step.delegated)
             ledger.answer(call.reply)  # a tool that the provider ran itself
         elif reply := call.answer:
             ledger.hear(reply)

@@ -25,7 +25,7 @@ _LIBRARY_MODULES = {
     "frameworks.langchain": "langchain_core.retrievers langchain_core.tools.base",
     "frameworks.langgraph": "langgraph.pregel.main langgraph.pregel._loop",
     "frameworks.llama_index": "llama_index_instrumentation",
-    "frameworks.openai_agents": "agents.run agents.tracing.spans",
+    "frameworks.openai_agents": "agents.run agents.tracing.provider agents.tracing.spans agents.tracing.traces",
     "frameworks.pydantic_ai": "pydantic_ai.agent",
 }
 """For each module of ours, the modules whose import loads it."""

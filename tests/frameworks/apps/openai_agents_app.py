@@ -11,6 +11,7 @@ from agents import (
     output_guardrail,
     set_trace_processors,
     set_tracing_disabled,
+    trace,
 )
 from pydantic import BaseModel
 from shop import scenario
@@ -88,6 +89,16 @@ async def failing_tool(question):
         raise TimeoutError("The warehouse is down.")
 
     return (await Runner.run(orders.clone(tools=[lookup_order]), question)).final_output
+
+
+writer = Agent(name="writer", instructions="You put notes in a sentence.", model=MODEL)
+
+
+@scenario(session="visit-2", kinds="RW")
+async def two_runs_in_a_workflow(question):
+    with trace("support", group_id="visit-2"):
+        notes = (await Runner.run(orders, question)).final_output
+        return (await Runner.run(writer, f"{question} Notes: {notes}")).final_output
 
 
 @scenario(agent="orders", kinds="RW")

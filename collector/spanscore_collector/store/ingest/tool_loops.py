@@ -1,18 +1,21 @@
-"""Finds the trace that each lone call of a tool loop goes on from, among the new traces and the stored ones."""
+"""Finds the trace that each lone model call or tool goes on from, among the new traces and the stored ones."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from itertools import islice
 
 from duckdb import DuckDBPyConnection
 from msgspec import json, structs
 
-from spanscore_collector.rebuild.sequels import Awaited, Leg, Sequel
+from spanscore_collector.rebuild.sequels import SEARCH, Awaited, Leg, Sequel
 from spanscore_collector.records import Span
 from spanscore_collector.store.tables import IN_JSON_LIST, json_list, timestamp
 
 SENT_TRACE_ID = "spanscore.sent_trace_id"
 
 _LONGEST_PAUSE_NS = 3600 * 10**9
+_SEARCH_PAUSE_NS = 600 * 10**9
+_SEARCHES_COMPARED = 64
 _decode_awaited = json.Decoder(list[Awaited]).decode
 
 _Key = tuple[str | None, str | None, str | None]
@@ -24,7 +27,7 @@ def moved(span: Span, trace_id: str) -> Span:
 
 def find_hosts(con: DuckDBPyConnection, new: Collection[Leg]) -> dict[str, str]:
     """For each of the new traces that goes on from another, the id of its loop's first trace."""
-    sequels = [leg for leg in new if leg.sequel]
+    sequels = [leg for leg in new if leg.sequel or leg.shown]
     if not sequels:
         return {}
     hosts = _moved_before(con, sequels)
@@ -34,9 +37,9 @@ def find_hosts(con: DuckDBPyConnection, new: Collection[Leg]) -> dict[str, str]:
     for leg in sorted(new, key=lambda leg: (leg.start_ns, leg.end_ns)):
         if leg.trace_id in hosts:
             continue
-        if leg.sequel and (host := waiting.take(leg, leg.sequel)):
+        if host := waiting.take(leg):
             hosts[leg.trace_id] = host
-        else:
+        elif leg.awaited:
             waiting.add(leg)
     return hosts
 
@@ -51,21 +54,40 @@ class _Waiting:
         for key in _keys(loop, loop.awaited):
             self._loops[key][loop.trace_id] = loop
 
-    def take(self, leg: Leg, sequel: Sequel) -> str | None:
+    def take(self, leg: Leg) -> str | None:
         """Moves on the loop that `leg` belongs to, and gives its id. Of several that fit, it is the latest."""
-        fitting = self._fitting(leg, sequel)
-        found = max(fitting, key=lambda pair: (pair[0].end_ns <= leg.start_ns, pair[0].end_ns), default=None)
-        if found is None:
+        asked = None
+        if leg.sequel:
+            fitting = self._fitting(leg, leg.sequel)
+            latest = max(fitting, key=lambda pair: (pair[0].end_ns <= leg.start_ns, pair[0].end_ns), default=None)
+            loop, asked = latest or (None, None)
+        else:
+            loop = self._search_for(leg) if leg.shown else None
+        if loop is None:
             return None
-        loop, asked = found
         for key in _keys(loop, loop.awaited):
             self._loops[key].pop(loop.trace_id)
-        if sequel.is_run:
+        if leg.sequel is None:
+            awaited = leg.awaited
+        elif leg.sequel.is_run:
             awaited = [structs.replace(one, has_run=True) if one is asked else one for one in loop.awaited]
         else:
             awaited = loop.awaited if leg.has_failed else leg.awaited
-        self.add(structs.replace(loop, awaited=awaited, end_ns=max(loop.end_ns, leg.end_ns)))
+        question = loop.question if leg.sequel else leg.question
+        self.add(structs.replace(loop, question=question, awaited=awaited, end_ns=max(loop.end_ns, leg.end_ns)))
         return loop.trace_id
+
+    def _search_for(self, leg: Leg) -> Leg | None:
+        """The retrieval whose documents the model was given. Requests may share documents, so its query counts most."""
+        if not (searches := self._loops.get((leg.service, leg.session_id, SEARCH))):
+            return None
+        shown, fitting = "\n".join(leg.shown), []
+        for search in islice(reversed(searches.values()), _SEARCHES_COMPARED):
+            if search.start_ns <= leg.start_ns <= search.end_ns + _SEARCH_PAUSE_NS:
+                excerpts = search.awaited[0].arguments
+                if share := sum(excerpt in shown for excerpt in excerpts) / len(excerpts):
+                    fitting.append(((bool(search.question and search.question in shown), share, search.end_ns), search))
+        return max(fitting, key=lambda pair: pair[0])[1] if fitting else None
 
     def _fitting(self, leg: Leg, sequel: Sequel) -> Iterator[tuple[Leg, Awaited]]:
         # Many loops await a tool of one name, so the name is tried only where an id finds none.
@@ -92,12 +114,20 @@ def _moved_before(con: DuckDBPyConnection, sequels: list[Leg]) -> dict[str, str]
 
 
 def _stored(con: DuckDBPyConnection, sequels: list[Leg]) -> Iterator[Leg]:
-    questions = {leg.question for leg in sequels}
-    rows = con.execute(
+    questions = {leg.question for leg in sequels if leg.sequel}
+    awaiting = (
         "SELECT trace_id, service, session_id, input, first_ns, epoch_ns(end_time), awaited FROM trace_rows "
-        f"WHERE awaited IS NOT NULL AND end_time >= ? AND start_time <= ? AND (? OR input {IN_JSON_LIST})",
-        [*_range(sequels, _LONGEST_PAUSE_NS), None in questions, json_list(list(filter(None, questions)))],
-    ).fetchall()
+        "WHERE awaited IS NOT NULL AND end_time >= ? AND start_time <= ?"
+    )
+    rows = con.execute(
+        f"{awaiting} AND llm_calls = 0 ORDER BY end_time DESC LIMIT {len(sequels) + _SEARCHES_COMPARED}",
+        _range(sequels, _SEARCH_PAUSE_NS),
+    ).fetchall()[::-1]
+    if questions:
+        rows += con.execute(
+            f"{awaiting} AND llm_calls > 0 AND (? OR input {IN_JSON_LIST})",
+            [*_range(sequels, _LONGEST_PAUSE_NS), None in questions, json_list(list(filter(None, questions)))],
+        ).fetchall()
     for trace_id, service, session_id, question, start_ns, end_ns, awaited in rows:
         yield Leg(trace_id, "", service, session_id, question, start_ns, end_ns, _decode_awaited(awaited))
 

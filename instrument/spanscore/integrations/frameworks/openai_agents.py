@@ -8,13 +8,16 @@ those are followed instead.
 import asyncio
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from time import time_ns
 from types import ModuleType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from opentelemetry.context import create_key, get_value, set_value
+from opentelemetry.trace import get_current_span
 
 from spanscore import conventions
 from spanscore.guard import guarded
@@ -26,10 +29,51 @@ _RUN = create_key("spanscore-agents-run")
 
 
 @dataclass
+class _Workflow:
+    """An application's `with trace(...)`. Its runs are one request, until a run starts over or brings earlier turns."""
+
+    name: str
+    group: object
+    request: "_Request | None" = None
+
+    def request_of(self, agent: str, *, is_next_turn: bool) -> "_Request | None":
+        if self.request and (is_next_turn or self.request.first_agent == agent):
+            self.close()
+        if self.request is None and (span := start_run(self.name, {}, session=self.group)):
+            self.request = _Request(span, agent)
+        return self.request
+
+    def close(self) -> None:
+        request, self.request = self.request, None
+        if request:
+            request.release()
+
+
+@dataclass
+class _Request:
+    span: Span
+    first_agent: str
+    holders: int = 1
+    ended_at: int | None = None
+
+    def release(self, ended_at: int | None = None) -> None:
+        """By its workflow, and by each of its runs."""
+        self.ended_at = ended_at or self.ended_at
+        self.holders -= 1
+        if not self.holders:
+            self.span.end(self.ended_at)
+
+
+_workflows: WeakKeyDictionary[object, _Workflow] = WeakKeyDictionary()
+"""By the SDK's trace."""
+
+
+@dataclass
 class _Run:
     span: Span
     agent: str
     """The one that the run's own span stands for."""
+    request: _Request | None = None
     is_refused: bool = False
     resultless: list[tuple[str, Span, int]] = field(default_factory=list)
     """Tools that gave nothing, with the time. Only the run's result tells which of them wait for approval."""
@@ -47,6 +91,14 @@ class _Run:
         elif not (self.is_refused or type(error).__name__.endswith("TripwireTriggered")):
             self.span.fail(error)
         self.span.end()
+        if self.request:
+            self.request.release(time_ns())
+
+
+def _has_history(input: object, options: dict[str, Any]) -> bool:
+    roles = [item.get("role") for item in input if isinstance(item, dict)] if isinstance(input, list) else []
+    is_held = any(options.get(name) is not None for name in ("session", "conversation_id", "previous_response_id"))
+    return is_held or ("assistant" in roles and roles[-1] == "user")
 
 
 @guarded
@@ -55,9 +107,19 @@ def _begin_run(starting_agent: Any, input: object = None, **options: Any) -> _Ru
     group = config.get("group_id") if isinstance(config, dict) else getattr(config, "group_id", None)
     session = getattr(options.get("session"), "session_id", None) or options.get("conversation_id") or group
     arguments = {"input": input} if isinstance(input, str | list) else {}  # else the state of a run that goes on
-    if (span := start_run(starting_agent.name, arguments, session=session)) is None:
+    request = None
+    theirs = sys.modules["agents.tracing"].get_current_trace()
+    if workflow := theirs and _workflows.get(theirs):
+        session = session or workflow.group
+        if not get_current_span().get_span_context().is_valid:
+            request = workflow.request_of(starting_agent.name, is_next_turn=_has_history(input, options))
+    with request.span.current() if request else nullcontext():
+        span = start_run(starting_agent.name, arguments, session=session)
+    if span is None:
         return None
-    run = _Run(span, starting_agent.name)
+    run = _Run(span, starting_agent.name, request)
+    if request:
+        request.holders += 1
     span.context = set_value(_RUN, run, span.context)
     return run
 
@@ -175,12 +237,39 @@ def _set_error(wrapped: Callable[..., Any], theirs: Any, args: tuple[Any, ...], 
     wrapped(*args, **kwargs)
 
 
+@guarded
+def _note_workflow(
+    theirs: object, name: str = "workflow", trace_id: object = None, group_id: object = None, *_: object, **__: object
+) -> None:
+    if get_value(_RUN) is None:  # else it is the trace that a run makes for itself
+        _workflows[theirs] = _Workflow(name, group_id)
+
+
+def _create_trace(wrapped: Callable[..., Any], _: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    theirs = wrapped(*args, **kwargs)
+    _note_workflow(theirs, *args, **kwargs)
+    return theirs
+
+
+@guarded
+def _close_workflow(theirs: object) -> None:
+    if workflow := _workflows.pop(theirs, None):
+        workflow.close()
+
+
+def _finish_trace(wrapped: Callable[..., Any], theirs: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    _close_workflow(theirs)
+    wrapped(*args, **kwargs)
+
+
 def is_library(module: ModuleType) -> bool:
-    return hasattr(module, "DEFAULT_AGENT_RUNNER") or hasattr(module, "NoOpSpan")
+    return any(hasattr(module, name) for name in ("DEFAULT_AGENT_RUNNER", "NoOpSpan", "NoOpTrace"))
 
 
 WRAPPERS = {
     "agents.run": {"AgentRunner.run": _run, "AgentRunner.run_streamed": _run_streamed},
+    "agents.tracing.provider": {"DefaultTraceProvider.create_trace": _create_trace},
+    "agents.tracing.traces": {"TraceImpl.finish": _finish_trace, "NoOpTrace.finish": _finish_trace},
     "agents.tracing.spans": {
         f"{owner}.{name}": wrapper
         for owner in ("SpanImpl", "NoOpSpan")
