@@ -7,11 +7,13 @@ from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
+from opentelemetry.context import set_value
+
 from spanscore.guard import guarded
 from spanscore.integrations.apis import Json
 from spanscore.integrations.apis.routes import routes_for
 from spanscore.integrations.event_streams import EventStream
-from spanscore.integrations.model_call import Address, ModelCall, decode, start_call
+from spanscore.integrations.model_call import CLIENT_RUNS_TOOLS, Address, ModelCall, decode, start_call
 from spanscore.integrations.operations import Operation, record_result, start_run, start_tool
 from spanscore.tracing.generators import Progress, follow, follow_async
 from spanscore.tracing.spans import Span
@@ -90,7 +92,9 @@ def _begin_loop(caller: Any, message: object = None, config: Any = None, **_: ob
     runs_tools = any(callable(tool) or hasattr(tool, "call_tool") for tool in _setting(config, "tools") or ())
     if not runs_tools or _setting(_setting(config, "automatic_function_calling"), "disable"):
         return None
-    return start_run("gemini", {})
+    if span := start_run("gemini", {}):
+        span.context = set_value(CLIENT_RUNS_TOOLS, True, span.context)
+    return span
 
 
 _LOOP = Operation(_begin_loop, lambda current, response: None)

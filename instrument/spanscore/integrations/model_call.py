@@ -25,6 +25,8 @@ _BATCH_BYTES = 32_768
 
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 _INSIDE_CALL = create_key("spanscore-model-call")
+CLIENT_RUNS_TOOLS = create_key("spanscore-client-runs-tools")
+"""Set around the calls of a client that runs the tools itself, where replay can answer for them."""
 _FEW = 40
 _MAX_REMEMBERED = 1000
 last_started: dict[str, int] = {}
@@ -164,7 +166,8 @@ class ModelCall:
             if error is not None:
                 self.span.fail(error)
             self.span.end(self._last_active if idle else end_time)
-            if interception.active and messages and error is None and not idle:
+            is_whole = messages and error is None and not idle
+            if interception.active and is_whole and CLIENT_RUNS_TOOLS not in self.span.context:
                 interception.active.check_reply(messages)
 
     def _add_event(self, event: Json) -> None:

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
-from opentelemetry.context import Context, attach, create_key, get_current, set_value
+from opentelemetry.context import Context, attach, get_current, set_value
 
 from spanscore import ambient, conventions
 from spanscore.guard import Guard
@@ -28,6 +29,7 @@ class Running:
         self.span.fail(error, message)
 
 
+_scopes = count()
 running: ContextVar[Running | None] = ContextVar("spanscore-operation", default=None)
 
 
@@ -76,7 +78,7 @@ class Scope:
 
     def __init__(self, span: Span) -> None:
         self._previous = get_current()
-        self._mark = create_key("spanscore-scope")
+        self._mark = f"spanscore-scope-{next(_scopes)}"  # `create_key` would make a UUID
         self._context = Context({**span.context, self._mark: True})
         attach(self._context)
 
