@@ -1,18 +1,23 @@
 """How well, and how fast, `spanscore failures` finds planted causes."""
 
+import asyncio
 import os
 import subprocess
 import sys
 import time
 from collections import Counter, defaultdict
+from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import click
 
 from planted.traffic import Traffic, domains
-from spanscore_scorer import ErrorRecovery, Faithfulness, LoopDetection, Store
-from spanscore_scorer.failures import find_causes
+from spanscore_scorer import Attempt, ErrorRecovery, Faithfulness, LoopDetection, Store, ToolCorrectness
+from spanscore_scorer.engine import start_engine
+from spanscore_scorer.failures import causes_of_run, find_causes
+from spanscore_scorer.runs.scoring import score_attempts
+from trajectory_accuracy import DATASETS, LOOK_UPS, read_runs
 
 
 def measure(store, truth):
@@ -42,8 +47,9 @@ def main():
 @click.option("--seed", default=0)
 @click.option("--show", is_flag=True, help="Print the groups.")
 def accuracy(folder, traces, batches, checker, failing, seed, show):
-    """Targets: at most 1.6 groups a cause, and 95% of failures with their own kind."""
+    """Targets: at most 1.6 groups a cause, and 95% of failures with their own kind. Exits with 1 on a miss."""
     metrics = [Faithfulness(), ErrorRecovery(), LoopDetection()] if checker else None
+    missed = False
     for name, domain in domains(folder).items():
         with TemporaryDirectory() as scratch:
             store, traffic = Store(Path(scratch, "spanscore.duckdb"), create=True), Traffic(domain, seed)
@@ -55,6 +61,27 @@ def accuracy(folder, traces, batches, checker, failing, seed, show):
         print(f"{name}: {failures} failures, {planted} causes, {len(groups)} groups, {purity:.1%} with their own kind")
         for cause, kinds in groups if show else ():
             print(f"  {cause.count:5} {cause.title}\n          {dict(kinds.most_common())}")
+        missed |= len(groups) > 1.6 * planted or purity < 0.95
+    sys.exit(missed)
+
+
+@main.command()
+@click.option("--datasets", type=click.Path(exists=True, file_okay=False, path_type=Path), default=DATASETS)
+def tau(datasets):
+    """Prints the groups of the failed tau-bench runs, to be read."""
+    metrics = [ToolCorrectness(ignore=LOOK_UPS), ErrorRecovery(), LoopDetection()]
+
+    async def score(cases):
+        attempts = [Attempt(golden_id=case.id, repeat=1, case=case) for case in cases]
+        async with start_engine(metrics) as engine:
+            return await score_attempts(engine, attempts, id="tau", started_at=datetime.now(UTC), app="tau")
+
+    for path in sorted(datasets.glob("trajectories-*.jsonl")):
+        failed = [case for case, success in read_runs(path) if not success]
+        causes = causes_of_run(asyncio.run(score(failed)))
+        print(f"{path.stem}: {len(failed)} failed runs, {sum(cause.count for cause in causes)} found by the metrics")
+        for cause in causes:
+            print(f"  {cause.count:3} {cause.title}")
 
 
 @main.command()

@@ -35,15 +35,8 @@ NOT_TIMED = {
     *("Attempt", "Block", "Case", "Chunk", "Expected", "ExpectedTool", "Failure", "Metric", "ModelCall", "Passage"),
     *("Rate", "Reply", "Request", "Retrieval", "Scores", "ToolCall", "ToolDefinition"),  # plain data
     *("ScriptedModel", "read_blocks", "tool_call", "user_says", "verdicts_by"),  # stand-ins for tests
-    *(
-        "adapt_callback",
-        "compare",
-        "converse",
-        "import_paths",
-        "next_user_turn",
-        "read_trends",
-        "record",
-    ),  # as commands
+    *("adapt_callback", "compare", "converse", "import_paths", "next_user_turn", "read_trends"),  # as commands
+    *("record", "Cause", "cases_of", "causes_of_run", "find_causes"),
 }
 
 

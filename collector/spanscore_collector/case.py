@@ -177,6 +177,8 @@ class Case(_Part, frozen=True, kw_only=True):
     """This turn's user-role messages other than the bare input: templates that the application filled in."""
     tool_results: tuple[Passage, ...] = ()
     """Results in this turn's requests that belong to none of `tools_called`: the call was made elsewhere."""
+    drafts: tuple[Passage, ...] = ()
+    """What this turn's models wrote on the way to the answer, in order, such as a sub-agent's report. No evidence."""
     tool_definitions: tuple[ToolDefinition, ...] = ()
     turns: tuple["Case", ...] = ()
     """Not empty for a conversation: see `conversation`."""
@@ -194,6 +196,8 @@ class Case(_Part, frozen=True, kw_only=True):
     trace_id: str | None = None
     root_span_id: str | None = None
     output_span_id: str | None = None
+    writer_span_id: str | None = None
+    """The model call that wrote the output, if that was read from another span."""
     session_id: str | None = None
     user_id: str | None = None
     start_ns: int | None = None
@@ -206,6 +210,11 @@ class Case(_Part, frozen=True, kw_only=True):
             if answer is not self.output:
                 structs.force_setattr(self, "output", answer)
                 structs.force_setattr(self, "reasoning", reasoning or self.reasoning)
+
+    @property
+    def answer_span_id(self) -> str | None:
+        """The span to blame for the output."""
+        return self.writer_span_id or self.output_span_id or self.root_span_id
 
     @property
     def chunks(self) -> list[Chunk]:
@@ -305,6 +314,7 @@ def conversation(case_id: str, turns: Sequence[Case]) -> Case:
         untraced=next((turn.untraced for turn in turns if turn.untraced), None),
         finished=all(turn.finished for turn in turns),
         output_span_id=turns[-1].output_span_id,
+        writer_span_id=turns[-1].writer_span_id,
         session_id=turns[0].session_id,
         user_id=next((turn.user_id for turn in turns if turn.user_id), None),
         start_ns=turns[0].start_ns,

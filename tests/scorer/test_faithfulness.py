@@ -96,12 +96,7 @@ def test_each_claim_has_its_place_verdict_and_evidence():
     }
     assert answer[wrong["start"] : wrong["end"]] == "Items can be returned within 60 days."
     assert wrong["why"] == "60 is not in the evidence, which has 45"
-    assert (result.score, result.passed, result.stage, result.span_ids) == (
-        0.5,
-        False,
-        "generation",
-        ("answer", "search"),
-    )
+    assert (result.score, result.passed, result.stage, result.span_ids) == (0.5, False, "generation", ("answer",))
 
 
 def test_the_threshold_is_the_share_of_claims_that_must_be_supported():

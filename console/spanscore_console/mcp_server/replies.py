@@ -9,7 +9,7 @@ from pydantic import Field
 
 MOST_CHARS = 8000
 Offset = Annotated[int, Field(ge=0, le=1_000_000, description="The next_offset of the reply before.")]
-Limit = Annotated[int, Field(ge=1, le=100)]
+Limit = Annotated[int, Field(ge=1, le=50)]
 
 _encode = json.Encoder(enc_hook=str).encode
 

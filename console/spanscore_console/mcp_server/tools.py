@@ -19,7 +19,7 @@ RunName = Annotated[str, Field(description="A run's id or name, or latest.")]
 
 _MOST_SQL_ROWS = 10_000
 _MOST_SCORES = 12
-_RUN_FACTS = ("run_id", "name", "started_at", "app", "dataset", "git_commit", "attempts", "passed")
+_RUN_FACTS = ("run_id", "name", "started_at", "app", "dataset", "git_commit", "passed")
 
 
 class Tools:
@@ -113,9 +113,10 @@ class Tools:
         """Evaluation runs, newest first, with how many of their attempts passed."""
         before, skipped = divmod(offset, browse.PAGE_ROWS)
         with self._store.read() as con:
-            runs = browse.find_runs(con, browse.CaseFilters(page=before + 1))[skipped:]
-        found = (brief({name: getattr(run, name) for name in _RUN_FACTS}) for run in runs)
-        return page("runs", found, offset, min(limit, browse.PAGE_ROWS - skipped))
+            pages = [browse.find_runs(con, before + step) for step in (1, 2)]  # past the end, each is the last
+        runs = [run for step, one in enumerate(pages, 1) if one.page == before + step for run in one.rows][skipped:]
+        found = (brief({name: getattr(run, name) for name in _RUN_FACTS} | {"attempts": run.stored}) for run in runs)
+        return page("runs", found, offset, limit, total=pages[0].total)
 
     def compare_runs(self, baseline: RunName, run: RunName = "latest", offset: Offset = 0) -> str:
         """Whether a run is worse than a baseline: pass rates, cost and latency with intervals, and what changed."""

@@ -29,6 +29,10 @@ _ROWS_FOR_LUCK = 100
 _FEWEST_USUAL = 10
 _LONGEST_USUAL = 0.5
 _LEAST_COUNTED = 0.3
+_FAR = 0.3
+"""The squared distance between two groups' circumstances at which they count fully against joining them."""
+_FEW = 4
+_AGAINST = 0.2
 
 
 class View(NamedTuple):
@@ -39,7 +43,7 @@ class View(NamedTuple):
     usual: Sequence[str] = ()
     """Such texts from traffic at large. To have their mean in common is to have nothing in common."""
     is_circumstantial: bool = False
-    """Two cases may well share it by chance, so only what is beyond chance counts, and never against them."""
+    """Two cases may well share it by chance, so only what is beyond chance counts, for them or against them."""
 
 
 class _Totals(NamedTuple):
@@ -47,6 +51,16 @@ class _Totals(NamedTuple):
 
     sums: Any
     counts: Floats
+
+
+class _Scale(NamedTuple):
+    """For each of some groups, in one reading."""
+
+    factor: Floats
+    """Makes a dot product a cosine."""
+    counts: Floats
+    centre: Floats
+    """The squared length of its centre, without what a small group's has by chance."""
 
 
 class _Reading:
@@ -85,17 +99,25 @@ class _Reading:
         usual = self._usual
         return np.asarray(_squares(of.sums) - of.counts * (2 * (of.sums @ usual) - of.counts * (usual @ usual)))
 
-    def scales(self, squares: Floats, counts: Floats) -> tuple[Floats, Floats]:
-        """What makes a dot product a cosine, and what its spread by chance grows with."""
+    def scale(self, squares: Floats, counts: Floats) -> _Scale:
         lengths = np.maximum(np.sqrt(np.maximum(squares, 1e-9)), _SHORTEST_CENTRE * counts)
-        return np.sign(counts) / lengths, np.sqrt(counts)
+        centre = (squares - counts * (1 - self._usual @ self._usual)) / np.maximum(counts * (counts - 1), 1)
+        return _Scale(np.sign(counts) / lengths, counts, centre)
 
 
 def _squares(rows: Any) -> Floats:
     return np.asarray(np.einsum("ij,ij->i", rows, rows) if isinstance(rows, np.ndarray) else (rows * rows).sum(axis=1))
 
 
-_Scales = Sequence[tuple[Floats, Floats]]
+def _apart(products: Floats, left: _Scale, right: _Scale) -> Floats:
+    """From 0 to 1, how surely two groups differ. Single cases never do."""
+    pairs = np.maximum(np.multiply.outer(left.counts, right.counts), 1)
+    distances = np.add.outer(left.centre, right.centre) - 2 * products / pairs
+    sure = (np.maximum(side.counts - 1, 0) / (side.counts + _FEW) for side in (left, right))
+    return np.asarray(np.minimum.outer(*sure) * np.clip(distances / _FAR, 0, 1))
+
+
+_Scales = Sequence[_Scale]
 
 
 class Space:
@@ -115,19 +137,27 @@ class Space:
         return bare if len(bare._readings) < len(self._readings) else None
 
     def _blend(self, dots: Sequence[Floats], ours: _Scales, theirs: _Scales) -> Floats:
-        """The weighted mean of the cosines, to which those of circumstances can only add."""
-        total, counted = np.zeros_like(dots[0]), np.zeros_like(dots[0])
+        """The weighted mean of the cosines, plus what circumstances have in common, less how surely they differ.
+
+        Theirs are squared, since the wordings of one cause share all their circumstances, and neighbouring causes some.
+        """
+        total, counted, against = (np.zeros_like(dots[0]) for _ in range(3))
+        circumstances = sum(reading.weight for reading in self._readings if reading.is_circumstantial)
         for reading, products, left, right in zip(self._readings, dots, ours, theirs, strict=True):
+            factors = np.multiply.outer(left.factor, right.factor)
             if reading.is_circumstantial:
-                products = products - np.multiply.outer(reading.luck * left[1], right[1])
+                luck = np.multiply.outer(reading.luck * np.sqrt(left.counts), np.sqrt(right.counts))
+                total += reading.weight * np.square(np.maximum(products - luck, 0) * factors)
+                if left.counts.max() > 1:
+                    against += reading.weight / circumstances * _apart(products, left, right)
             else:
-                counted += np.multiply.outer(reading.weight * np.sign(left[1]), np.sign(right[1]))
-            total += np.maximum(products, 0) * np.multiply.outer(reading.weight * left[0], right[0])
-        blended: Floats = total / np.maximum(counted, _LEAST_COUNTED)
+                total += reading.weight * np.maximum(products, 0) * factors
+                counted += reading.weight * np.sign(factors)
+        blended: Floats = total / np.maximum(counted, _LEAST_COUNTED) - _AGAINST * against
         return blended
 
-    def _scales(self, totals: Sequence[_Totals]) -> list[tuple[Floats, Floats]]:
-        return [one.scales(one.squares(of), of.counts) for one, of in zip(self._readings, totals, strict=True)]
+    def _scales(self, totals: Sequence[_Totals]) -> list[_Scale]:
+        return [one.scale(one.squares(of), of.counts) for one, of in zip(self._readings, totals, strict=True)]
 
     def likeness(self, rows: Labels, groups: Sequence[Labels]) -> Iterator[Floats]:
         """Of each row to each group, some rows at a time."""
@@ -151,12 +181,12 @@ class Space:
                 return [np.concatenate(parts[at]) for at in np.flatnonzero(left)]
             parts[kept] += parts[gone]
             left[gone] = False
-            for reading, gram, (_, counts), (factor, root) in zip(self._readings, grams, totals, scales, strict=True):
+            own = []
+            for reading, gram, scale in zip(self._readings, grams, scales, strict=True):
                 gram[kept] += gram[gone]
                 gram[:, kept] += gram[:, gone]
-                counts[kept] += counts[gone]
-                factor[kept], root[kept] = reading.scales(gram[kept, kept], counts[kept])
-            own = [(factor[kept], root[kept]) for factor, root in scales]
+                own.append(reading.scale(gram[kept, kept], scale.counts[kept] + scale.counts[gone]))
+                scale.factor[kept], scale.counts[kept], scale.centre[kept] = own[-1]
             row = self._blend([gram[kept] for gram in grams], own, scales) * left
             row[kept] = 0
             row[: fixed if kept < fixed else 0] = 0

@@ -25,10 +25,10 @@ class _Likeness(NamedTuple):
 
 
 _LIKENESS: dict[Kind, _Likeness] = {
-    "claim": _Likeness(0.35, (0.4, 0.6), (0.35, 0.35), (0.2, 0)),
-    "judged": _Likeness(0.35, (0.4, 0.6), (0.1, 0.1), (0.1, 0.1)),
+    "claim": _Likeness(0.36, (0.4, 0.6), (0.55, 0.55), (0.2, 0)),
+    "judged": _Likeness(0.35, (0.4, 0.6), (0.15, 0.15), (0.15, 0.15)),
     "thumbs_down": _Likeness(0.25, (0.15, 0.2), (0.15, 0.2), (0.15, 0.15)),
-    "tool_error": _Likeness(0.27, (0.5, 0.5)),
+    "tool_error": _Likeness(0.3, (0.65, 0.35)),
     "crash": _Likeness(0.33, (0.7, 0.3)),
     "rule": _Likeness(0.4, (0.6, 0.4)),
 }

@@ -175,7 +175,7 @@ def _thumbs_down(turn: Case, comment: str | None) -> Symptom:
     return Symptom(
         *("thumbs_down", "feedback", _last_agent(turn), None, "", "Users give a thumbs-down", _line(comment)),
         setting=_line(turn.output),
-        span_id=turn.output_span_id or turn.root_span_id,
+        span_id=turn.answer_span_id,
     )
 
 

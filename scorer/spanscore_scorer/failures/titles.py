@@ -12,7 +12,9 @@ from spanscore_scorer.grounding.text.sentences import split_sentences
 
 _LONGEST_QUOTE = 110
 _WORD = re.compile(r"[#$€£]?\w(?:[\w@/:.,-]*\w)?%?")
-_GAPS = re.compile(rf"{GAP}(?:[ ,]*{GAP})+")
+_GAPS = re.compile(rf"{GAP}(?:[ ,.]*{GAP})+")
+_OPENS = re.compile(r"""(?<!\b[DM]r)(?<!\bMs)(?<!\bMrs)[.!?:"']$""")
+_ADDRESSED = re.compile(rf", {GAP}$")
 
 
 def title_of(symptoms: Sequence[Symptom], *, assorted: bool = False) -> tuple[str, int]:
@@ -72,6 +74,7 @@ def _typical(texts: Sequence[str], *, only: int | None = None, by_sentence: bool
     ]
     place, best = max(candidates, key=merit, default=(only or 0, ""))
     quote = _generalised(best, [text for text in texts if text]).strip().rstrip(".").replace('"', "'")
+    quote = _ADDRESSED.sub("", quote)
     is_unspaced = len(quote) > _LONGEST_QUOTE and " " not in quote[:_LONGEST_QUOTE]
     return place, quote[:_LONGEST_QUOTE] + GAP if is_unspaced else shorten(quote, _LONGEST_QUOTE, placeholder=GAP)
 
@@ -82,7 +85,7 @@ def _generalised(text: str, texts: Sequence[str]) -> str:
 
     def kept(found: re.Match[str]) -> str:
         word, before = found[0], text[: found.start()].rstrip()
-        is_name = word.istitle() and len(word) > 1 and bool(before) and before[-1] not in ".!?:\"'"
+        is_name = word.istitle() and len(word) > 1 and bool(before) and not _OPENS.search(before)
         is_data = is_name or "@" in word or any(letter.isdigit() for letter in word)
         is_shared = uses[word.lower()] >= max(min(2, len(texts)), 0.4 * len(texts))
         return GAP if is_data and not is_shared and word[0] < "\u0e00" else word

@@ -1,11 +1,14 @@
 """Turns verdicts on claims into a result, for the local and the judged method alike."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from operator import attrgetter
 from typing import Literal, get_args
 
 from msgspec import Struct, to_builtins
 
 from spanscore_collector.case import Case, Retrieval
+from spanscore_scorer.grounding.blame import blamed_spans
 from spanscore_scorer.result import Result, not_applicable, scored
 
 Verdict = Literal["supported", "unsupported", "unverifiable", "harmless"]
@@ -66,7 +69,10 @@ def summarise(claims: Sequence[ClaimVerdict], case: Case, *, threshold: float, g
     passed = score >= threshold
     blamed = claims if passed else unsupported
     turns = [case.turns[claim.turn - 1] if claim.turn else case for claim in blamed]
-    span_ids = [*(turn.output_span_id or turn.root_span_id for turn in turns), *(claim.span_id for claim in blamed)]
+    if passed:
+        span_ids = [*(turn.answer_span_id for turn in turns), *(claim.span_id for claim in blamed)]
+    else:
+        span_ids = [span for number, some in groupby(blamed, attrgetter("turn")) for span in _blame(case, number, some)]
     empty = () if passed else _empty_retrievals(turns[0])
     return scored(
         score,
@@ -82,6 +88,11 @@ def summarise(claims: Sequence[ClaimVerdict], case: Case, *, threshold: float, g
 def _beyond(harmless: Sequence[ClaimVerdict]) -> str:
     more = f" and {len(harmless) - 1} more" if len(harmless) > 1 else ""
     return f' Beyond the evidence, but harmless: "{shortened(harmless[0].text)}"{more}.' if harmless else ""
+
+
+def _blame(case: Case, number: int | None, claims: Iterable[ClaimVerdict]) -> list[str | None]:
+    turn = case.turns[number - 1] if number else case
+    return blamed_spans(turn, [(claim.text, claim.evidence) for claim in claims])
 
 
 def _empty_retrievals(turn: Case) -> tuple[Retrieval, ...]:

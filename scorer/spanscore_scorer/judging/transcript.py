@@ -17,7 +17,7 @@ def numbered_turns(case: Case) -> list[tuple[int | None, Case]]:
 
 
 def answer_span(turn: Case) -> str | None:
-    return turn.output_span_id or turn.root_span_id
+    return turn.answer_span_id
 
 
 def transcript(case: Case, *, actions: bool = True) -> list[Block]:

@@ -47,7 +47,7 @@ class FunctionMetric(LocalMetric):
             float(value),
             passed=float(value) >= self.threshold,
             reason=str(reason),
-            span_ids=[case.output_span_id or case.root_span_id],
+            span_ids=[case.answer_span_id],
             stage=self.stage,
         )
 

@@ -69,7 +69,7 @@ def _hidden_failures(case: Case) -> tuple[list[_Hidden], Result | None]:
         for call in list(admitted.values()):
             if claim := claim_of_success(turn.output or "", action_of(call)):
                 del admitted[call.name]
-                hidden.append(_Hidden(call, f"a later reply claims {brief(claim)}", number, turn.output_span_id))
+                hidden.append(_Hidden(call, f"a later reply claims {brief(claim)}", number, turn.answer_span_id))
         if not (unresolved := unrecovered_calls(turn)):
             continue
         if problem := _unreadable(turn):
@@ -80,7 +80,7 @@ def _hidden_failures(case: Case) -> tuple[list[_Hidden], Result | None]:
             if call.name not in faults:  # the reply is read once for each tool
                 faults[call.name] = _fault(call, turn)
             if fault := faults[call.name]:
-                hidden.append(_Hidden(call, fault, number, turn.output_span_id))
+                hidden.append(_Hidden(call, fault, number, turn.answer_span_id))
             else:
                 admitted[call.name] = call
     return hidden, unread

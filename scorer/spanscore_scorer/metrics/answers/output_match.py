@@ -141,7 +141,7 @@ def _verdict(case: Case, passed: bool, reason: str) -> Result:
         passed,
         passed=passed,
         reason=reason,
-        span_ids=[case.output_span_id or case.root_span_id],
+        span_ids=[case.answer_span_id],
         stage="generation",
         turn=len(case.turns) or None,
     )

@@ -143,7 +143,7 @@ class ToolCorrectness(LocalMetric):
             return scored(score, passed=True, reason=reason, span_ids=_spans(case.tools_called or ()), details=details)
         text = listed(details["faults"], "; ")
         # A call that was never made has no span: the reply given in its place is to blame.
-        reply = case.output_span_id or case.root_span_id
+        reply = case.answer_span_id
         turns = [fault.call.turn for fault in faults if fault.call and fault.call.turn]
         return scored(
             score,
