@@ -64,7 +64,7 @@ def sources_in_traces(store: Store, selection: Selection) -> list[Source]:
         for tool, source in _looked_up(case, {key: value for key, value in ids.items() if value}):
             by_origin.setdefault(tool, {}).setdefault(source.id, source)
     if not (sources := _spread([list(group.values()) for group in by_origin.values()])):
-        raise SpanscoreError("the matching traces hold no retrieved text or tool result to write goldens from")
+        raise SpanscoreError(f"the matching traces hold no retrieved text or tool result of {_FEWEST_CHARS} characters")
     return sources
 
 
