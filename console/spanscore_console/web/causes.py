@@ -14,7 +14,6 @@ from spanscore_console.web.window import Window
 from spanscore_scorer.browse import filed_causes
 from spanscore_scorer.failures import Cause, find_causes
 
-TRACES_GROUPED_AT_ONCE = 10_000
 KEPT_SECONDS = 60
 
 
@@ -29,17 +28,16 @@ _kept: dict[Hashable, tuple[float, Sequence[Cause]]] = {}
 
 def causes_in(store: Store, asked: Filters, window: Window, *, wait: bool) -> Found:
     width, now = window.buckets.width, time.monotonic()
-    is_large = window.stored_traces > TRACES_GROUPED_AT_ONCE
     key = store.path, asked.since, asked.until, asked.service, asked.version, width
     for old, (found_at, _) in list(_kept.items()):
         if now - found_at > KEPT_SECONDS:
             _kept.pop(old, None)
     if kept := _kept.get(key):
         return Found(kept[1])
-    if is_large and not wait:
+    if window.is_large and not wait:
         with store.read(drain=False) as con:
             return Found(filed_causes(con, window.filters, width), is_whole=False)
     causes = find_causes(store, window.filters.selection, until=window.end, every=width)
-    if is_large:
+    if window.is_large:
         _kept[key] = time.monotonic(), causes
     return Found(causes)

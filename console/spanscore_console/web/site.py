@@ -141,7 +141,8 @@ def _respond(store: Store, site: Site, handler: Handler, params: dict[str, str],
         try:
             answer = handler(store, params)
         except SpanscoreError as error:
-            if isinstance(error, BadParam) and error.name in optional and params.pop(error.name, None):
+            if isinstance(error, BadParam) and error.name in optional and error.name in params:
+                del params[error.name]
                 left_out.append(str(error))
                 continue
             answer = _problem(error)

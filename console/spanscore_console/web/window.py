@@ -18,8 +18,8 @@ class Window(NamedTuple):
     services: list[str]
     versions: list[str]
     """What it could be narrowed to; the newest version first."""
-    stored_traces: int
-    """In the whole store."""
+    is_large: bool
+    """Of the whole store."""
 
     def link(self, *, conversations: bool = False, path: str = "/traces", **narrowed: object) -> str:
         if conversations:
@@ -41,11 +41,11 @@ def find_window(con: Connection, asked: Filters) -> Window | None:
     """With no time asked for, the last days that have traffic. None if there has never been any."""
     if (stretch := find_stretch(con, asked)) is None:
         return None
-    start, end, services, versions, stored = stretch
+    start, end, services, versions, is_large = stretch
     filters = Filters(
         since=_iso(start), until=_iso(end), service=asked.service, version=asked.version, source="production"
     )
-    return Window(start, end, buckets_over(start, end), filters, services, versions, stored)
+    return Window(start, end, buckets_over(start, end), filters, services, versions, is_large)
 
 
 def _iso(time: datetime) -> str:

@@ -43,4 +43,5 @@ from .trace import trace_scores as trace_scores
 from .traces import filter_choices as filter_choices
 from .traces import find_traces as find_traces
 from .traffic import find_stretch as find_stretch
+from .traffic import is_large as is_large
 from .traffic import traffic_by_period as traffic_by_period

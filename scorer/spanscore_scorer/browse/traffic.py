@@ -12,6 +12,7 @@ from spanscore_scorer.browse.conditions import OF_PRODUCTION, all_of, given, rec
 from spanscore_scorer.browse.filters import CaseFilters
 
 LATEST = timedelta(days=7)
+MANY_TRACES = 10_000
 CLOCK_SKEW = timedelta(hours=1)
 
 
@@ -21,7 +22,12 @@ class Stretch(NamedTuple):
     services: list[str]
     versions: list[str]
     """What it could be narrowed to; the newest version first."""
-    stored_traces: int
+    is_large: bool
+
+
+def is_large(con: DuckDBPyConnection) -> bool:
+    """Whether a page should leave for later what reads the whole store."""
+    return bool(scalar(con, "SELECT count(*) FROM trace_rows") > MANY_TRACES)
 
 
 def find_stretch(con: DuckDBPyConnection, asked: CaseFilters) -> Stretch | None:
@@ -42,7 +48,7 @@ def find_stretch(con: DuckDBPyConnection, asked: CaseFilters) -> Stretch | None:
         raise SpanscoreError("the time window must start before it ends")
     services = sorted({one.service for one in senders if one.service})
     versions = list(dict.fromkeys(one.version for one in of_service if one.version))
-    return Stretch(start, end, services, versions, scalar(con, "SELECT count(*) FROM trace_rows"))
+    return Stretch(start, end, services, versions, is_large(con))
 
 
 def traffic_by_period(

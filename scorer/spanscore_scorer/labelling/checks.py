@@ -63,8 +63,13 @@ class Unused(NamedTuple):
     unscored: int
 
 
-def check_store(con: DuckDBPyConnection, metrics: Sequence[str] = (), selection: Selection = EVERYTHING) -> list[Check]:
-    """Compares the stored labels with the stored scores, for the metrics named or else all. Saves nothing."""
+def check_store(
+    con: DuckDBPyConnection, metrics: Sequence[str] = (), selection: Selection = EVERYTHING, *, correct: bool = True
+) -> list[Check]:
+    """Compares the stored labels with the stored scores, for the metrics named or else all. Saves nothing.
+
+    Without `correct` there is no corrected rate, which reads every score of its metric.
+    """
     condition, params = _scores_in(selection)
     pairs: defaultdict[Subject, list[Pair]] = defaultdict(list)
     settings = {}
@@ -73,7 +78,7 @@ def check_store(con: DuckDBPyConnection, metrics: Sequence[str] = (), selection:
         if not metrics or subject.metric in metrics:
             settings[subject] = row[5]
             pairs[subject].append(Pair(*row[6:]))
-    rates = corrected_rates(con, selection, metrics={subject.metric for subject in pairs}) if pairs else {}
+    rates = corrected_rates(con, selection, metrics={subject.metric for subject in pairs}) if pairs and correct else {}
     checks = []
     for subject, own in pairs.items():
         corrected = rates.get((subject.metric, subject.method, subject.conversations))

@@ -87,13 +87,13 @@ def test_from_the_overview_to_a_cause_its_trend_its_examples_and_a_dataset(page,
 
 
 def test_in_a_large_store_the_filed_causes_come_at_once_and_their_figures_follow(page, traffic, monkeypatch):
-    monkeypatch.setattr(causes, "TRACES_GROUPED_AT_ONCE", 10)
+    monkeypatch.setattr("spanscore_scorer.browse.traffic.MANY_TRACES", 10)
     monkeypatch.setattr(causes, "KEPT_SECONDS", 0)
     store, url = traffic
     for path in ("/", "/failures", f"/failures/{find_causes(store)[0].id}"):
         at_once = Html(page.goto(url + path).text())
         expect(page.locator("#causes")).to_contain_text("metadata.flags.rerank = true")
-        assert "Bring up to date" in at_once.text and "rerank" not in at_once.text
+        assert "Work out" in at_once.text and "rerank" not in at_once.text
         assert bars_of(at_once) == bars_of(Html(page.content())) and at_once.rows == Html(page.content()).rows != []
 
 

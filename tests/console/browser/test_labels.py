@@ -3,7 +3,7 @@ import re
 from playwright.sync_api import expect
 
 from support.otlp import trace_id
-from support.pages import name_in
+from support.pages import Html, name_in, pages_of, shop
 from support.stores import rows
 
 
@@ -71,6 +71,15 @@ def test_a_double_press_labels_one_case_and_undo_takes_it_back(page, site):
     with page.expect_navigation():
         page.keyboard.press("u")
     assert labels_by(store, page) == [] and open_queue(page, url) == case
+
+
+def test_in_a_large_store_the_corrected_rate_follows_the_page(page, tmp_path, monkeypatch):
+    monkeypatch.setattr("spanscore_scorer.browse.traffic.MANY_TRACES", 1)
+    with pages_of(shop(tmp_path / "large.duckdb", [None, "claim"])) as url:
+        open_queue(page, url)
+        answer(page, "Yes: pass")
+        assert "corrected pass rate" not in Html(page.goto(f"{url}/labels/agreement").text()).text
+        expect(page.locator(".figures")).to_contain_text("corrected pass rate")
 
 
 def test_one_s_labels_are_listed_and_removed_and_agreement_reads_as_calibrate_prints_it(page, site, cli):

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from spanscore_collector.records import Event, Resource
 from spanscore_collector.store import Store
 from spanscore_scorer import evaluate, pull_dataset
+from spanscore_scorer.failures import find_causes
 from support.otlp import chat_span, log, span, span_id, trace_id
 from support.pages import INVENTED, KnownClaims, name_in, pages_of, score
 from support.stores import rows, send
@@ -124,6 +125,11 @@ def hostile_store(db):
             "events": (Event(text, 1, {text: text}),),
         }
         root = {"gen_ai.conversation.id": HOSTILE, "user.id": text, f"spanscore.metadata.{text}": text}
+        root |= {
+            "gen_ai.agent.name": text,
+            f"spanscore.feedback.{text}": False,
+            f"spanscore.feedback.{text}.comment": text,
+        }
         found = {"gen_ai.retrieval.documents": json.dumps([{"id": text, "content": f"{text} costs 5 dollars."}])}
         tool = {"gen_ai.tool.name": text, "gen_ai.tool.call.arguments": json.dumps({text: text})}
         failed = {"status_code": 2, "status_message": text}
@@ -155,6 +161,7 @@ def test_markup_and_escapes_in_any_field_stay_text_in_pages_and_reports(page, cl
 
     with pages_of(store) as url:
         paths = ["/", "/traces", "/runs", f"/runs/{second}", f"/compare?baseline={first}&run={second}", "/labels"]
+        paths += ["/failures", f"/failures/{find_causes(store)[0].id}"]
         paths += ["/conversations", *(f"/traces/{trace_id(1)}?span={span_id(number)}" for number in range(1, 5))]
         for path in paths:
             check(page.goto(url + path).text())

@@ -55,15 +55,15 @@ document.addEventListener("DOMContentLoaded", () => {
   }, SETTLE_MS);
 });
 
-// In a large store the causes come at once as they were last filed, and whole a moment later.
+// In a large store, figures that need all of it come after the page.
 async function loadLater(link) {
   const words = link.textContent;
-  link.textContent = "Bringing up to date…";
+  link.textContent = `${words.replace("Work", "Working")}…`;
   const reply = await fetch(link.dataset.later).catch(() => null);
   const whole = reply?.ok && !reply.redirected && new DOMParser().parseFromString(await reply.text(), "text/html");
-  const shown = document.getElementById("causes");
+  const shown = link.closest("[id]");
   link.textContent = words;
-  if (whole && !shown.querySelector(":popover-open")) shown.replaceWith(whole.getElementById("causes") ?? "");
+  if (whole && !shown.querySelector(":popover-open")) shown.replaceWith(whole.getElementById(shown.id) ?? "");
 }
 
 document.addEventListener("submit", (event) => {
