@@ -2,6 +2,7 @@
 
 import gc
 import json
+import subprocess
 import sys
 
 import pytest
@@ -161,3 +162,22 @@ def test_a_drain_leaves_its_hosts_settings_alone(monkeypatch):
         send(store, agent_trace(trace))
     store.drain()
     assert seen == {before}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_reading_the_rows_between_those_of_a_long_trace_holds_none_of_its_text():
+    store = Store(create=True)
+    with store.exclusive() as con:
+        for _ in range(30):
+            con.execute(
+                "INSERT INTO spans (trace_id, span_id, attributes) "
+                "SELECT (n > 0)::TEXT, n, to_json(repeat('x', least(n, 1) * 1000000) || n) FROM range(9) t(n)"
+            ).execute("CHECKPOINT")
+    script = (
+        "from spanscore_collector import Store\nwith Store().read() as con:\n"
+        "    print(len(con.execute('SET threads = 1').execute(\"SELECT attributes FROM spans "
+        "WHERE (trace_id IN (SELECT unnest(['true']))) IS NOT TRUE\").fetchall()), open('/proc/self/status').read())"
+    )
+    said = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert said.split()[0] == "30"
+    assert int(said.partition("VmHWM:")[2].split()[0]) < 220_000  # kB; the text is 240 MB

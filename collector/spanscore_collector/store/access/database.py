@@ -144,7 +144,8 @@ def engine(scratch: Path) -> DuckDBPyConnection:
             "temp_directory": utf8(str(scratch / f"{SPILL_PREFIX}{os.urandom(4).hex()}")),  # made only if needed
         }
     )
-    return con.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
+    # While caching operators gather the few rows that pass a filter, they hold the unpacked text of all the others.
+    return con.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false; SET enable_caching_operators = 0")
 
 
 def _create(con: DuckDBPyConnection, path: Path) -> None:
