@@ -17,7 +17,7 @@ from spanscore.inbox import backlog_bytes
 from spanscore_collector.children import join_parent
 from spanscore_collector.receivers.upkeep import Pruner, Retention, Say, keep_rebuilding
 from spanscore_collector.store import Store
-from spanscore_collector.store.ingest.process_tuning import tune_for_draining
+from spanscore_collector.store.ingest.process_tuning import tuned_for_draining
 
 # Opening and closing the database costs as much as storing a thousand spans, so requests are left to gather.
 _GATHER_SECONDS = 0.5
@@ -64,6 +64,7 @@ def _gather(store: Store, finishing: threading.Event) -> None:
         pass
 
 
+@tuned_for_draining()
 def main() -> None:
     # Service managers signal every process, but the last drain must come after the last request.
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -77,7 +78,6 @@ def main() -> None:
         parent.send(str(error))
         os._exit(2)
     parent.send(None)
-    tune_for_draining()
     threading.Thread(target=keep_rebuilding, args=(store, parent.send), name="long-traces", daemon=True).start()
     _keep_draining(store, finishing, parent.send, settings.retention)
     os._exit(0)  # without waiting for the thread that reads from the parent

@@ -3,7 +3,7 @@ from .access.spool import Spool as Spool
 from .errors import StoreBusy as StoreBusy
 from .errors import StoreError as StoreError
 from .ingest.counts import DrainCounts as DrainCounts
-from .ingest.process_tuning import tune_for_draining as tune_for_draining
+from .ingest.process_tuning import tuned_for_draining as tuned_for_draining
 from .maintenance.backup import backup as backup
 from .maintenance.copies import note_copy as note_copy
 from .maintenance.export import export_otlp as export_otlp

@@ -7,9 +7,10 @@ from filelock import FileLock, Timeout
 from spanscore.errors import SpanscoreError
 from spanscore.inbox import waiting
 from spanscore_collector.store import Store
-from spanscore_collector.store.ingest.process_tuning import tune_for_draining
+from spanscore_collector.store.ingest.process_tuning import tuned_for_draining
 
 
+@tuned_for_draining()
 def main(db: str | None) -> int:
     try:
         store = Store(db)
@@ -26,5 +27,4 @@ def main(db: str | None) -> int:
 
 
 if __name__ == "__main__":
-    tune_for_draining()
     sys.exit(main(sys.argv[1] if len(sys.argv) > 1 else None))

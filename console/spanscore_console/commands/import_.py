@@ -7,7 +7,7 @@ import click
 from spanscore.errors import SpanscoreError
 from spanscore.redaction.sensitive import PERSONAL
 from spanscore_collector import import_paths
-from spanscore_collector.store import tune_for_draining
+from spanscore_collector.store import tuned_for_draining
 from spanscore_console.escaping import for_terminal
 from spanscore_console.options.common import db_option
 
@@ -30,8 +30,8 @@ def command(paths: tuple[Path, ...], db: Path | None, redact: tuple[str, ...]) -
     Tempo, Langfuse and Phoenix. Importing a file twice stores nothing twice. What can be read is stored even when some
     file is broken; the exit code is then 2.
     """
-    tune_for_draining()
-    report = import_paths(paths, db=db, redact=redact)
+    with tuned_for_draining():
+        report = import_paths(paths, db=db, redact=redact)
     notes = [f"skipped {path}: not traces" for path in report.skipped]
     notes += [f"{path}: {warning}" for path, warning in report.warnings.items()]
     if report.files:

@@ -14,7 +14,7 @@ from queue import SimpleQueue
 from spanscore_collector.children import Child, join_parent, usable_cores
 from spanscore_collector.store.ingest import drain
 from spanscore_collector.store.ingest.drain import Batch
-from spanscore_collector.store.ingest.process_tuning import tune_for_draining
+from spanscore_collector.store.ingest.process_tuning import tuned_for_draining
 
 MOST_WORKERS = 3
 """Writing is a third of the work, so more would only wait."""
@@ -73,10 +73,10 @@ def _shares(files: Iterable[Path], least_bytes: float) -> Iterator[list[Path]]:
         yield share
 
 
+@tuned_for_draining()
 def main() -> None:
     messages: SimpleQueue[bytes] = SimpleQueue()
     settings, parent = join_parent(bytes, messages.put)
-    tune_for_draining()
     while True:
         config, share = pickle.loads(settings), pickle.loads(messages.get())
         try:
