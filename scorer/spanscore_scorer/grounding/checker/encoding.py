@@ -44,7 +44,7 @@ class Encoded:
         half = _BUCKETS // 2
         far = np.ceil(np.log(np.maximum(abs(apart), half) / half) / np.log((_FARTHEST - 1) / half) * (half - 1)) + half
         buckets = np.clip(np.where(abs(apart) <= half, apart, np.sign(apart) * far) + _BUCKETS, 0, 2 * _BUCKETS - 1)
-        return np.asarray(buckets, np.int64).take(self.positions[:, None] - self.positions + self.positions.max())
+        return np.asarray(buckets.take(self.positions[:, None] - self.positions + self.positions.max()), np.int64)
 
 
 def read_tokenizer(base: Path) -> Tokenizer:

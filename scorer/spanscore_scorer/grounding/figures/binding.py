@@ -49,7 +49,8 @@ def words_of_other_records(text: str, best: Sequence[Piece], index: EvidenceInde
         return set()
     said = set(terms_in(text))
     record = index.record_of(best[0])
-    differing, agreeing = set(), set()
+    differing: set[str] = set()
+    agreeing: set[str] = set()
     for key, terms in (pair for piece in record for pair in piece.categories):
         (agreeing if terms <= said else differing).add(key)
     return {
