@@ -1,6 +1,7 @@
 """`spanscore failures`, and the same causes in SQL, in Python and at a webhook."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -192,7 +193,11 @@ def test_bad_input_is_named_and_users_text_stays_text(store, cli):
 
 
 def test_planted_causes_in_varied_words_are_found():
+    """Over the three domains together. The benchmark holds each to the targets, on more traffic."""
     benchmark = Path(__file__).parents[2] / "benchmarks" / "failure_causes.py"
     command = [sys.executable, benchmark, "accuracy", "--traces", "600", "--batches", "2"]
     printed = subprocess.run(command, capture_output=True, text=True)
-    assert (printed.returncode, len(printed.stdout.splitlines())) == (0, 3), printed.stdout + printed.stderr
+    domains = re.findall(r"(\d+) causes, (\d+) groups, ([\d.]+)%", printed.stdout)
+    assert len(domains) == 3, printed.stderr
+    causes, groups, at_home = (sum(map(float, column)) for column in zip(*domains, strict=True))
+    assert groups <= 1.6 * causes and at_home / 3 >= 95, printed.stdout

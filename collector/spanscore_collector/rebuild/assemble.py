@@ -11,6 +11,7 @@ from spanscore_collector.dialects.step import Step
 from spanscore_collector.prices import Prices
 from spanscore_collector.rebuild.answering_call import answering_call
 from spanscore_collector.rebuild.control import find_guardrails, split_handoffs
+from spanscore_collector.rebuild.drafts import find_drafts, find_writer
 from spanscore_collector.rebuild.exchange import Text, find_answer, find_question
 from spanscore_collector.rebuild.model_calls import Call, find_calls
 from spanscore_collector.rebuild.passages import agents_instructions, find_passages
@@ -103,6 +104,7 @@ def assemble(
         history=history,
         prompts=prompts,
         tool_results=results,
+        drafts=find_drafts(replying, final, answer),
         tool_definitions=tuple(definitions.values()),
         error=(application.failure() or "the root span failed") if application and application.failed() else None,
         cut=_cut(steps, calls, question, answer),
@@ -116,6 +118,7 @@ def assemble(
         trace_id=trace_id,
         root_span_id=root.span.span_id if root else None,
         output_span_id=answer.span_id,
+        writer_span_id=find_writer(final, answer),
         session_id=session_id,
         user_id=user_id,
         start_ns=start_ns,
