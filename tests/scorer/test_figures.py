@@ -51,6 +51,7 @@ def standings(answer, evidence, question=None):
         ("إجمالي طلبك هو {} يورو.", "١٢٣٤٫٥", "١٨٣٤٫٥", ORDER),
         ("Die Garantie gilt für {}.", "2 Jahre", "36 Monate", "The warranty lasts 24 months."),
         ("Sie können die Ware innerhalb von {} Tagen zurückgeben.", "30", "14", RETURNS),
+        ("El total es de {} euros por las tres entradas.", "60", "65", "Cada entrada cuesta 20 euros."),
         ("Sending it back costs €{}.", "4.95", "5.95", RETURNS),
         ("It should be with you on {}.", "March 14", "March 16", ORDER),
         ("That comes to {} altogether.", "€1,234.50", "€1,284.50", ORDER),
@@ -85,6 +86,9 @@ def test_only_what_is_plainly_there_passes_without_the_model(answer, evidence, v
 @pytest.mark.parametrize(
     ("answer", "evidence", "question", "standing"),
     [
+        ("It was charged to the card ending in 863.", {"paid_with": "card_7711863"}, None, Standing.FOUND),
+        ("It was charged to the card ending in 771.", {"paid_with": "card_7711863"}, None, Standing.ABSENT_ID),
+        ("He moved there in the 1970s.", "He moved to Lyon in 1979.", None, Standing.RESTATED),
         ("It is 77°F.", {"temp_c": 25}, None, Standing.RESTATED),
         ("It is 87°F.", {"temp_c": 25}, None, Standing.ABSENT),
         ("Sales were about 1.2 million.", {"sales": 1_234_000}, None, Standing.RESTATED),

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from spanscore_scorer.grounding.figures.arithmetic import is_hedged
 from spanscore_scorer.grounding.figures.standing import Standing
 from spanscore_scorer.grounding.index.pieces import Piece
+from spanscore_scorer.grounding.text.units import is_money
 from spanscore_scorer.grounding.text.values import Value
 
 _EXAMPLE = re.compile(r"\b(?:e\.g|for example|for instance|such as|like|format)\b(?<!you like)(?<!d like)", re.I)
-# Beside a word that cannot be read, a number may be in any other unit or scale.
 _RATES = (7, 12, 24, 30, 52, 60, 100, 365, 1e3, 3600, 1e4, 1e5, 1e6, 1e7, 1e9, 1.609, 2.205, 2.54, 3.281)
 
 
@@ -37,7 +37,7 @@ def faults_in(
         ):
             continue
         others = [(piece, other) for piece in near for other in piece.values if own.isdisjoint(other.keys)]
-        if is_foreign and not value.unit and any(_is_rescaled(value, other) for _, other in others):
+        if is_foreign and any(_follows_by_unread_words(value, other) for _, other in others):
             continue
         rivals = [
             (piece, other) for piece, other in others if piece.passage.source != "user" and _are_alike(value, other)
@@ -64,8 +64,11 @@ def _is_mistakable(value: Value, other: Value) -> bool:
     return has_same_unit or bool(value.number and other.number and 0.5 <= value.number / other.number <= 2)
 
 
-def _is_rescaled(value: Value, other: Value) -> bool:
+def _follows_by_unread_words(value: Value, other: Value) -> bool:
+    """Words that cannot be read may name another unit or scale, or how many were bought at a price."""
     if not (value.number and other.number):
         return False
+    if value.unit:
+        return is_money(value.unit) and any(isclose(value.number, count * other.number) for count in range(2, 11))
     ratio = max(value.number / other.number, other.number / value.number)
     return any(isclose(ratio, rate, rel_tol=0.012) for rate in _RATES)
