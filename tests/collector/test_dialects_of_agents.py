@@ -128,6 +128,27 @@ def test_each_gives_the_question_answer_tools_and_tokens(story, dialect):
     assert (case.input_tokens, case.output_tokens, case.session_id, case.untraced) == (250, 20, None, None)
 
 
+@pytest.mark.parametrize(
+    "names",
+    [("acme.span.type", "acme.span.input", "acme.span.output"), ("kit:subtype", "kit:input_json", "kit:output_json")],
+)
+def test_a_span_that_declares_its_type_is_read_by_it(names):
+    def typed(id, kind, given, made, name="work"):
+        return at(id, None if id == 1 else 1, id, 9, dict(zip(names, (kind, j(given), j(made)), strict=True)), name)
+
+    case = rebuild(
+        [
+            typed(1, "flow", QUESTION, ANSWER),
+            typed(2, "InMemoryRetriever", QUESTION, [{"content": "Ready."}]),
+            typed(3, "TOOL", ARGUMENTS, RESULT, TOOL),
+            typed(4, "llm_call", [{"role": "user", "content": QUESTION}], ANSWER),
+        ]
+    ).case
+    assert (case.input, case.output, calls(case)) == (QUESTION, ANSWER, [(TOOL, ARGUMENTS, RESULT)])
+    assert (case.retrieval_context, len(case.model_calls)) == (["Ready."], 1)
+    assert rebuild([typed(1, "UserModel", QUESTION, ANSWER)]).case is None
+
+
 def test_a_refused_tool_of_claude_code_has_failed():
     refusal = at(5, 3, 11, 12, {"decision": "reject"}, "claude_code.tool.blocked_on_user")
     [call] = case_of(*claude_code(), refusal).tools_called

@@ -1,9 +1,9 @@
-"""A span with no GenAI attribute that has a model and its tokens, a tool's name or a user's prompt all the same."""
+"""A span with no GenAI attribute that has a model and its tokens, a tool's name, a user's prompt or a declared type."""
 
 from typing import ClassVar
 
 from spanscore_collector.dialects.fields import Kind
-from spanscore_collector.dialects.lookalike import kind_by_shape
+from spanscore_collector.dialects.lookalike import kind_by_shape, kind_named
 from spanscore_collector.dialects.step import Step
 
 
@@ -13,4 +13,7 @@ class Generic(Step):
     __slots__ = ()
 
     def read_kind(self) -> Kind:
-        return kind_by_shape(self.span.name, self.layout.at)
+        at = self.layout.at
+        if "type" in at and at.keys().isdisjoint(("model", "tool_name", "documents")):
+            return kind_named(self.attributes[at["type"]]) or "step"
+        return kind_by_shape(self.span.name, at)

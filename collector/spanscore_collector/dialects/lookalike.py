@@ -7,7 +7,7 @@ from spanscore_collector.dialects.fields import Field, Kind
 
 _CACHE = r"cache_?"
 _ENDINGS: list[tuple[Field, str]] = [
-    ("cache_read", rf"({_CACHE}read|cached)_(input_|prompt_)?tokens"),
+    ("cache_read", rf"({_CACHE}read|cached)_(input_|prompt_)?tokens|input_tokens_cached"),
     ("cache_write", rf"{_CACHE}(write|creation)_(input_)?tokens"),
     ("input_tokens", r"(input|prompt)_token(s|_count)|token(s|_count|_usage)_(in|input|prompt)"),
     ("output_tokens", r"(output|completion)_token(s|_count)|token(s|_count|_usage)_(out|output|completion)"),
@@ -16,11 +16,14 @@ _ENDINGS: list[tuple[Field, str]] = [
     ("call_id", r"tool_(call|use)_id"),
     ("input", r"tool_(call_)?(args|arguments|input)"),
     ("output", r"tool_(call_)?(result|output|response)"),
+    ("type", r"(span|run|step|observation|component)_(type|kind)|subtype"),
+    ("documents", r"(rag|retrieval|retriever|retrieved)_(documents|docs|chunks)"),
+    ("query", r"(rag|retrieval|retriever)_query"),
     ("system", r"system_(prompt|instructions?)"),
     ("output", r"(output|response)_messages|output|completion|response(_text)?|answer"),
     ("input", r"input_messages|messages|prompt|input|question"),
 ]
-_PATTERNS = [(field, re.compile(rf"(?:^|_)(?:{ending})$")) for field, ending in _ENDINGS]
+_PATTERNS = [(field, re.compile(rf"(?:^|_)(?:{ending})(?:_json)?$")) for field, ending in _ENDINGS]
 _UNRELATED = re.compile(r"^(http|rpc|db|messaging|device|host|spanscore)_|(^|_)(max|total|aggregated|audio|cost|has)_")
 _COUNT = re.compile("usage|token")
 _TEXT_FIELDS = ("input", "output", "system")
@@ -28,6 +31,10 @@ _SEPARATOR = re.compile(r"[^A-Za-z0-9]+|(?<=[a-z])(?=[A-Z])")
 _NO_CHAT = frozenset(
     {"rerank", "image", "images", "audio", "speech", "transcription", "moderation", "evaluation", "count", "create"}
 )
+_TYPES: dict[str, Kind] = {
+    "tool": "tool", "retrieval": "retriever", "agent": "agent", "guardrail": "guardrail",
+    "llm": "llm", "model": "llm", "generation": "llm", "embedding": "embedding",
+}  # fmt: skip
 _AGENT = frozenset({"agent", "workflow", "crew", "swarm", "team"})
 
 
@@ -52,9 +59,18 @@ def _field_of(name: str) -> tuple[int, Field] | None:
 
 
 def is_model_work(at: dict[Field, str]) -> bool:
-    """Whether a span in no known dialect is surely part of an LLM application."""
+    """Whether a span in no known dialect has what those of an LLM application do."""
     is_call = "model" in at and ("input_tokens" in at or "output_tokens" in at)
-    return is_call or "tool_name" in at or _SEPARATOR.sub("_", at.get("input", "")).lower().endswith("user_prompt")
+    is_typed = "type" in at and ("input" in at or "output" in at)
+    if is_call or is_typed or "tool_name" in at or "documents" in at:
+        return True
+    return _SEPARATOR.sub("_", at.get("input", "")).lower().endswith("user_prompt")
+
+
+def kind_named(declared: object) -> Kind | None:
+    """What a producer says that its span is, such as TOOL or InMemoryRetriever. A UserModel is something else."""
+    name = str(declared).lower().removesuffix("_call").removesuffix("_run")
+    return "retriever" if name.endswith("retriever") else _TYPES.get(name)
 
 
 def kind_by_shape(operation: str, at: dict[Field, str]) -> Kind:

@@ -61,8 +61,9 @@ class Layout:
             for field, candidates in keys.items():
                 if field not in self.at and (name := next(filter(present.__contains__, candidates), None)):
                     self.at[field] = name
-        if vars(dialect).get("guesses"):
-            self.at = lookalike.locate(names) | self.at
+        guesses = lookalike.locate(names) if vars(dialect).get("guesses") else {}
+        self.guessed = {name for field, name in guesses.items() if field not in self.at}
+        self.at = guesses | self.at
         if "cache_write" in self.at and (name := next(filter(_FOR_AN_HOUR.search, names), None)):
             self.at["cache_write_1h"] = name
         self.token_names = tuple(self.at.get(field, "") for field in _TOKEN_FIELDS)
@@ -158,7 +159,10 @@ class Step:
         if name is None:
             return None
         scalars = name in _ALWAYS_JSON or name.startswith(self.always_json)
-        return self.parsed(self.attributes[name], field, scalars=scalars)
+        raw = self.attributes[name]
+        if name in self.layout.guessed and isinstance(raw, str):  # many producers write even plain text as JSON
+            scalars = raw.startswith('"') and raw.endswith('"')
+        return self.parsed(raw, field, scalars=scalars)
 
     def parsed(self, raw: Any, field: Field, *, scalars: bool = False) -> Any:
         """Notes whether the value was cut. A placeholder for hidden content is None."""
