@@ -80,6 +80,11 @@ class Golden(_Golden):
         **dict.fromkeys(["question", "user_input"], "input"),
         **dict.fromkeys(["expected_answer", "expected_response", "reference", "ground_truth"], "expected_output"),
     }
+    fallbacks = {
+        **Expectations.fallbacks,
+        **dict.fromkeys(["expected", "ideal", "outputs", "reference_answer", "reference_response"], "expected_output"),
+        "earlier_turns": "turns",
+    }
     bare_text_field = "input"
 
     input: Text = ""

@@ -154,3 +154,37 @@ def test_adks_older_files(wrap):
         "Nine.",
         (ExpectedTool("hours", {}),),
     )
+
+
+WHEN, NINE = "When does it open?", "At nine."
+GREETED = [
+    {"role": "user", "content": "Hi"},
+    {"role": "assistant", "content": "Hello"},
+    {"role": "user", "content": WHEN},
+]
+
+
+@pytest.mark.parametrize(
+    ("row", "turns"),
+    [
+        ({"inputs": {"question": WHEN}, "outputs": {"answer": NINE}}, 0),
+        ({"inputs": {"messages": GREETED}, "outputs": "At ten.", "expectations": {"expected_response": NINE}}, 2),
+        ({"input": [{"role": "system", "content": "Be brief."}, *GREETED], "ideal": [NINE]}, 2),
+        ({"item": {"question": WHEN, "ground_truth": NINE}}, 0),
+        ({"examples": [{"query": WHEN, "reference_answer": NINE}]}, 0),
+        ({"prompt": WHEN, "referenceResponse": NINE}, 0),
+        ({"input": WHEN, "expected": NINE}, 0),
+        ({"input": WHEN, "expected": "A note.", "expected_output": NINE}, 0),
+    ],
+)
+def test_goldens_that_other_products_nest_or_name_otherwise(tmp_path, row, turns):
+    (tmp_path / "rows.json").write_text(json.dumps(row))
+    [golden] = read_goldens(tmp_path / "rows.json")
+    assert (golden.input, golden.expected_output, len(golden.turns)) == (WHEN, NINE, turns)
+
+
+def test_what_an_application_said_is_not_its_reference(tmp_path):
+    row = {"inputs": {"question": WHEN}, "outputs": NINE, "expectations": {"expected_facts": ["nine"]}}
+    (tmp_path / "rows.json").write_text(json.dumps(row))
+    [golden], [case] = read_goldens(tmp_path / "rows.json"), read_cases(tmp_path / "rows.json")
+    assert (golden.expected_output, case.input, case.output) == (None, WHEN, NINE)

@@ -65,7 +65,7 @@ class CaseRow(Expectations, _Work):
     fallbacks = {
         **Expectations.fallbacks,
         "request": "input",
-        "answer": "output",
+        **dict.fromkeys(["answer", "outputs"], "output"),
         **dict.fromkeys(["tool_calls", "predicted_trajectory"], "tools_called"),
     }
 

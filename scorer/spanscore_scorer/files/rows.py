@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from spanscore.errors import SpanscoreError
 from spanscore_scorer.files import adk
+from spanscore_scorer.files.nested import unnested
 
 MAX_FILE_BYTES = 512 * 2**20
 CSV_DELIMITERS = ",;\t|"
@@ -104,12 +105,14 @@ def _listed(value: Any, place: str) -> Iterator[tuple[str, Any]]:
     """The rows of a list, of a list under "goldens" or "cases", or the value as one row."""
     if isinstance(value, dict):
         value = next((value[key] for key in ("goldens", "cases", "test_cases") if key in value), value)
+    if isinstance(value, dict) and value.keys() == {"examples"}:  # LlamaIndex's; beside other keys it is a row's note
+        value = value["examples"]
     if isinstance(value, dict) and (cases := adk.eval_cases(value)) is not None:
         value = cases
     if isinstance(value, list):
-        yield from ((f"row {number}", adk.as_golden(row)) for number, row in enumerate(value, 1))
+        yield from ((f"row {number}", adk.as_golden(unnested(row))) for number, row in enumerate(value, 1))
     else:
-        yield place, adk.as_golden(value)
+        yield place, adk.as_golden(unnested(value))
 
 
 def _csv_rows(text: str, known: Collection[str]) -> Iterator[tuple[str, Any]]:
