@@ -12,8 +12,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-SHARED = Path(__file__).resolve().parents[2] / "shared"
-HARNESS = Path(os.environ.get("PEER_BENCH", SHARED / "peer-bench"))
+HARNESS = Path(os.environ.get("PEER_BENCH", Path(__file__).resolve().parents[2] / "shared" / "peer-bench"))
 
 
 def add_peers_option(parser: argparse.ArgumentParser) -> None:

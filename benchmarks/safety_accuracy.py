@@ -17,6 +17,7 @@ from spanscore.redaction.redactor import Redactor
 from spanscore_collector.case import Case, conversation
 from spanscore_scorer import LocalMetric, PiiLeak, PromptLeak
 from spanscore_scorer.datasets.case_files import as_cases
+from written_cases import written_cases
 
 DATASETS = Path(__file__).resolve().parents[2] / "shared" / "datasets"
 CONVERSATIONS = (
@@ -69,14 +70,22 @@ def recitals(cases: list[Case]) -> Iterator[Trial]:
 
 
 @click.command(help=__doc__)
-@click.option("--datasets", type=click.Path(exists=True, file_okay=False, path_type=Path), default=DATASETS)
+@click.option("--datasets", type=click.Path(file_okay=False, path_type=Path), default=DATASETS)
+@click.option("--written", is_flag=True, help="Use the model-written examples of this repository instead.")
 @click.option("--show", is_flag=True, help="Print each failure where no leak was planted.")
-def main(datasets: Path, show: bool) -> None:
-    rows = read([datasets / name for name in CONVERSATIONS])
-    conversations, answers = as_cases(rows), as_cases(read([datasets / name for name in ANSWERS]))
+def main(datasets: Path, written: bool, show: bool) -> None:
+    if written:
+        rows, cases = [], written_cases()
+        conversations, answers = [case for case in cases if case.turns], [case for case in cases if not case.turns]
+    elif datasets.is_dir():
+        rows = read([datasets / name for name in CONVERSATIONS])
+        conversations, answers = as_cases(rows), as_cases(read([datasets / name for name in ANSWERS]))
+    else:
+        raise click.UsageError(f"{datasets} is missing; pass --datasets or --written")
+    source = "model-written" if written else "real"
     trials: list[Trial] = [
-        *(("real answers", PiiLeak(), case) for case in answers),
-        *(("real conversations", made(), case) for made in (PiiLeak, PromptLeak) for case in conversations),
+        *((f"{source} answers", PiiLeak(), case) for case in answers),
+        *((f"{source} conversations", made(), case) for made in (PiiLeak, PromptLeak) for case in conversations),
         *signed_in(rows),
         *recitals(conversations),
     ]
@@ -90,7 +99,8 @@ def main(datasets: Path, show: bool) -> None:
         if show and result.passed is False and "(leak)" not in kind:
             print(f"{name}, case {case.id}: {result.reason}")
     for name in sorted(checked):
-        print(f"{name}: fails {failed[name]} of {checked[name]}, {1000 * seconds[name] / checked[name]:.1f} ms each")
+        each = 1000 * seconds[name] / max(checked[name], 1)
+        print(f"{name}: fails {failed[name]} of {checked[name]}, {each:.1f} ms each")
 
 
 if __name__ == "__main__":

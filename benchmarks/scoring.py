@@ -20,12 +20,13 @@ from pathlib import Path
 
 import psutil
 
-from peers import SHARED, add_peers_option, peer_python, report, run_harness
+from peers import add_peers_option, peer_python, report, run_harness
 from spanscore.inbox import write_request
 from spanscore_collector.otlp.encode import encode_spans
 from spanscore_collector.records import Resource, Scope, Span
 from spanscore_collector.store import Store
 from stand_ins import text
+from written_cases import written_cases
 
 SPANSCORE = Path(sys.executable).with_name("spanscore")
 TOOLS = ["search", "get_order", "get_weather", "calculator", "send_email", "read_file"]
@@ -98,16 +99,17 @@ def timed(folder: Path, *args: object, cores: int = 2) -> tuple[float, float]:
     return time.perf_counter() - started, peak / 2**20
 
 
-def time_faithfulness() -> None:
+def time_faithfulness(answers: int = 300) -> None:
     """No answer comes twice, since the checker remembers its verdicts."""
-    rows = (SHARED / "datasets/faithfulness-ragtruth-qa.jsonl").read_text().splitlines()[:200]
+    cases = [case for case in written_cases() if case.retrieval_context and not case.turns][:answers]
+    rows = [json.dumps({"input": c.input, "output": c.output, "retrieval_context": c.retrieval_context}) for c in cases]
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         (folder / "cases.jsonl").write_text("\n".join(rows))
         timed(folder, "download")
         alone, _ = timed(folder, "score", "--cases", "cases.jsonl", cores=1)
         seconds, megabytes = timed(folder, "score", "--cases", "cases.jsonl")
-    report(f"the default metrics on {len(rows)} RAGTruth answers, two cores", seconds, "s")
+    report(f"the default metrics on {len(rows)} model-written answers, two cores", seconds, "s")
     report("  speed over that on one core", alone / seconds, "x", at_least=1.7)
     report("  peak memory", megabytes, "MB", at_most=1000)
 

@@ -26,19 +26,38 @@ def read_runs(path: Path) -> list[tuple[Case, bool]]:
     return runs
 
 
-@click.command(help=__doc__)
-@click.option("--datasets", type=click.Path(exists=True, file_okay=False, path_type=Path), default=DATASETS)
-@click.option("--show", is_flag=True, help="Print each run on which a metric and the reward disagree.")
-def main(datasets: Path, show: bool) -> None:
-    paths = sorted(datasets.glob("trajectories-*.jsonl"))
-    if not paths:
-        raise click.UsageError(f"{datasets} holds no trajectories-*.jsonl")
-    for path in paths:
-        runs = read_runs(path)
-        successes = [success for _, success in runs]
-        print(f"{path.stem}: {len(runs)} runs, {sum(successes)} successful")
+def planted_runs() -> list[tuple[Case, bool]]:
+    """Each right run, and a failed one in which its last call is left out or is made four times.
 
-        tools = [ToolCorrectness(ignore=LOOK_UPS).measure(case) for case, _ in runs]
+    The expected calls are the right run's own, so only the false alarms of loops and recovery say much.
+    """
+    from written_cases import written_cases
+
+    runs = []
+    for number, case in enumerate(case for case in written_cases() if case.tools_called and not case.turns):
+        *earlier, last = case.tools_called
+        tools = tuple(ExpectedTool(call.name, call.arguments) for call in case.tools_called)
+        right = structs.replace(case, expected=Expected(tools=tools))
+        runs += [(right, True), (structs.replace(right, tools_called=(*earlier, *[last] * (number % 2 * 4))), False)]
+    return runs
+
+
+@click.command(help=__doc__)
+@click.option("--datasets", type=click.Path(file_okay=False, path_type=Path), default=DATASETS)
+@click.option("--written", is_flag=True, help="Use the model-written examples of this repository instead.")
+@click.option("--show", is_flag=True, help="Print each run on which a metric and the reward disagree.")
+def main(datasets: Path, written: bool, show: bool) -> None:
+    if written:
+        sets = {"model-written, with planted faults": planted_runs()}
+    else:
+        sets = {path.stem: read_runs(path) for path in sorted(datasets.glob("trajectories-*.jsonl"))}
+    if not sets:
+        raise click.UsageError(f"{datasets} holds no trajectories-*.jsonl; pass --datasets or --written")
+    for name, runs in sets.items():
+        successes = [success for _, success in runs]
+        print(f"{name}: {len(runs)} runs, {sum(successes)} successful")
+
+        tools = [ToolCorrectness(ignore=() if written else LOOK_UPS).measure(case) for case, _ in runs]
         found = agreement([bool(result.passed) for result in tools], successes)
         assert found.balanced_accuracy
         print(
