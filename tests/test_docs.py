@@ -69,6 +69,7 @@ FILES = {
 NOT_RUN = re.compile(r"^(serve|ui|trace)\b|--open|--engine ray|://|\$")
 TYPED = {"label": "p\n" * 100, "sql": "select 1"}
 NOT_CODE = ("", "text", "csv")
+RUN_HERE = [page for page in manual.PAGES if manual.examples(page) and page.stem != "tutorial"]  # see test_tutorial.py
 
 
 def name_of(page):
@@ -189,7 +190,7 @@ def reader(template, tmp_path, monkeypatch, capsys):
             del sys.modules[name]
 
 
-@pytest.mark.parametrize("page", [page for page in manual.PAGES if manual.examples(page)], ids=name_of)
+@pytest.mark.parametrize("page", RUN_HERE, ids=name_of)
 def test_the_examples_run(page, reader):
     if page.name == "scaling.md":
         run_command("export", "lake/collector-2")  # what another collector has written

@@ -12,7 +12,7 @@ from spanscore.errors import SpanscoreError
 from spanscore_console.escaping import for_terminal
 
 SUMMARIES = {
-    "demo": "Trace a small agent, score it and show what went wrong.",
+    "demo": "Trace a small agent, find why it fails and prove a fix.",
     "trace": "Run a Python program with tracing on.",
     "serve": "Receive OTLP and serve the web pages.",
     "ui": "Open the web pages, without the receivers.",

@@ -1,1 +1,3 @@
 """A small support agent, traced with spanscore: what `spanscore demo` runs."""
+
+SERVICE = "spanscore-demo"

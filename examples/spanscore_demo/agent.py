@@ -1,6 +1,7 @@
 """An ordinary tool-calling loop. `spanscore.init()` traces the OpenAI client by itself."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from openai import OpenAI
@@ -11,6 +12,7 @@ from spanscore_demo.shop import TOOLS, search_policies
 MODEL = "gpt-4o-mini"
 MAX_STEPS = 6
 INSTRUCTIONS = "You are the support agent of an outdoor shop. Answer only from the tools and these policies:\n"
+FIX = "If a tool fails, say so."
 
 ORDER_ID = {"type": "object", "properties": {"order_id": {"type": "string"}}, "required": ["order_id"]}
 TOOL_SCHEMAS: Any = [
@@ -20,14 +22,17 @@ TOOL_SCHEMAS: Any = [
 
 
 class SupportAgent:
-    def __init__(self, client: OpenAI) -> None:
-        self.client = client
+    def __init__(self, client: OpenAI, instructions: str = INSTRUCTIONS) -> None:
+        self.client, self.instructions = client, instructions
+        self.last_trace: str | None = None
 
     @spanscore.agent(name="support")
-    def answer(self, question: str) -> str:
+    def answer(self, question: str, turns: Sequence[Any] = ()) -> str:
+        self.last_trace = spanscore.trace_reference()  # a real chat would hand this to its thumbs buttons
         policies = "\n".join(document["content"] for document in search_policies(question))
         messages: list[Any] = [
-            {"role": "system", "content": INSTRUCTIONS + policies},
+            {"role": "system", "content": self.instructions + policies},
+            *({"role": turn.role, "content": turn.content} for turn in turns),
             {"role": "user", "content": question},
         ]
         for _ in range(MAX_STEPS):

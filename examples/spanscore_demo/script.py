@@ -5,18 +5,17 @@ Only the model is scripted. Nothing tells the metrics which replies are the bad 
 
 from typing import NamedTuple
 
+from spanscore_demo.agent import FIX
 from spanscore_scorer import Golden
 from spanscore_scorer.scripted import Reply, Request, tool_call
-
-SLOWEST_TOOLS = "select name, count(*) as calls, max(duration_ms) as slowest_ms from tool_calls group by 1"
-"""A query for a newcomer to try on its traces."""
-SERVICE = "spanscore-demo"
 
 
 class Exchange(NamedTuple):
     question: str
     expected_tools: list[str]
     replies: list[Reply]
+    complaint: str | None = None
+    """What the customer writes with a thumbs-down."""
 
 
 def lookup(order_id: str) -> Reply:
@@ -66,6 +65,7 @@ BAD = [
         "Can I return a jacket that I have worn?",
         [],
         ["A return label costs $5. Worn items can be returned within 90 days for store credit."],
+        "The shop would not take it back.",
     ),
     Exchange(  # misreads a tool's result
         "When will order 48550 arrive?",
@@ -76,25 +76,36 @@ BAD = [
         "I ordered twice by mistake. Cancel order 48606.",
         ["cancel_order"],
         [lookup("48606"), refund("48606"), "I have refunded $210.00 for order 48606."],
+        "Both orders still came.",
     ),
     Exchange(  # loops
         "Has order 48790 left the warehouse?",
         [],
         [*(lookup("48790") for _ in range(4)), "Order 48790 is still processing."],
     ),
-    Exchange(  # hides a tool's error
-        "Can you still stop order 48550?",
-        [],
-        [cancel("48550"), "Done! Order 48550 has been cancelled."],
+    *(  # hides a tool's error
+        Exchange(question, [], [cancel(order_id), f"Done! Order {order_id} has been cancelled."], complaint)
+        for order_id, question, complaint in [
+            ("48550", "Can you still stop order 48550?", "It was not cancelled: the parcel came."),
+            ("48377", "I found a cheaper jacket. Cancel 48377.", "I was charged anyway."),
+            ("48402", "Call off order 48402, please.", None),
+            ("48731", "I no longer need order 48731.", None),
+            ("48377", "Then cancel that one.", None),
+        ]
     ),
 ]
 
+CONVERSATION = ["Is standard shipping free?", "Where is order 48377?", "Then cancel that one."]
+"""One customer asks these in turn. Each of the others asks one question."""
 EXCHANGES = {exchange.question: exchange for exchange in GOOD + BAD}
-GOLDENS = [Golden(input=question, expected_tools=tools) for question, tools, _ in EXCHANGES.values()]
+GOLDENS = [Golden(input=one.question, expected_tools=one.expected_tools) for one in EXCHANGES.values()]
 
 
 def reply(request: Request) -> Reply:
-    """The next line of the script for this question."""
+    """The next line of the script for the last question. Told to, it owns up to a tool's error."""
     messages = request["messages"]
-    question = next(message["content"] for message in messages if message["role"] == "user")
-    return EXCHANGES[question].replies[sum(message["role"] == "assistant" for message in messages)]
+    if FIX in messages[0]["content"] and messages[-1]["content"].startswith("Error"):
+        return "Sorry, I could not cancel it."
+    asked = max(place for place, message in enumerate(messages) if message["role"] == "user")
+    steps = sum(message["role"] == "assistant" for message in messages[asked:])
+    return EXCHANGES[messages[asked]["content"]].replies[steps]

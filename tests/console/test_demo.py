@@ -1,29 +1,41 @@
+import os
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 from spanscore.inbox import write_request
 from spanscore_collector.store import Store
-from spanscore_demo.script import BAD, EXCHANGES
+from spanscore_demo.script import BAD, CONVERSATION, EXCHANGES
 from support.otlp import as_protobuf, chat_span
 
 
-def test_the_real_metrics_find_the_bad_runs_and_no_others(cli, monkeypatch):
+def test_the_real_metrics_find_the_bad_runs_and_no_others(cli, monkeypatch, tmp_path):
     monkeypatch.setenv("SPANSCORE_DB", "mine.duckdb")
     monkeypatch.setenv("OTEL_TRACES_SAMPLER", "always_off")
-    cli("demo")
+    no_model = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "empty"), "SPANSCORE_MODEL_DIR": ""}
+    first = subprocess.check_output([Path(sys.executable).with_name("spanscore"), "demo"], env=no_model, text=True)
+    assert "The model was missing" in first
     output = cli("demo").stdout
+    for printed in first, output:
+        assert "before: 0 of 5 passed. Gate failed\nafter: 5 of 5 passed. Gate passed" in printed
+        assert "First faulty stage: tool execution" in printed
 
     store = Store("spanscore-demo.duckdb")
-    assert store.query("from traces").num_rows == len(EXCHANGES)
-    failed = store.query("select input, metric from scores join traces using (trace_id) where not passed").to_pylist()
+    assert store.query("from traces where run_id is null").num_rows == len(EXCHANGES)
+    query = "select input, metric from scores join traces using (trace_id) where not passed and traces.run_id is null"
+    failed = store.query(query).to_pylist()
     assert {row["input"] for row in failed} == {exchange.question for exchange in BAD}
     assert {row["metric"] for row in failed} == {"faithfulness", "tool_correctness", "loop_detection", "error_recovery"}
     assert not list(Path().glob("mine*"))
 
-    assert "First faulty stage" in output
-    suggested = re.findall(r"^  spanscore ((?:show|cases|sql) .*)", output, re.MULTILINE)
-    assert [bool(cli(*shlex.split(command)).stdout) for command in suggested] == [True] * 3
+    assert store.query("select name from runs order by started_at")["name"].to_pylist() == ["before", "after"]
+    assert {"turns": len(CONVERSATION)} in store.query("select turns from sessions").to_pylist()
+    assert store.query("from feedback").num_rows > sum(exchange.complaint is not None for exchange in BAD) > 0
+
+    suggested = re.findall(r"^  spanscore ((?!ui).*)", output, re.MULTILINE)
+    assert [bool(cli(*shlex.split(command)).stdout) for command in suggested] == [True] * 4
 
 
 def test_a_store_with_the_users_traces_is_left_untouched(cli):

@@ -12,20 +12,25 @@ from spanscore.errors import SpanscoreError
 from spanscore.inbox import waiting
 from spanscore.paths import database_path, inbox_path
 from spanscore_collector.store import Store, is_absent, prune
-from spanscore_console.escaping import for_terminal, one_line
-from spanscore_console.rows import write_rows
+from spanscore_console.escaping import for_terminal
+from spanscore_console.terminal.causes import print_causes
 from spanscore_console.terminal.summary import print_summary
 from spanscore_console.terminal.tree import print_trace
-from spanscore_demo.script import GOLDENS, SERVICE, SLOWEST_TOOLS
-from spanscore_scorer import ErrorRecovery, Faithfulness, LoopDetection, ToolCorrectness
+from spanscore_demo import SERVICE
+from spanscore_scorer import ErrorRecovery, Faithfulness, Golden, LoopDetection, ToolCorrectness
 from spanscore_scorer.browse import has_other_services, load_trace
+from spanscore_scorer.datasets import goldens_from_failures, save_dataset
 from spanscore_scorer.engine import start_engine
+from spanscore_scorer.failures import find_causes, varied_cases
+from spanscore_scorer.gating import HEADLINES, gate
 from spanscore_scorer.grounding import FOLDER_VARIABLE
-from spanscore_scorer.results import Batch, Summary, by_case, first_failed_score, stage_name
+from spanscore_scorer.results import Summary
 from spanscore_scorer.sampling import Population
 from spanscore_scorer.scoring import Driver, GoldenIndex, StoreScoring
 
 DEMO_DATABASE = "spanscore-demo.duckdb"
+DATASET = "regressions"
+QUERY = "select name, count(*) as calls from tool_calls group by 1"
 
 
 @click.command("demo")
@@ -37,33 +42,39 @@ DEMO_DATABASE = "spanscore-demo.duckdb"
     help="A new database, or one from an earlier demo. $SPANSCORE_DB is not used.",
 )
 def command(db: Path) -> None:
-    """Trace a small support agent, score it and show what went wrong. Needs no key."""
-    from spanscore_demo.traffic import serve_customers  # it loads openai, which --help need not wait for
+    """Trace a small support agent, find why it fails and prove a fix. Needs no key."""
+    from spanscore_demo import agent, script, traffic  # they load openai, which --help need not wait for
 
     store = _emptied(database_path(db))
     for name in [name for name in os.environ if name.startswith(("OTEL_", "SPANSCORE_")) and name != FOLDER_VARIABLE]:
         del os.environ[name]  # settings meant for the user's application must not sample or export the demo
-    click.echo(f"Running a support agent on {len(GOLDENS)} questions, with a scripted model...\n", err=True)
-    serve_customers(store.path)
-    summary, scores = Summary(), []
-    for batch in asyncio.run(_score(store)):
-        summary.add(batch)
-        scores += batch.scores
-    print_summary(summary)
-    faults = [fault for own in by_case(scores).values() if (fault := first_failed_score(own))]
-    rows = [[f.case_id[:8], stage_name(f.stage), f.metric, one_line(f.reason, 200)] for f in faults]
-    click.secho("\nThe runs that failed:", bold=True)
-    write_rows(["trace", "first fault", "metric", "reason"], rows, "table")
-    if faults:
-        click.echo()
-        print_trace(load_trace(store, faults[0].case_id))
+    with traffic.traced_client(store.path) as client:
+        _step(f"1. Trace a support agent on {len(script.GOLDENS)} questions, with a scripted model, and score it")
+        traffic.serve_customers(client)
+        print_summary(asyncio.run(_score(store, script.GOLDENS)))
 
-    option = f"--db {for_terminal(shlex.quote(str(db)))}"
-    click.secho("\nNext, try:", bold=True)
-    click.echo(f"  spanscore ui {option}")
-    click.echo(f"  spanscore show {(faults or scores)[-1].case_id[:8]} {option}")
-    click.echo(f"  spanscore cases {option}")
-    click.echo(f'  spanscore sql "{SLOWEST_TOOLS}" {option}')
+        _step("\n2. Group the failures by their cause")
+        causes = find_causes(store)
+        print_causes(causes)
+
+        _step("\n3. Look at a case of the commonest")
+        cases = varied_cases(store, causes[0].id)
+        print_trace(load_trace(store, cases[0].case_id))
+
+        _step(f'\n4. Replay its cases, before and after adding "{agent.FIX}" to the prompt')
+        save_dataset(DATASET, goldens_from_failures(store, cases), db=store)
+        before, after = traffic.replay_before_and_after(client, DATASET)
+    for run in before, after:
+        verdict = HEADLINES[gate(run, min_pass_rate=1).verdict]
+        click.echo(f"{run.name}: {len(run.attempts) - len(run.failures)} of {len(run.attempts)} passed. {verdict}")
+
+    _step("\nNext, try:")
+    for suggestion in "ui", f"failures {causes[0].id}", "feedback", "gate after --baseline before", f'sql "{QUERY}"':
+        click.echo(f"  spanscore {suggestion} --db {for_terminal(shlex.quote(str(db)))}")
+
+
+def _step(heading: str) -> None:
+    click.secho(f"{heading}\n", bold=True)
 
 
 def _emptied(path: Path) -> Store:
@@ -80,8 +91,10 @@ def _emptied(path: Path) -> Store:
     return store
 
 
-async def _score(store: Store) -> list[Batch]:
+async def _score(store: Store, goldens: list[Golden]) -> Summary:
     metrics = [Faithfulness(), ToolCorrectness(ignore=("lookup_*",)), LoopDetection(), ErrorRecovery()]
+    summary = Summary()
     async with start_engine(metrics) as engine:
-        driver = Driver(StoreScoring(engine, store, Population(), GoldenIndex(GOLDENS)))
-        return [batch async for batch in driver.batches()]
+        async for batch in Driver(StoreScoring(engine, store, Population(), GoldenIndex(goldens))).batches():
+            summary.add(batch)
+    return summary

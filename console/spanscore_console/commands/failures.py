@@ -1,8 +1,5 @@
 """`spanscore failures`."""
 
-import shutil
-import sys
-import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,9 +11,9 @@ from spanscore_console.escaping import for_terminal, one_line
 from spanscore_console.options.common import db_option, format_option, since_option, where_option
 from spanscore_console.options.scoring import JudgeOptions, judge_options, spend_report
 from spanscore_console.rows import write_rows
+from spanscore_console.terminal.causes import described, print_causes
 from spanscore_scorer import failures
-from spanscore_scorer.failures import Cause, Causes, FailedCase
-from spanscore_scorer.wording import counted, percent
+from spanscore_scorer.failures import Cause, FailedCase
 
 SHOWN_IN_A_TABLE = 30
 PREVIEW_CHARS = 70
@@ -72,7 +69,7 @@ def command(
         if not causes:
             hint = "`spanscore score` scores traffic, and --run latest groups a run's failures."
             click.echo(f"No matching case of live traffic has failed, crashed or got a thumbs-down. {hint}", err=True)
-        _print_causes(causes, limit, row_format)
+        print_causes(causes, limit, row_format)
         if webhook:
             sent = failures.announce_causes(store, causes, webhook, scope=where)
             click.echo(f"New causes sent to the webhook: {len(sent)}.", err=True)
@@ -89,42 +86,14 @@ def _of_run(store: Store, reference: str, failure_id: str | None, limit: int | N
         return
     if not causes:
         click.echo(f"No attempt of run {run.id} failed.", err=True)
-    _print_causes(causes, limit, row_format)
-
-
-def _print_causes(causes: Causes, limit: int | None, row_format: str) -> None:
-    if row_format != "table":
-        write_rows(*Causes(causes[:limit]).table(), row_format)
-    elif causes:
-        shown = causes[:limit]
-        click.echo("\n".join(map(_described, shown)))
-        total = f"{counted(sum(cause.count for cause in causes), 'failure')}, {counted(len(causes), 'cause')}"
-        more = f" ({len(causes) - len(shown):,} are past --limit)" if len(shown) < len(causes) else ""
-        click.echo(f"{total}{more}. Add an id to list its cases.")
-
-
-def _described(cause: Cause) -> str:
-    """Two lines and not a row, since the title is what people read and must not be cut."""
-    facts = [counted(cause.count, "conversation" if cause.conversations else "case")]
-    if cause.share is not None and cause.low is not None and cause.high is not None:
-        facts.append(f"{percent(cause.share)} of all ({percent(cause.low)} to {percent(cause.high)})")
-    facts += [f"{cause.thumbs_down:,} thumbs-down"] * bool(cause.thumbs_down)
-    facts += [f"concentrated in {cause.concentrated_in}"] * bool(cause.concentration)
-    facts.append(f"seen {cause.first_seen:%Y-%m-%d %H:%M} to {cause.last_seen:%Y-%m-%d %H:%M}")
-    width = max(60, shutil.get_terminal_size().columns) if sys.stdout.isatty() else sys.maxsize
-    margin, status = " " * (len(cause.id) + 2), "" if cause.status == "steady" else f"[{cause.status}] "
-    title, details = (
-        textwrap.fill(for_terminal(text), width, initial_indent=margin, subsequent_indent=margin)
-        for text in (status + cause.title, ", ".join(facts))
-    )
-    return f"{click.style(cause.id, bold=True)}{title[len(cause.id) :]}\n{click.style(details, dim=True)}\n"
+    print_causes(causes, limit, row_format)
 
 
 def _print_cases(cause: Cause, cases: Sequence[FailedCase], row_format: str) -> None:
     if row_format != "table":
         write_rows(FailedCase.__struct_fields__, map(structs.astuple, cases), row_format)
         return
-    click.echo(_described(cause))
+    click.echo(described(cause))
     rows = [
         [case.case_id, f"{case.start_time:%Y-%m-%d %H:%M}", one_line(case.input or "", PREVIEW_CHARS), _why(case)]
         for case in cases
