@@ -75,7 +75,8 @@ def find_leg(case: Case, steps: list[Step], outermost: Kind, service: str | None
     leg.has_failed = case.error is not None
     if outermost == "tool":
         run = next((call for call in case.tools_called or () if call.span_id == leg.span_id), None)
-        leg.question, leg.sequel = None, run and Sequel(run.call_id, run.name, run.arguments, is_run=True)
+        leg.question = None
+        leg.sequel = Sequel(run.call_id, run.name, run.arguments, is_run=True) if run else None
     elif case.tools_called or case.handoffs:
         leg.awaited = _find_awaited(case, steps)
     elif outermost == "retriever" and not case.model_calls:

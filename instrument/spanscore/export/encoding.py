@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import Any
 
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
-from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span, SpanFlags
+from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span, SpanFlags, Status
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
@@ -172,7 +172,7 @@ def read_value(value: AnyValue) -> Any:
 def _rarer_fields(span: ReadableSpan) -> bytes:
     message = Span(dropped_attributes_count=span.dropped_attributes)
     if span.status.status_code is not _UNSET:
-        message.status.code = span.status.status_code.value
+        message.status.code = Status.StatusCode.ValueType(span.status.status_code.value)
         message.status.message = well_formed(span.status.description or "")
     for event in span.events:
         message.dropped_events_count = span.dropped_events

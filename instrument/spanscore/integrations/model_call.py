@@ -166,8 +166,8 @@ class ModelCall:
             if error is not None:
                 self.span.fail(error)
             self.span.end(self._last_active if idle else end_time)
-            is_whole = messages and error is None and not idle
-            if interception.active and is_whole and CLIENT_RUNS_TOOLS not in self.span.context:
+            is_whole = error is None and not idle
+            if interception.active and messages and is_whole and CLIENT_RUNS_TOOLS not in self.span.context:
                 interception.active.check_reply(messages)
 
     def _add_event(self, event: Json) -> None:
