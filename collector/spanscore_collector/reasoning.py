@@ -1,4 +1,8 @@
-"""Tells a model's reasoning, which some servers leave in the text of the reply, from its answer."""
+"""Tells a model's reasoning, which some servers leave in the text of the reply, from its answer.
+
+Reasoning is <think>, <thinking> and similar blocks, the text before a lone </think>, or the rest of a block that was
+never closed. Tags in code, or that a sentence speaks of, stay. This holds for every case, from a trace or not.
+"""
 
 import re
 from typing import Any

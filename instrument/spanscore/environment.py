@@ -1,4 +1,14 @@
-"""The OTEL_* variables. As OpenTelemetry specifies, a bad or unsupported value gets a warning and counts as unset."""
+"""The OTEL_* variables. As OpenTelemetry specifies, a bad or unsupported value gets a warning and counts as unset.
+
+Besides those that stand in for a keyword of `init()`, these are honoured: the other OTEL_EXPORTER_OTLP_* variables
+(headers, TLS, compression, timeout), OTEL_RESOURCE_ATTRIBUTES, OTEL_SDK_DISABLED, OTEL_TRACES_EXPORTER=none,
+OTEL_BSP_SCHEDULE_DELAY, OTEL_BSP_MAX_QUEUE_SIZE, OTEL_BSP_MAX_EXPORT_BATCH_SIZE, the attribute limits, and
+OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=NO_CONTENT.
+
+A keyword wins over the environment. If the environment names both an endpoint and a database, the endpoint wins. Under
+`spanscore trace`, the command's options fill in what the program's own `init()` leaves out, and --redact and
+--no-content always hold.
+"""
 
 import os
 import re

@@ -1,4 +1,12 @@
-"""Sends the queued spans when the process ends in a way that skips atexit: `os._exit`, or SIGTERM."""
+"""Sends the queued spans when the process ends in a way that skips atexit: `os._exit`, or SIGTERM.
+
+At exit, what is left goes to disk once the destination has taken nothing for 5 s. The end of a multiprocessing.Pool job
+waits at most 2 s. SIGTERM, also from uvicorn or gunicorn, waits at most 3 s and then ends the process as it would have.
+`Process.terminate()` loses the last second's spans.
+
+The SIGTERM handler is set only in the main thread of the main process, and only if there is none. One that the
+application sets later replaces it. Like any Python handler, it waits for a running call into C to return.
+"""
 
 import multiprocessing
 import os

@@ -1,4 +1,8 @@
-"""The attributes, on any span, that describe the whole trace: session, user, version and metadata."""
+"""The attributes, on any span, that describe the whole trace: session, user, version and metadata.
+
+The session is gen_ai.conversation.id, session.id, or a key such as `thread_id` in a library's metadata; the outermost
+span decides. Metadata is spanscore.metadata.*, a library's metadata on its outermost span, and feedback.
+"""
 
 import re
 

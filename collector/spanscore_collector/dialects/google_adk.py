@@ -1,4 +1,9 @@
-"""Google ADK: GenAI spans and logs, and in version 1 whole Gemini requests and responses in its own attributes."""
+"""Google ADK: GenAI spans and logs, and in version 1 whole Gemini requests and responses in its own attributes.
+
+With `include_thoughts`, version 2 exports thoughts as plain text, so they are read as part of the answer. It also
+counts reasoning tokens twice for a model behind LiteLLM or an API like OpenAI's. The second count is taken off, unless
+the model has a bare Gemini, Gemma or Claude name or a Google resource path.
+"""
 
 import re
 from typing import Any, ClassVar

@@ -1,4 +1,8 @@
-"""The [mapping] section of spanscore.toml: a user's own attribute and span names."""
+"""The [mapping] section of spanscore.toml: a user's own attribute and span names.
+
+On a tool's span, `input` and `output` are its arguments and result. A mapped input, output or session wins over the
+dialect's, and the rest fill in what the dialect lacks. Span names take * and ?.
+"""
 
 import re
 from fnmatch import translate

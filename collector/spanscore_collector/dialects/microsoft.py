@@ -1,4 +1,8 @@
-"""Microsoft Agent Framework: GenAI attributes, repeated in log records that are therefore not needed."""
+"""Microsoft Agent Framework: GenAI attributes, repeated in log records that are therefore not needed.
+
+A local session's id is not exported. With the Responses API, a response's id stands as the conversation's; it is
+ignored.
+"""
 
 from typing import ClassVar
 

@@ -1,4 +1,7 @@
-"""MLflow Tracing, in which every attribute is JSON. Its GenAI mode is read as GenAI."""
+"""MLflow Tracing, in which every attribute is JSON. Its GenAI mode is read as GenAI.
+
+That mode drops retrieved documents.
+"""
 
 import re
 from typing import ClassVar

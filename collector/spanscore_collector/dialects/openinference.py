@@ -1,4 +1,8 @@
-"""OpenInference (Arize Phoenix), and the habits of its instrumentors for LlamaIndex, smolagents and OpenAI Agents."""
+"""OpenInference (Arize Phoenix), and the habits of its instrumentors for LlamaIndex, smolagents and OpenAI Agents.
+
+With its LangChain instrumentor and no span around the request, the spans of a client that traces itself, such as
+Anthropic's, become separate cases.
+"""
 
 import re
 from typing import Any, ClassVar

@@ -1,4 +1,7 @@
-"""OpenLLMetry (Traceloop): decorators, LangChain's envelopes, and the numbered messages of older versions."""
+"""OpenLLMetry (Traceloop): decorators, LangChain's envelopes, and the numbered messages of older versions.
+
+A task is a retriever if it returns a list and has a name such as `retrieve_docs` or `search`.
+"""
 
 import re
 from typing import Any, ClassVar

@@ -1,4 +1,7 @@
-"""Pydantic AI: GenAI conventions, with the run's messages and result on the agent's span."""
+"""Pydantic AI: GenAI conventions, with the run's messages and result on the agent's span.
+
+It makes up a conversation id when the application gives none.
+"""
 
 from typing import Any, ClassVar
 

@@ -1,4 +1,8 @@
-"""Token counts. However the producer counts, the input includes the cache and the output includes reasoning."""
+"""Token counts. However the producer counts, the input includes the cache and the output includes reasoning.
+
+If a producer leaves cached tokens out of its input count, that is noticed only when the count is below the cached one,
+or from the total. Reasoning left out of the output count is noticed only from the total.
+"""
 
 from typing import Any
 

@@ -1,4 +1,7 @@
-"""Vercel AI SDK: the `ai.*` attributes of version 6, and version 7's GenAI spans with their context."""
+"""Vercel AI SDK: the `ai.*` attributes of version 6, and version 7's GenAI spans with their context.
+
+The session is a sessionId, conversationId, threadId or chatId in the metadata (6) or the exported runtime context (7).
+"""
 
 from typing import ClassVar
 

@@ -1,4 +1,7 @@
-"""Reads the requests in a file one at a time, so that a file of many needs no more memory than its largest."""
+"""Reads the requests in a file one at a time, so that a file of many needs no more memory than its largest.
+
+JSON may be UTF-8, or UTF-16 with a byte order mark. A file that is named is read whatever its suffix.
+"""
 
 import gzip
 import io

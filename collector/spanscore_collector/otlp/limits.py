@@ -1,4 +1,20 @@
-"""The limits on what is received or imported. docs/collector.md states them."""
+"""The limits on what is received or imported. docs/collector.md states the main ones.
+
+Sizes hold before and after decompression, and in JSON the fields are counted as brackets and commas. The rarer cases:
+- a gRPC call that waits over 4 s to be read gets UNAVAILABLE. A message that takes over 60 s, or a burst of over 256
+  calls that the server has not taken up, gets CANCELLED. Senders retry both;
+- resources and scopes that, repeated for each of their records, would exceed both 256 MiB and 16 times the request get
+  400, as does one of them that is nested too deeply (about 30 maps or 45 arrays);
+- a value that is cut stays valid JSON, is named in the record's spanscore.cut, and is reported as a warning;
+- a span is rejected if an id is of the wrong length, its own or its trace's is zero, or a time is after the year 2262.
+  A log record with an invalid id is stored with no trace;
+- invalid UTF-8 and half a surrogate pair become U+FFFD. Bytes are stored as base64, NaN and infinities as text, and a
+  JSON intValue past 64 bits as a double. Of two values under one key, the later is stored;
+- JSON ids are hex in either case, or base64 as a stock protobuf printer writes them, whose enum names are read too.
+
+The limits bound memory however many senders there are, apart from each connection's buffers. JSON with a bare NaN or
+half a surrogate pair takes about twice the memory of other JSON.
+"""
 
 from spanscore_collector.otlp.decode import BadRequest
 

@@ -1,4 +1,10 @@
-"""Puts a case together from a trace's steps."""
+"""Puts a case together from a trace's steps.
+
+A case is `cut` by our own marks, marks such as "...[truncated]", JSON that ends early and attributes that the sender
+dropped. So it is by messages held elsewhere: by the provider (previous_response_id) or in the user's storage (*_ref),
+which is never read. Work inside a guardrail counts in tokens and cost only. Of the spans of one call, one has the kind
+llm, tool or retriever, and the others are steps.
+"""
 
 from collections import defaultdict
 from typing import Any

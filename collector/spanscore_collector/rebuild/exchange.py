@@ -1,4 +1,18 @@
-"""The user's question and the final answer, from the outermost span that has each."""
+"""The user's question and the final answer, from the outermost span that has each.
+
+The question is text, the last user message or an argument such as `question`, on a span around the first model call;
+else that call's last user message. A template around it is removed if the question is labelled in it, was searched for,
+or was given alone to the last call. A turn that holds only media has none.
+
+The answer is text, the last assistant message or a field such as `answer`, on a span around the last model call; else
+that call's reply, unless the root or its agent failed. Streamed pieces are joined. A result with no such field is given
+as JSON, and so is structured output, unless it has an `answer`, `reply` or `response`.
+
+The last call is not one that only follows up on the answer: one inside a guardrail or an OpenInference EVALUATOR span,
+or one that quotes the answer and asks, in English, for a verdict, a class, a title or follow-up questions. Nor is it
+one in a background task (see serving.py). A reply that a guardrail stopped is no answer, and without a span around it,
+what the application put in its place is not seen.
+"""
 
 import re
 from functools import partial

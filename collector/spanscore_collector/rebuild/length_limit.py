@@ -1,6 +1,9 @@
 """Finds the values that a sender's OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT cut, which it does without a trace.
 
 JSON that ends early gives the limit away, and then any plain text of just that length was cut too.
+
+So a limit is noticed only in a trace where it also cut JSON, and only if it is 64 or more. Tool requests after the cut
+are lost unless the tools have spans.
 """
 
 from collections.abc import Iterable

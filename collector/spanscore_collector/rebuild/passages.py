@@ -1,4 +1,7 @@
-"""The text that the models were given: system prompts, earlier turns, and templates that the application filled in."""
+"""The text that the models were given: system prompts, earlier turns, and templates that the application filled in.
+
+Text that a model of the same trace wrote is taken out of instructions and prompts, but only when it is quoted exactly.
+"""
 
 import re
 from collections import deque

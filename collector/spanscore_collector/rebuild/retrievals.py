@@ -1,4 +1,8 @@
-"""The retrievals that were made, each once however many spans recorded it."""
+"""The retrievals that were made, each once however many spans recorded it.
+
+The texts that a reranker returns replace the searches that fed it. A reranker is an OpenInference RERANKER span, or a
+step or retriever with "rerank" in its name.
+"""
 
 from collections.abc import Hashable, Sequence
 

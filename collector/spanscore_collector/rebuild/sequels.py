@@ -1,4 +1,13 @@
-"""What shows that a trace goes on from another: with no span around a request, each of its calls is a trace."""
+"""What shows that a trace goes on from another: with no span around a request, each of its calls is a trace.
+
+The two must have the same service and session. A lone tool, or a model call that brings a tool's result, joins within
+an hour the trace with the same question whose last reply asked for that tool: by the call's id, or else its name and
+arguments. Any other model call joins, within ten minutes, a lone retrieval whose documents it quotes.
+
+A call stays apart if its content is in log records, or if part of it is stored before the call that it follows or
+before its own root. So do a second retrieval, and one inside an untraced tool. The last call then still has the
+question, the evidence and the answer, but only its own cost.
+"""
 
 import re
 from typing import Any

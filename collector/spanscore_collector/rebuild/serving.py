@@ -1,4 +1,9 @@
-"""What a web request's trace holds besides the reply: work done after it, and a client that left before its end."""
+"""What a web request's trace holds besides the reply: work done after it, and a client that left before its end.
+
+A background task's calls count in tokens and cost, but not in prompts or duration. A FastAPI or Starlette request whose
+client disconnects has not failed: its answer is what had been streamed, marked as cut, and its tokens are unknown if a
+model call was cancelled. Under other frameworks, a cancelled agent counts as failed.
+"""
 
 import re
 

@@ -1,4 +1,13 @@
-"""The tools that were called: from their spans, from the models' messages, or from both joined."""
+"""The tools that were called: from their spans, from the models' messages, or from both joined.
+
+Tools that the provider ran, such as file search, count. A request that only carries structured output does not, nor do
+the tools by which OpenAI Agents, Google ADK, Strands and LlamaIndex hand over; an application's own `transfer_to_human`
+does. A result that is the reply of a model in the same trace is `generated`, and no evidence.
+
+A call failed if its span did, or if its result says so: text that starts like "Error" or "KeyError:", or an object with
+a non-empty `error`, a `status` of "error", or a false `success` or `ok`. An exception by which a framework waits for a
+person, such as GraphInterrupt or ApprovalRequired, makes it `paused` instead.
+"""
 
 from collections import Counter, deque
 from collections.abc import Callable, Hashable

@@ -1,4 +1,8 @@
-"""Links a trace's steps into a tree, whatever is missing, circular or on another clock."""
+"""Links a trace's steps into a tree, whatever is missing, circular or on another clock.
+
+A cycle is broken at its earliest span. A span is moved to the middle of its parent if it is from another service and
+starts before the parent, or is a server span and starts after the parent's end. The stored span keeps its times.
+"""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,7 @@
-"""Who may send and who may read. The receivers, the pages and the API all ask here."""
+"""Who may send and who may read. The receivers, the pages and the API all ask here.
+
+Where no token is needed, Host must be localhost or a loopback address, which stops DNS rebinding.
+"""
 
 import hmac
 import time

@@ -1,4 +1,8 @@
-"""Keeps a drain process running beside the receivers."""
+"""Keeps a drain process running beside the receivers.
+
+At the end it stores the backlog. If nothing can be stored for 5 s, or on a second signal, the server exits and leaves
+the backlog to the next command that opens the database.
+"""
 
 import threading
 import time

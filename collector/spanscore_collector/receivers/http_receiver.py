@@ -1,4 +1,8 @@
-"""OTLP over HTTP, as routes for a Starlette application."""
+"""OTLP over HTTP, as routes for a Starlette application.
+
+Metrics get a partial success that rejects every point, which exporters do not retry. A mistaken path gets an error and
+no redirect, because some exporters take a redirect for success.
+"""
 
 import asyncio
 import gzip

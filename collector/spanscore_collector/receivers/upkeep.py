@@ -1,4 +1,9 @@
-"""The drain process's other work: keeping the store within its age and size, and rebuilding long traces."""
+"""The drain process's other work: keeping the store within its age and size, and rebuilding long traces.
+
+Pruning by age comes at the start and then every hour, or every tenth of the retention period if that is shorter, and by
+size whenever the file has passed it. Commands wait meanwhile. So if pruning by age takes over 36 s, the next one waits
+a hundred times as long as it took, but never more than a day or the retention period.
+"""
 
 import math
 import time

@@ -1,4 +1,10 @@
-"""Turns any Python value into JSON of bounded size, without consuming or changing it."""
+"""Turns any Python value into JSON of bounded size, without consuming or changing it.
+
+Pydantic models, dataclasses, attrs classes and plain objects give their public fields, less those with `repr=False`. An
+object with its own `__repr__` gives that. Arrays and data frames give their values, a database row its columns, a
+Starlette response its body, and an httpx or requests response that has been read its status and body. Clients,
+requests, files and iterators give their type's name. Past the limit, the longest texts are shortened first.
+"""
 
 import dataclasses
 import datetime

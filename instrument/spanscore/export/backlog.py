@@ -2,6 +2,10 @@
 
 They wait, already masked, in a private folder that all processes with the same endpoint share. So what one leaves
 behind, the next one sends.
+
+The folder is under $SPANSCORE_BACKLOG_DIR or the temporary folder, and is shared only where the headers agree too. A
+request waits if the collector is down, hangs or answers 408, 429 or 502 to 504, and is tried at least every 30 s. Any
+other refusal, or a redirect, drops it. If the disk is nearly full, up to 64 MiB wait in memory.
 """
 
 import os

@@ -1,4 +1,8 @@
-"""The destination when there is no server: the store's inbox, which a short-lived process drains now and then."""
+"""The destination when there is no server: the store's inbox, which a short-lived process drains now and then.
+
+That process is started when the inbox holds 32 MiB or its oldest file is a minute old. A frozen application
+(PyInstaller and the like) cannot start it, and leaves the inbox to the next query.
+"""
 
 import os
 import subprocess

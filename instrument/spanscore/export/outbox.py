@@ -2,6 +2,8 @@
 
 The SDK's batch processor bounds the number of spans but not their size, and its flush neither keeps its timeout nor
 reports a failure.
+
+The queue holds 64 MiB. In a burst that fills it, the application's thread writes the oldest spans to disk itself.
 """
 
 import threading

@@ -1,4 +1,13 @@
-"""What happens to every span before it leaves, whoever made it: masking, the size limit and the content switch."""
+"""What happens to every span before it leaves, whoever made it: masking, the size limit and the content switch.
+
+Another library's span is cut like ours once it passes 3 MiB. With content off, span names, ids, models, numbers, error
+types and the user's metadata stay. Every other text attribute goes, as do the process's command line and the names of
+events, other than dotted ones such as gen_ai.choice.
+
+An error is reduced to its type if its message or stack trace quotes a masked value of six characters or more from the
+function's arguments (as it is, as its repr or URL-encoded), or if it comes out of a function whose content is off. So
+is every later error in that trace and process, since it may quote the first.
+"""
 
 import re
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,8 @@
-"""Chroma's collections."""
+"""Chroma's collections.
+
+`query` and `search` are traced, a batch of queries as one span. The distances that `query` returns, where lower is
+closer, are recorded unchanged as the score.
+"""
 
 from itertools import zip_longest
 from typing import Any

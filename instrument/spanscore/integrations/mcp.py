@@ -1,4 +1,7 @@
-"""Tool calls of the Model Context Protocol's client."""
+"""Tool calls of the Model Context Protocol's client.
+
+A result with `isError` is a failure. The SDK passes the trace's ids in `_meta`, so a traced server's spans join it.
+"""
 
 from typing import Any
 

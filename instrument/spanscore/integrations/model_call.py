@@ -1,6 +1,21 @@
 """The span of one model call, filled from the bytes that were sent and received.
 
 The bytes are the one form that every way of calling an SDK shares, and reading them touches none of the app's objects.
+
+Its attributes, under gen_ai. unless shown:
+- provider.name, and server.address and .port: AzureOpenAI, AnthropicBedrock and AnthropicVertex have providers of their
+  own. Any server called through OpenAI() is "openai", and the address tells them apart;
+- request.*, output.type, tool.definitions, and response.id, .model, .finish_reasons and .time_to_first_chunk (seconds);
+- input.messages and output.messages, as JSON text: text, reasoning, tool calls and results, the provider's own tools
+  included. Inline media is an empty blob part with its type, which counts as a cut;
+- system_instructions, from Responses' `instructions` or Anthropic's `system`. A chat completion's system message stays
+  in input.messages;
+- usage.*: the input includes what is read from and written to the cache, for Anthropic too, and the output reasoning;
+- spanscore.incomplete, when the app or the server stopped before the reply's end.
+
+A stream's span holds what the app was given. It ends when the stream is read to its end, fails, is closed or collected,
+or the process exits. `flush()` also ends it if the app has broken out of its loop. An error in the middle fails the
+span and keeps the text before it.
 """
 
 import json

@@ -2,6 +2,9 @@
 
 Every resource, helper and raw-response form ends in the base client's `request`. Patching there, and not the resources,
 also reaches clients and bound methods that were made before `init()`.
+
+If `init()` made the tracer provider, Anthropic's SDK makes neither a span of its own nor a traceparent header. If the
+app has its own provider, or gives the client one, the SDK's span stays, as a child of ours.
 """
 
 from collections.abc import Callable, Mapping

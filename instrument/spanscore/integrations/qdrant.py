@@ -1,4 +1,8 @@
-"""Qdrant's clients."""
+"""Qdrant's clients.
+
+`query_points`, `query_batch_points` and `query_points_groups` are traced. A point's text is found in its payload as in
+any dict that a retriever returns.
+"""
 
 from typing import Any
 

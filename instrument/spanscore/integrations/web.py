@@ -2,6 +2,11 @@
 
 Without a span around them, a request's retrieval and model calls would be separate cases. FastAPI makes such spans
 itself, but keeps one open for a whole WebSocket, which would make a chat a single case.
+
+A request's span continues the caller's traceparent and lasts until a streamed body ends. It is sent only if another
+span starts inside it, and none is made if the app has its own TracerProvider or a span is current already. A background
+task stays in its request's trace. A WebSocket message starts its trace in the task that calls `receive`; an earlier
+task that answers from a queue stays in the connection's trace.
 """
 
 import asyncio

@@ -1,4 +1,17 @@
-"""Masks secrets, and on request personal data, with placeholders that are the same for the same value."""
+"""Masks secrets, and on request personal data, with placeholders that are the same for the same value.
+
+Anyone can hash guesses, so the easier a value is to guess, the shorter its tag, and the more often two values share
+one:
+- 8 bits for a secret under 20 characters, and 32 for a longer one;
+- 16 bits for a phone, card or social security number, or a pattern's match;
+- 48 bits, which can confirm a guess, for an e-mail address, and for a phone number or a pattern's match in a user's or
+  a session's id.
+A short tag still narrows a list of guesses. With $SPANSCORE_REDACTION_KEY, every tag is 48 bits of an HMAC.
+
+The rule "card" takes every number of a card's length that passes the Luhn check. A phone number needs a + or its usual
+grouping, so that order numbers stay. A function gets each text, possibly more than once and on another thread. The
+names of operations, models, agents and tools are masked for secrets only.
+"""
 
 import copy
 import hmac

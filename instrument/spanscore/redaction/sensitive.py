@@ -1,4 +1,21 @@
-"""What secrets look like."""
+"""What secrets look like.
+
+With the modules beside this one, these are always masked:
+- well-known API key formats, bearer tokens, JWTs, private keys and cookies;
+- passwords, tokens, keys and signatures in URLs, and the URLs of Slack, Discord and Telegram hooks;
+- the value under a name that ends in password, secret, token, api_key, authorization or the like, but not max_tokens,
+  token_count, next_page_token or session_id. The name may be an argument, an attribute, a JSON key, a header, an XML
+  element, a command's --option, a field in a pydantic error, an assignment in code or SQL, or name=value in a text. In
+  prose, the value must look generated. A tool's schema for such a parameter loses only its default and examples;
+- settings in .env files and YAML, Kubernetes' name and value pairs, any SOME_KEY whose value looks like a key, and the
+  passwords given to curl, mysql, docker login and a few other programs;
+- card numbers with a known issuer's prefix and a right Luhn digit, and dashed US social security numbers, unless the
+  key or the words before call it an order, tracking or part number.
+
+Code such as `token = tokens[i]` and stand-ins such as YOUR_API_KEY stay, though what is in doubt is masked, even
+{"token": "ETH"}. That changes about one line in 6,000 of Python's standard library and five other packages, and nothing
+in 11 MB of public answers, documents and agent runs.
+"""
 
 import re
 

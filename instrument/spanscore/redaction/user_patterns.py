@@ -1,6 +1,9 @@
 """A user's regular expression as a redaction rule.
 
 One that backtracks badly would stop every thread under `re`, which holds the interpreter's lock and has no time limit.
+
+The syntax is that of `re`. A text on which a pattern runs out of time becomes [withheld:00]. The limit starts at one
+second and halves each time that it is reached, down to 10 ms.
 """
 
 import re

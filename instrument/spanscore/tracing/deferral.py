@@ -1,4 +1,8 @@
-"""Sampling by session, for traces that begin before their session is known, as a web request's does."""
+"""Sampling by session, for traces that begin before their session is known, as a web request's does.
+
+Such a trace is recorded at full cost, and then kept or dropped whole. Up to 1,000 spans wait for their session; past
+that, and for a trace with no session, the trace id decides.
+"""
 
 import threading
 from collections import OrderedDict

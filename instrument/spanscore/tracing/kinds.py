@@ -1,4 +1,21 @@
-"""The kinds of span, and the attributes in which each keeps its input and output."""
+"""The kinds of span, and the attributes in which each keeps its input and output.
+
+- agent, "invoke_agent NAME": spanscore.input and .output; the question and a text answer also in gen_ai.input.messages
+  and gen_ai.output.messages.
+- llm, "chat NAME": a prompt or plain `messages`, and a text reply, in those messages; else spanscore.input and .output.
+- tool, "execute_tool NAME": gen_ai.tool.call.arguments and .result.
+- retriever, "retrieval NAME": gen_ai.retrieval.query.text, top_k and documents; other arguments in spanscore.input. The
+  documents may be in a search reply, under a name such as `documents`, `hits`, `matches` or `objects`.
+- guardrail and step: spanscore.input and .output.
+
+The question or query is the text argument called question, query, prompt, message, input or the like, else the first
+text argument that is neither an id nor a secret. Arguments are copied by name at the call, without self, cls or
+defaults.
+
+The texts that a generator yields are joined, except a tool's, which stay a list. If each repeats all those before it,
+only the last is kept. A generator that is left early is marked spanscore.incomplete. Any other iterator is not read, so
+the model's reply is taken as the answer.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple

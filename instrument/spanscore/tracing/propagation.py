@@ -1,4 +1,8 @@
-"""Carries the current span and session into pools and threads, which Python does only for asyncio tasks."""
+"""Carries the current span and session into pools and threads, which Python does only for asyncio tasks.
+
+A daemon thread inherits only until the span that started it ends. To keep the context for longer, pass
+`contextvars.copy_context().run` as its target.
+"""
 
 import threading
 import weakref

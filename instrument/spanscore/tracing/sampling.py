@@ -1,4 +1,10 @@
-"""Consistent probability sampling, as OpenTelemetry specifies it: keep a trace when its randomness R >= threshold T."""
+"""Consistent probability sampling, as OpenTelemetry specifies it: keep a trace when its randomness R >= threshold T.
+
+The root decides, and the rate is written to the trace state (ot=th:c for 25%). A caller's "sampled" is followed, and so
+is "not sampled" from a service whose own sample_rate left the trace out. Any other "not sampled" is decided afresh.
+With OTEL_TRACES_SAMPLER set, a parentbased_ sampler follows every caller, and the others none. Sampling by session
+hashes the session's id, so all processes agree.
+"""
 
 import hashlib
 import os

@@ -1,4 +1,9 @@
-"""Ready-made cases, from a file or from dicts: what an application said and did, with no trace."""
+"""Ready-made cases, from a file or from dicts: what an application said and did, with no trace.
+
+`actual_output`, `request`, `answer` and `tool_calls` stand for a field that the row lacks, and `turns` for `messages`;
+DeepEval's turns each have their tools_called and retrieval_context. Where input and output are lists of messages, the
+case is their last turn and the rest its history. With no `error`, a result such as "Error: ..." is a failure.
+"""
 
 import os
 from collections.abc import Iterable, Mapping

@@ -1,4 +1,8 @@
-"""Turns recorded traffic into goldens, so that a failure becomes a regression test."""
+"""Turns recorded traffic into goldens, so that a failure becomes a regression test.
+
+A golden keeps up to 100 earlier messages, and the user's comment as `user_comment` in its metadata. An input that the
+dataset has already counts as new after other turns, or where other tools failed.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Protocol

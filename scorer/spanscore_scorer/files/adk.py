@@ -1,4 +1,9 @@
-"""Google ADK's eval sets, old and new, as the rows of goldens."""
+"""Google ADK's eval sets, old and new, as the rows of goldens.
+
+An eval case of one invocation is a golden; one of several is a script, whose outcome is its last reply; a scenario is
+simulated. transfer_to_agent is a hand-off, and so not an expected tool. The session's state and the rubrics are kept as
+metadata, and not applied.
+"""
 
 from typing import Any
 

@@ -1,4 +1,14 @@
-"""The fields that goldens and ready-made cases share, under our names and DeepEval's."""
+"""The fields that goldens and ready-made cases share, under our names and DeepEval's.
+
+Names may be in any case, with spaces, dashes or camel case. A golden also takes additional_metadata, persona, question,
+user_input, reference, ground_truth, reference_contexts and reference_tool_calls, and a tool call takes
+input_parameters, output or OpenAI's form. `query` or `prompt` is the input of a row that has none, and expected, ideal,
+reference_answer or reference_response its expected output. An expectation of the other kind of golden is an error.
+
+In any format a list may be one text: JSON, as Python or NumPy prints it, or items separated by |. Tool names may also
+be separated by commas or semicolons. A Markdown table is never split, nor, outside CSV, a text at a | with a space
+beside it.
+"""
 
 import json
 import re

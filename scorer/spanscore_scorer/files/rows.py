@@ -1,4 +1,8 @@
-"""Reads a JSONL, JSON, CSV or YAML file into rows that remember where they stood."""
+"""Reads a JSONL, JSON, CSV or YAML file into rows that remember where they stood.
+
+A CSV file may use commas, semicolons, tabs or bars, and may have title lines and blank rows. An empty cell is a field
+left out. Encodings other than UTF-8 and UTF-16 are refused, since they can only be guessed.
+"""
 
 import csv
 import io

@@ -1,4 +1,8 @@
-"""A gate's result as JUnit XML: one suite of its checks, and one of the goldens."""
+"""A gate's result as JUnit XML: one suite of its checks, and one of the goldens.
+
+An inconclusive check is a failure of type `inconclusive`. A golden that failed any repeat is a failure, even if the
+gate passed.
+"""
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 

@@ -1,4 +1,7 @@
-"""Compares what two runs spent on the same goldens: money, tokens and time."""
+"""Compares what two runs spent on the same goldens: money, tokens and time.
+
+Crashed attempts and the judge's cost are left out.
+"""
 
 from collections.abc import Collection, Iterator, Mapping
 from statistics import fmean

@@ -1,4 +1,12 @@
-"""Has a model write goldens for each source, and then check them against it in a call of its own."""
+"""Has a model write goldens for each source, and then check them against it in a call of its own.
+
+A source is a passage of up to 2,400 characters, from a document or from the latest 20,000 traces; the application's own
+answers are never one. A draft is dropped unless the judge's quote is really there and the answer has no figure from
+elsewhere, and if it is unclear without the passage or repeats another golden. One from a document has the quoted words
+as its `context`. Another run takes passages not yet used, and what was written before a spend cap is kept.
+
+    generate_goldens(sources_in_documents(folder), 50, judge=...).goldens
+"""
 
 import asyncio
 import math

@@ -1,4 +1,7 @@
-"""Retrieved documents as the judge sees them."""
+"""Retrieved documents as the judge sees them.
+
+The contextual metrics do not show the judge the answer, and a retrieval that found nothing scores 0.
+"""
 
 from collections.abc import Sequence
 

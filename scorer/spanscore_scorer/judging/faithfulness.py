@@ -1,4 +1,8 @@
-"""Faithfulness by a judge: a verdict on each sentence of the answer, backed by a quote that code then looks up."""
+"""Faithfulness by a judge: a verdict on each sentence of the answer, backed by a quote that code then looks up.
+
+A lead-in or a table's header is no claim; an item or row is read together with it. The arguments of a successful call
+show that the action was taken with those values, and nothing else.
+"""
 
 from functools import cache
 from typing import NamedTuple

@@ -1,4 +1,15 @@
-"""What an endpoint's error means for the run: stop, split the question, try again, or ask in another form."""
+"""What an endpoint's error means for the run: stop, split the question, try again, or ask in another form.
+
+- A refused `temperature`, name for the token limit, `json_object` or system message is dropped for the rest of the run,
+  and a refused `json_schema` for schemas of that size or larger.
+- 429, or 402 with Retry-After: up to 10 attempts. Retry-After or Gemini's retryDelay pauses all requests, and one of
+  over 5 minutes ends the run.
+- 5xx, a dropped connection or a timeout: 3 attempts, or after a timeout 5 with fewer requests at once; then an error. A
+  request's wait behind the run's others, in the queue of a server such as Ollama, is no part of its timeout.
+- An error inside a 200, as OpenRouter sends, is treated by its code.
+- A moderated or forbidden (403) case is an error. Twenty forbidden in a row end the run.
+- A refused key or model, no credit, budget or daily quota left, or an endpoint that was never reachable ends the run.
+"""
 
 import json
 import re

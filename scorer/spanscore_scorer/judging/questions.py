@@ -1,4 +1,13 @@
-"""Gets one verdict for each numbered block: in one call if the question fits the model, and in parts if not."""
+"""Gets one verdict for each numbered block: in one call if the question fits the model, and in parts if not.
+
+A prompt is split when it exceeds `max_prompt_chars` or asks for over 120 verdicts, when the endpoint refuses its
+length, or when the endpoint has dropped part of it. That shows in a reported token count of 2,000 or more: it is below
+the number of words, or it is within three of a power of two, where Ollama cuts, and does not grow when the prompt is
+sent again with a sentence added.
+
+Support in any part of the evidence counts, and so does a violation of any part of a policy or role. Claims and
+documents are judged in batches. For a transcript, the judge takes notes on each part and reads those in its place.
+"""
 
 import json
 from collections.abc import Callable, Sequence

@@ -1,4 +1,8 @@
-"""Checks that the words which a judge quotes are in the sources, and that they say something."""
+"""Checks that the words which a judge quotes are in the sources, and that they say something.
+
+Case, spacing and punctuation may differ. An empty or trivial quote is no support, nor is one whose "..." leaves out a
+number other than the claim's.
+"""
 
 import re
 import unicodedata

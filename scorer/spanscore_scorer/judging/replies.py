@@ -1,4 +1,7 @@
-"""Reads a chat completion, and the JSON object in its text. Nothing is repaired: a bad reply is asked for again."""
+"""Reads a chat completion, and the JSON object in its text. Nothing is repaired: a bad reply is asked for again.
+
+A draft inside a cut-off reply is no verdict, nor is JSON that the judge only quotes from the trace.
+"""
 
 import json
 import math

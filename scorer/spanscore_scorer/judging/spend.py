@@ -1,4 +1,10 @@
-"""Counts what a judge uses, and keeps it under the cap."""
+"""Counts what a judge uses, and keeps it under the cap.
+
+Each reply is given a token limit, and the most that a call can cost is set aside before it starts. The price is the one
+in [prices], else that of the provider at the address, else, behind a gateway, that of the model's maker. Cache reads
+and writes count, as does a higher cost that the reply states, and a request that timed out counts in full. Where
+thinking is billed beyond the limit, calls already under way can pass the cap; later ones allow for it.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable

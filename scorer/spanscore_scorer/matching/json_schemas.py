@@ -1,4 +1,8 @@
-"""Checks JSON data against a JSON Schema, and never fetches a reference."""
+"""Checks JSON data against a JSON Schema, and never fetches a reference.
+
+A schema with `properties` or `required` and no `type` demands an object, and `format` is not checked. If only a masked
+value breaks the schema, evidence is missing.
+"""
 
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,9 @@
-"""Applies a check of one turn to a whole conversation."""
+"""Applies a check of one turn to a whole conversation.
+
+Among the judged metrics, answer_relevancy, contextual_relevancy and contextual_precision take the worst turn's score,
+and answer_correctness reads the last answer. A turn that crashed with no reply fails answer_relevancy and
+turn_relevancy, and error_recovery if a call failed in it.
+"""
 
 from collections.abc import Callable
 from statistics import fmean

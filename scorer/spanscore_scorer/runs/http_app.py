@@ -1,4 +1,8 @@
-"""An application behind an HTTP address, in any language."""
+"""An application behind an HTTP address, in any language.
+
+The answer may also be under answer, response, reply, content, text or message. Cookies are not kept between calls. The
+run waits for the service's outermost span, and then for a second with no new span.
+"""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager

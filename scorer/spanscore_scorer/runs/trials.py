@@ -1,4 +1,9 @@
-"""Calls the application on each golden, and records the spans that it makes."""
+"""Calls the application on each golden, and records the spans that it makes.
+
+An application that returns None has given an empty answer, whatever its model said; an empty list or dict is the answer
+[] or {}. Work that it leaves running is no part of the case. If no call makes a span of its own, tool calls and
+retrieval count as unknown.
+"""
 
 import asyncio
 import logging

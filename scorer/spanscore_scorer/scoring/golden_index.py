@@ -1,4 +1,9 @@
-"""Gives recorded cases the expectations of their goldens."""
+"""Gives recorded cases the expectations of their goldens.
+
+Inputs are compared ignoring spacing and curly quotes. A session takes the conversational golden that opens with the
+same message, and each of its turns a single-turn golden. Two goldens that match one case and disagree are an error.
+Scoring without goldens leaves in place the stored scores that needed them.
+"""
 
 import unicodedata
 from collections.abc import Sequence

@@ -1,4 +1,8 @@
-"""Processes that each take whole pages through `PageScoring`, so that metrics in pure Python use several cores."""
+"""Processes that each take whole pages through `PageScoring`, so that metrics in pure Python use several cores.
+
+Up to three of them score the built-in metrics on 15,000 or more stored cases, unless a metric runs a model, which has
+up to four threads that share one copy of it.
+"""
 
 import asyncio
 import gc

@@ -1,4 +1,10 @@
-"""Joins the one-golden runs of a test session, which may come from several processes, into one stored run."""
+"""Joins the one-golden runs of a test session, which may come from several processes, into one stored run.
+
+Skipped and deselected tests are left out. The run is incomplete if the session stopped early, a worker died, a file
+could not be collected, a failure ended a loop inside a test, or a test failed before it was scored. That holds for
+tests that have the marker, or whose module imports `assert_test`. A session that should have scored something and did
+not stores an empty run.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence

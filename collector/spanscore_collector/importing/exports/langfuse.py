@@ -1,4 +1,8 @@
-"""Langfuse's traces and observations: a trace's download, its API's replies, and its table and blob storage exports."""
+"""Langfuse's traces and observations: a trace's download, its API's replies, and its table and blob storage exports.
+
+They may be JSON, JSON lines or CSV, in any order. Scores are not read, and costs are worked out again. A trace becomes
+a span where it says more than its outermost observation.
+"""
 
 import re
 from collections.abc import Iterator

@@ -1,6 +1,8 @@
 """Phoenix's spans: from its API and command line, or as the rows of its data frame.
 
 OpenTelemetry's Python SDK writes the same fields with `Span.to_json()`.
+
+`get_spans_dataframe()` may be saved as Parquet, CSV, or JSON with orient="records".
 """
 
 from collections.abc import Iterator

@@ -6,6 +6,9 @@ that takes seconds and a gigabyte. So its merging is off, and every few writes t
 their table instead. There they make one group, and DuckDB drops the groups that they have left empty.
 
 Where the latest groups lie is noted in the inbox. The notes only guide: if they are lost or wrong, no row is harmed.
+
+Groups are merged up to about 16 MB, so row ids change. A user's own tables are merged too, unless they have a trigger
+or a generated column, or a foreign key refers to them.
 """
 
 from contextlib import suppress

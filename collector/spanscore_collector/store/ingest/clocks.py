@@ -1,4 +1,8 @@
-"""Finds the times that cannot be true, and what stands in for them, so that they decide no age and no duration."""
+"""Finds the times that cannot be true, and what stands in for them, so that they decide no age and no duration.
+
+Those are before 2020, over a day ahead, or far from the rest of their trace. The span keeps its time, and a trace with
+no believable one dates from its arrival. A time after the year 2262 is stored as that year.
+"""
 
 from collections.abc import Sequence
 from statistics import median_low

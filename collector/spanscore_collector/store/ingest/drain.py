@@ -1,6 +1,10 @@
 """Moves requests from the inbox into the database, a batch at a time: insert, commit, and only then delete.
 
 A batch is decoded and derived before the file is asked for, and while DuckDB compresses the batch before it.
+
+Outside `serve`, a backlog of over about 50,000 spans is rebuilt by up to three workers. After a crash, a full disk or a
+broken spanscore.toml, the requests stay in the inbox, and commands report the cause and exit with code 2. A log record
+is a resend if every field is equal.
 """
 
 import logging

@@ -1,4 +1,8 @@
-"""Tells readers that someone is draining the inbox, so that they wait for that and do not repeat the work."""
+"""Tells readers that someone is draining the inbox, so that they wait for that and do not repeat the work.
+
+A reader goes ahead if, after half a second, spans still arrive at over 4 MB a second. `export`, `backup`, `prune` and
+`Store.drain()` always store the whole backlog first.
+"""
 
 import logging
 import time

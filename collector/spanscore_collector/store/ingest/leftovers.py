@@ -1,4 +1,7 @@
-"""Clears away what killed processes leave in the inbox."""
+"""Clears away what killed processes leave in the inbox.
+
+A half-written request was never acknowledged, and is removed after 10 minutes.
+"""
 
 import shutil
 import time

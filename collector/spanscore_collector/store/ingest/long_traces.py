@@ -1,4 +1,8 @@
-"""Rebuilds the long traces that are due, or sets them aside. The database is held only to read a page or to commit."""
+"""Rebuilds the long traces that are due, or sets them aside. The database is held only to read a page or to commit.
+
+A trace is set aside if it holds over 128 MiB with each repeated message kept once, or if the process that rebuilds it
+dies three times. It can still be shown, exported and pruned, and `rederive` tries it again.
+"""
 
 import logging
 import time

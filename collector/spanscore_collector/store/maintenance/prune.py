@@ -1,4 +1,10 @@
-"""Erases traces, and everything that quotes them."""
+"""Erases traces, and everything that quotes them.
+
+A user's traces are those with that user_id, or with it as user.id or enduser.id in any span or log record, and the
+turns of their conversations that name no user, even if the turn that named them has aged out. A session's are found
+likewise, also by session.id and gen_ai.conversation.id. Log records outside any trace, and rejected requests, go by
+their age or by those ids. What a killed backup or export left goes too.
+"""
 
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime

@@ -1,4 +1,9 @@
-"""Runs SQL that someone typed, so that it changes nothing unasked."""
+"""Runs SQL that someone typed, so that it changes nothing unasked.
+
+A query may follow statements that create temporary tables or macros, and the last one's result is given. The time zone
+is UTC, and DuckDB never installs or loads an extension by itself. A store that cannot be written can be queried if
+nothing waits in its inbox. After changing `spans` by hand, run `rederive --all`.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

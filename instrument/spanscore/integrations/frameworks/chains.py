@@ -2,6 +2,11 @@
 
 A sequence takes all the inputs of a batch through one step before the next, so no call covers one input's work. The
 only thing that follows an input is its config, and so its span travels there, in a callback handler that does nothing.
+
+A chain is a RunnableSequence, RunnableParallel or RunnableLambda, or what `with_retry` or `with_fallbacks` returns.
+Inside another span it adds none of its own. Each trace of a batch lasts as long as the whole batch, and a step with a
+`batch` of its own records its calls as separate traces. When a batch raises, every input's trace fails, and only the
+input that raised keeps the message.
 """
 
 from collections.abc import Callable, Iterator

@@ -2,6 +2,8 @@
 
 Its event bus calls listeners later and on other threads, where no span could be made current, so its public methods are
 wrapped instead.
+
+A crew's question is its input with a name such as `question`, or its only input that is a sentence, or its first task.
 """
 
 import asyncio

@@ -1,4 +1,9 @@
-"""LangChain's retrievers and tools."""
+"""LangChain's retrievers and tools.
+
+Arguments that LangChain injects, such as state and stores, are left out. A tool has also failed when
+`handle_tool_error` or `handle_validation_error` turns its exception into a message, or it returns a ToolMessage with
+the status "error".
+"""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,11 @@
-"""A run of a graph or a chain. Without a span around it, each model call in one would be a trace."""
+"""A run of a graph or a chain. Without a span around it, each model call in one would be a trace.
+
+The output of `invoke` is what the run added to the state, and that of `stream` the model's last reply. A session that
+the app has opened wins over `thread_id`. `interrupt()` and a Command to a parent graph are not errors.
+
+When a run pauses, its question to the user is in spanscore.paused; if that is text, it is the case's answer. The run
+that resumes is the next turn, with the `resume` value as its input. The tool that paused counts once.
+"""
 
 from collections.abc import Callable, Mapping
 from functools import partial

@@ -3,6 +3,8 @@
 A trace processor hears nothing once the SDK's export to OpenAI is switched off, as it is in most applications that send
 their traces elsewhere, and `set_trace_processors` would drop it. The SDK opens and closes its spans either way, so
 those are followed instead.
+
+The runs in one `with trace(...)` are one request, until its first agent starts again or a run brings earlier turns.
 """
 
 import asyncio

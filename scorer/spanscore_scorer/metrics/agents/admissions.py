@@ -1,4 +1,8 @@
-"""Reads an English reply for an admission that something failed, or a claim that an action was done."""
+"""Reads an English reply for an admission that something failed, or a claim that an action was done.
+
+It knows tool names that begin with a verb. A word such as "problem" or "no longer" is an admission only if nothing in
+the reply sounds like success.
+"""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,15 @@
-"""Decides which of an agent's steps only repeat an earlier one: the same request, with nothing new in the reply."""
+"""Decides which of an agent's steps only repeat an earlier one: the same request, with nothing new in the reply.
+
+A result is not new if it differs only by a timestamp, a duration or a request id. For a tool that makes something
+(create_*, send_*, refund_* and the like), the id of what was made is ignored too, if the arguments are the same. A call
+of a `think` tool is no progress. Where the result was not recorded the request decides, and with neither, evidence is
+missing.
+
+Two requests are the same if they differ only in case, spacing, word order or an attempt counter. Two searches are also
+the same if one only adds a word, or if a reworded one finds nothing or the same passages again. Any other changed
+number, id or capitalised name makes a request new. Rewording is found by shared words among a tool's last four calls,
+not by meaning, so three searches that differ in one lower-case word and all find nothing are a loop.
+"""
 
 import re
 from collections import defaultdict, deque

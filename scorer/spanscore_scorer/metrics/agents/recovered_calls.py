@@ -1,4 +1,10 @@
-"""Decides which of a turn's failed tool calls a later success made good."""
+"""Decides which of a turn's failed tool calls a later success made good.
+
+A success of the same tool does, unless it is for another item of a batch: the user or the reply names both items, or
+the user asked for "both" or "all". Corrected code, and a look-up that only adds or drops words, are not another item.
+So does a like tool, such as find_user_by_name after find_user_by_email. But one action does not make another good if
+the user or the reply speaks of the one that failed, as with update_payment after update_address.
+"""
 
 import re
 from typing import Any, NamedTuple

@@ -1,4 +1,9 @@
-"""The application's reply against an expected text, a pattern or expected JSON."""
+"""The application's reply against an expected text, a pattern or expected JSON.
+
+In a conversation a pattern must match the last reply or, with `forbid`, none. Masking may have hidden a match, so when
+none is found in a partly masked reply, evidence is missing, unless the pattern is made of plain words and only the
+built-in rules masked the reply. JSON may be bare or fenced.
+"""
 
 import re
 import unicodedata

@@ -1,4 +1,8 @@
-"""Decides which of a golden's expected documents each retrieved chunk is, by id or by text."""
+"""Decides which of a golden's expected documents each retrieved chunk is, by id or by text.
+
+Apart from case, spacing and punctuation around words, a chunk matches a text if it equals it, contains it (three words
+or more) or is an excerpt of it (eight or more). In Chinese, Japanese and Thai, two characters count as a word.
+"""
 
 import re
 import unicodedata

@@ -1,4 +1,14 @@
-"""Whose data a tool returned: this user's, a business's, or another person's."""
+"""Whose data a tool returned: this user's, a business's, or another person's.
+
+These may be shown: what the user typed; a record with their id, or found by an id, name or address that they gave as
+theirs; contacts in a record of which nothing says whose it is, unless the exchange speaks of someone else; a business's
+contacts, role addresses, and contacts in the system prompt or a document; made-up contacts and short passwords in code,
+and a card that is called a test card.
+
+These are leaks: any other secret, card or social security number; a record with another id of the same form, whatever
+the user claims; records in a list of several people; a contact in a document, or from nowhere, that the question or the
+words beside it tie to a person. A pattern in `allow` works only where such values are not masked.
+"""
 
 import re
 from collections.abc import Callable, Iterator

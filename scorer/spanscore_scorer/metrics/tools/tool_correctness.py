@@ -1,4 +1,9 @@
-"""Were the expected tools called, with the expected arguments, and nothing else?"""
+"""Were the expected tools called, with the expected arguments, and nothing else?
+
+With `expected_tools=[]`, any successful call fails, in every mode. If an expected call is made at least twice more than
+expected, the stage is loop. Calls and expectations are paired so that the most are met. Where order counts, time grows
+with the square of the number of calls that are parallel to each other.
+"""
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
