@@ -1,4 +1,10 @@
-"""What the API takes. docs/server.md states these."""
+"""What the API takes. docs/server.md states these.
+
+It answers 503 over 64 requests at once or 128 MiB of them, over 64 unfinished runs or 512 MiB of them, and while the
+database is busy. Four runs are scored at once, and JSON may nest 64 deep. Other errors: 409 if the run is not done, its
+id is taken, the collection cannot be used or the judge has stopped; 415 for other than plain application/json; 424 if
+the simulated user gave no usable reply.
+"""
 
 MIB = 2**20
 

@@ -1,4 +1,8 @@
-"""A run's attempts as they were submitted, and how they become cases."""
+"""A run's attempts as they were submitted, and how they become cases.
+
+A client with no sender's token can put its traces' spans in the request, but they cannot change a trace that has
+settled. Traces sent by OTLP count as traffic until their run is stored.
+"""
 
 import base64
 from collections.abc import Sequence

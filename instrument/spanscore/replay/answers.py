@@ -1,4 +1,12 @@
-"""Finds the attempt that a call belongs to, and answers it. In doubt, the call does not run."""
+"""Finds the attempt that a call belongs to, and answers it. In doubt, the call does not run.
+
+So these are kept from running:
+- an undecorated tool that a model asks for in the application's own loop. The attempt stops before that code sees the
+  reply. If the tool only carries structured output, it should be named as safe;
+- a tool's `with` block, and the shell, computer, patch and custom tools of OpenAI Agents;
+- calls from a thread or task that outlives its attempt, and decorated tools in a child process or a process pool;
+- calls from a worker thread that is older than the run, unless only one attempt is under way.
+"""
 
 import os
 import sys

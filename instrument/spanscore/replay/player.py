@@ -1,4 +1,9 @@
-"""Chooses the recorded call that answers each call of one attempt."""
+"""Chooses the recorded call that answers each call of one attempt.
+
+Among those of the same name, the current turn's first: one with the same arguments that has not answered yet; else the
+last that answered these arguments, so that a retry meets the same world; else one that has not answered, that with the
+most arguments in common and then the first.
+"""
 
 import threading
 from collections import Counter

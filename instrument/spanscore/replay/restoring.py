@@ -1,6 +1,10 @@
 """Makes the application's own objects and exceptions out of a record.
 
 Classes are looked for only in modules that are loaded, and as little of their code is run as can be.
+
+That covers dataclasses, Pydantic models, dates, documents, database rows, the status and body of an httpx or requests
+response, and exceptions of the same class, message, code, status_code and response. An object that was captured as its
+repr comes back as that text. The types are in the span's spanscore.form or, failing that, the return annotation.
 """
 
 import builtins

@@ -1,4 +1,9 @@
-"""Joins a Ray cluster, or starts one on this machine, and runs functions on its workers."""
+"""Joins a Ray cluster, or starts one on this machine, and runs functions on its workers.
+
+A local cluster listens on loopback only, demands a random token, and ends with the command. It has no dashboard, sends
+no usage statistics and asks no cloud metadata address. The address "auto" joins the cluster at $RAY_ADDRESS, or else
+the one on this machine. The work of a worker that dies is given out again, up to three times.
+"""
 
 import logging
 import os

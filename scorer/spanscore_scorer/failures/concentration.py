@@ -1,4 +1,7 @@
-"""Finds the version or metadata value that has more than its part of a cause's cases."""
+"""Finds the version or metadata value that has more than its part of a cause's cases.
+
+It must have at least 40% of the cases and three times the odds, by Fisher's test.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator

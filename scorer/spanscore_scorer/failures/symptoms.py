@@ -1,4 +1,11 @@
-"""Reads what went wrong in one case: the facts that a cause shares exactly, and the words that it shares roughly."""
+"""Reads what went wrong in one case: the facts that a cause shares exactly, and the words that it shares roughly.
+
+- A tool error or crash is compared by its kind (time-out, rate limit, access, connection, not found, context length),
+  or else by its words without the call's arguments and ids.
+- An unsupported claim, by its words and their meaning, and the questions and evidence that it shares beyond chance.
+- A rule's failure, by the fault, such as which call is missing or which argument is wrong.
+- A judged failure or a thumbs-down, by the reason or comment, the question and the reply.
+"""
 
 import re
 from collections.abc import Sequence

@@ -1,15 +1,4 @@
-"""What a comparison needs to know of an earlier run, and the file that keeps it in git.
-
-The file is JSON with ids, settings and digests, and one line for each golden:
-
-    "late-fine": {"overall": "PPF", "metrics": {"faithfulness": "PPF"}, "given": "fa662c0c", "expects": "d67e53da"}
-
-Each letter is a repeat: P passed, F failed, X crashed, E unscored, - not applicable. Cost, tokens and latency follow
-under `usage`, so that the goldens' own lines change only with their results.
-
-A run is never its own baseline: a name means the newest finished run of that name other than the one being gated. A
-value that ends in .json, or names a file, is a file.
-"""
+"""What a comparison needs to know of an earlier run, and the file that keeps it in git."""
 
 import os
 from collections.abc import Iterable, Sequence

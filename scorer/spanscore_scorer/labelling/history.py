@@ -1,4 +1,7 @@
-"""Keeps checks in the store, and measures a metric's drift since the last one."""
+"""Keeps checks in the store, and measures a metric's drift since the last one.
+
+Drift compares the last check's labels with those made since or, if the judge or the settings have changed, with all.
+"""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime

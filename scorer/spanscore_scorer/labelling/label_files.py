@@ -1,4 +1,9 @@
-"""Reads people's verdicts from a file of labels, or from a field of a file of cases."""
+"""Reads people's verdicts from a file of labels, or from a field of a file of cases.
+
+The case is in case_id, trace_id, session_id or id. The verdict is in label, verdict or passed: pass/fail, yes/no,
+true/false, 1/0, good/bad or correct/incorrect; empty, skip or unsure is a skip. A row may have metric, labeller, note,
+and the case_digest that the case had when it was labelled. One bad row stops the whole file.
+"""
 
 import reprlib
 from collections.abc import Collection, Iterable

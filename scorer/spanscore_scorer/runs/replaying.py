@@ -1,4 +1,9 @@
-"""A replayed run: whether its goldens can be replayed, and what came of it."""
+"""A replayed run: whether its goldens can be replayed, and what came of it.
+
+A golden needs `recorded_calls`; [] says that it calls nothing. A call cannot be intercepted if it was made by a
+function with no decorator, a `with spanscore.span(...)` block or the provider, or if the installed release of its
+framework lacks the place where tools are intercepted.
+"""
 
 import sys
 from collections import Counter

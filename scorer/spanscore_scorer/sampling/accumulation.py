@@ -1,4 +1,14 @@
-"""The two kinds of draw whose rates cannot simply be joined to the stored ones by taking the larger."""
+"""The two kinds of draw whose rates cannot simply be joined to the stored ones by taking the larger.
+
+What becomes of a stored chance:
+- another sample, of any size or strata: the larger of the two, since samples are nested;
+- new settings or another judge: it stays, and the trend mixes old and new scores until all are made again;
+- a late span changes the case: none, until a sample scores it again;
+- a sample by session follows one by trace, or the reverse: the later one's. The metric's other sampled scores of those
+  sessions are kept, but lose their chance;
+- a condition reads scores, results or labels, or picks only sampled cases: it stays, and new scores get none;
+- a spend cap stops the run: it stays as it was, for the first unanswered case and all after it.
+"""
 
 from collections.abc import Sequence
 

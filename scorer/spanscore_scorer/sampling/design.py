@@ -1,4 +1,12 @@
-"""How a sample is drawn, and the chance that this gives a case."""
+"""How a sample is drawn, and the chance that this gives a case.
+
+With both a rate and a limit, the smaller holds. What a small stratum cannot use goes to the others, and a session
+belongs to the stratum of its first turn. To find the failures to oversample, the free metrics first run on every
+selected case; stored failures of other free metrics count too, if they were not themselves sampled.
+
+A conversation's upstream rate is known only if the application keeps everything or samples whole sessions. Another
+sampler than ours is taken to do so if two or more turns share one `rv` value in their tracestate.
+"""
 
 from dataclasses import dataclass
 

@@ -1,6 +1,11 @@
 """The process that scores traffic as it arrives. `scoring_process` starts it, and gets its reports.
 
 It remembers nothing: what is due follows from the store, so it can be killed at any moment.
+
+After a crash it is started again in 1 s, doubling to 5 minutes. It gives way to ingest for up to 30 s before each
+batch, and judged metrics wait until a trace has been quiet for 5 s. A judge that is down is tried again after 1 s,
+doubling to 2 minutes, and its error on one case each hour, after an outage and after a restart. On SIGTERM, judge calls
+in flight have 10 s to finish. The webhook gets drops by hour and by version over 14 days.
 """
 
 import os

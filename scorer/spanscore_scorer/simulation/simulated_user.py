@@ -1,4 +1,9 @@
-"""A model that plays the user."""
+"""A model that plays the user.
+
+A turn has a `message`, which is None if the user leaves in silence, and a `status`: continue, outcome_reached or
+gave_up. Deliver the message whatever the status. The model's own notes never reach the agent, and it is asked again if
+it speaks for the assistant or only copies one of its longer replies.
+"""
 
 import re
 from collections.abc import Collection, Sequence

@@ -1,4 +1,17 @@
-"""Is a run worse than its baseline? Goldens are paired, and each counts once however often it was repeated."""
+"""Is a run worse than its baseline? Goldens are paired, and each counts once however often it was repeated.
+
+Besides the sign-flip test:
+- If a golden's pass share falls to zero or rises from zero, its change counts as 0.125 larger.
+- Where the runs have different numbers of repeats, noise is measured as if both had the smaller number.
+- A drop is also beyond noise if three or more goldens went from passing every repeat to failing every one, none did the
+  reverse, fewer than that number improved at all, and flakiness would do that in under 0.25% of gates.
+
+If no golden both passed and failed within a run:
+- with repeats, a drop within the tolerance passes. A larger one fails if no golden improved and chance cannot explain
+  the flips: one golden at three repeats is enough if only one metric moved, two at two repeats;
+- with single runs, a metric passes if no golden fell, which on a few goldens can be luck. A drop beyond the tolerance
+  fails if four or more goldens fell and none rose on any metric.
+"""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
