@@ -31,7 +31,8 @@ def find_lines(shown, printed):
     ids, printed = {}, re.sub(TIME, "TIME", re.sub(" +", " ", printed))
     for line in re.sub(TIME, "TIME", shown).splitlines():
         pattern = f"({ID})".join(map(re.escape, re.split(ID, " ".join(line.split()))))
-        assert (found := re.search(pattern, printed)), f"{line}\nis not in\n{printed}"
+        found = re.search(pattern, printed)
+        assert found, f"{line}\nis not in\n{printed}"
         ids |= {theirs[:8]: ours[:8] for theirs, ours in zip(re.findall(ID, line), found.groups(), strict=True)}
     return ids
 

@@ -210,6 +210,12 @@ class TestBaselines:
         run = run_of(["PPP ---"] * lost + ["PPP PPP"] * (40 - lost))
         assert objections(gate(run, baseline=run_of(["PPP PPP"] * 40))) == [("coverage", "answer", verdict)]
 
+    def test_a_fix_may_leave_a_metric_that_failed_with_nothing_to_check(self):
+        before = run_of(["FFF PPP"] * 10 + ["PPP PPP"] * 2)
+        assert gate(run_of(["--- PPP"] * 10 + ["PPP PPP"] * 2), baseline=before).passed
+        mute = run_of(["--- PPP"] * 11 + ["PPP PPP"])
+        assert [name for name, *_ in objections(gate(mute, baseline=before))] == ["coverage"]
+
     def test_a_crash_in_the_baseline_is_not_coverage_to_lose(self):
         assert gate(run_of(["P -", "P P"]), baseline=run_of(["X X", "P P"]))
 

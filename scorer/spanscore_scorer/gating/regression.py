@@ -31,6 +31,8 @@ class _Column(NamedTuple):
         """An unscored repeat counts against the run. In the baseline it is left out, or it would lower the bar."""
         marks = self.marks(golden)
         if self.coverage:
+            if in_baseline and "F" in marks and "P" not in marks:
+                return []  # no pass to lose: a fix may put an apology, which makes no claim, in place of a false one
             return [mark != "-" for mark in marks if mark in "PF-"]
         left_out = ("E" if in_baseline else "") + ("-" if self.metric else "")
         return [mark == "P" for mark in marks if mark not in left_out]
