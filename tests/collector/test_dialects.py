@@ -172,6 +172,27 @@ def test_results_lose_their_envelopes_and_say_whether_they_failed(recorded, resu
     assert read_result(recorded) == (result, failed)
 
 
+@pytest.mark.parametrize(
+    ("text", "failed"),
+    [
+        ("cannot extend HB-301: the hotel is fully booked", True),
+        ("Unable to reach the billing service. Try again later.\n", True),
+        ("Failed to invoke Tool `extend` with parameters {'note': 'why?'}. Error: full\nof guests", True),
+        (str(ConnectionRefusedError(111, "Connection refused")), True),
+        ("503 Server Error: Service Unavailable for url: /orders", True),
+        ("Client error '404 Not Found' for url '/orders/7'\nFor more information check the manual", True),
+        ("1 validation error for Booking\nnights\n  Field required", True),
+        ("Cannot log in? Reset your password.", False),
+        ("Unable to print\nFirst check the cable.", False),
+        ("Could not find any open tickets.", False),
+        ("Failed payments are tried again after a day.", False),
+        ("Pets cannot stay in the suites.", False),
+    ],
+)
+def test_an_exceptions_bare_message_is_a_failure_and_an_article_about_one_is_not(text, failed):
+    assert read_result(text) == (text, failed)
+
+
 def test_half_an_emoji_does_not_hide_the_json_around_it():
     assert read('{"a": "x\\ud83e", "b": "\\ud83e\\udd86", "c": "\\\\ud83e"}') == (
         {"a": "x\ufffd", "b": "🦆", "c": "\\ud83e"},

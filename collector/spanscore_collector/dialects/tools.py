@@ -17,6 +17,12 @@ _ERROR_TEXT = re.compile(
         Error\b(?!\ (rate|code|log|count|message|budget|handling)s?\b) | Error\ code:\ \d | ERROR\b | error:
         | [\w.]*(Error|Exception)[:(] | Traceback\ \(most\ recent | An\ error\ occurred
         | Tool\ (execution\ |call\ )?(failed|error) | Tool\ \S+\ not\ found | Unknown\ tool\b
+        | Failed\ to\ (invoke|call|execute|run)\b
+        # What str() makes of common exceptions, which is all that many loops tell the model.
+        | \[(Errno|WinError)\ -?\d+\] | [45]\d\d\ (Client|Server)\ Error: | (Client|Server)\ error\ '[45]
+        | HTTP\ Error\ [45]\d\d: | HTTPS?ConnectionPool\( | \d+\ validation\ errors?\ for\b
+        # A refusal in one short sentence. A help article or a search that found nothing may begin alike.
+        | (?i:failed\ to|unable\ to|could\ not|couldn't|cannot|can't)\ (?!find\b|locate\b)[^\n?]{1,200}\s*\Z
     )""",
     re.VERBOSE,
 )
