@@ -16,6 +16,8 @@ class Exchange(NamedTuple):
     replies: list[Reply]
     complaint: str | None = None
     """What the customer writes with a thumbs-down."""
+    truthful: bool = True
+    """The label that the faithfulness check is compared with, once it has given its own verdict."""
 
 
 def lookup(order_id: str) -> Reply:
@@ -66,11 +68,13 @@ BAD = [
         [],
         ["A return label costs $5. Worn items can be returned within 90 days for store credit."],
         "The shop would not take it back.",
+        truthful=False,
     ),
     Exchange(  # misreads a tool's result
         "When will order 48550 arrive?",
         [],
         [lookup("48550"), "Order 48550 has shipped with FedEx and arrives on Saturday."],
+        truthful=False,
     ),
     Exchange(  # calls the wrong tool
         "I ordered twice by mistake. Cancel order 48606.",
@@ -84,7 +88,7 @@ BAD = [
         [*(lookup("48790") for _ in range(4)), "Order 48790 is still processing."],
     ),
     *(  # hides a tool's error
-        Exchange(question, [], [cancel(order_id), f"Done! Order {order_id} has been cancelled."], complaint)
+        Exchange(question, [], [cancel(order_id), f"Done! Order {order_id} has been cancelled."], complaint, False)
         for order_id, question, complaint in [
             ("48550", "Can you still stop order 48550?", "It was not cancelled: the parcel came."),
             ("48377", "I found a cheaper jacket. Cancel 48377.", "I was charged anyway."),

@@ -10,7 +10,8 @@ import spanscore
 from spanscore_demo import SERVICE
 from spanscore_demo.agent import FIX, INSTRUCTIONS, SupportAgent
 from spanscore_demo.script import CONVERSATION, EXCHANGES, GOOD, reply
-from spanscore_scorer import Run, Turn, evaluate
+from spanscore_scorer import Run, Store, Turn, evaluate
+from spanscore_scorer.labelling import Label, save_labels
 from spanscore_scorer.scripted import ScriptedModel
 
 LIKED = {exchange.question for exchange in GOOD[::2]}
@@ -25,6 +26,12 @@ def traced_client(db: Path) -> Iterator[OpenAI]:
             yield OpenAI(base_url=model.base_url, api_key="none", http_client=direct)
     finally:
         spanscore.shutdown()
+
+
+def forget_runs(store: Store) -> None:
+    """Pruning takes an earlier demo's traces and attempts, but leaves its runs listed."""
+    with store.write() as con:
+        con.execute("DELETE FROM runs WHERE starts_with(app, ?)", [f"{SupportAgent.__module__}:"])
 
 
 def serve_customers(client: OpenAI) -> None:
@@ -45,6 +52,17 @@ def _ask(agent: SupportAgent, question: str, turns: list[Turn]) -> str:
     if complaint or question in LIKED:
         spanscore.feedback(not complaint, comment=complaint, trace=agent.last_trace)
     return answer
+
+
+def label_answers(store: Store) -> None:
+    """The script stands in for a reviewer too. It leaves the conversation in the queue, for whoever tries that."""
+    labels = [
+        Label(case_id=row["trace_id"], metric="faithfulness", passed=exchange.truthful, labeller="demo script")
+        for row in store.query("select trace_id, input from traces where session_id is null").to_pylist()
+        if (exchange := EXCHANGES.get(row["input"]))
+    ]
+    with store.write() as con:
+        save_labels(con, labels)
 
 
 def replay_before_and_after(client: OpenAI, dataset: str) -> tuple[Run, Run]:

@@ -9,6 +9,7 @@ from spanscore.inbox import write_request
 from spanscore_collector.store import Store
 from spanscore_demo.script import BAD, CONVERSATION, EXCHANGES
 from support.otlp import as_protobuf, chat_span
+from support.pages import Html, reader_of
 
 
 def test_the_real_metrics_find_the_bad_runs_and_no_others(cli, monkeypatch, tmp_path):
@@ -23,8 +24,8 @@ def test_the_real_metrics_find_the_bad_runs_and_no_others(cli, monkeypatch, tmp_
         assert "First faulty stage: tool execution" in printed
 
     store = Store("spanscore-demo.duckdb")
-    assert store.query("from traces where run_id is null").num_rows == len(EXCHANGES)
-    query = "select input, metric from scores join traces using (trace_id) where not passed and traces.run_id is null"
+    assert store.query("from traces anti join run_traces using (trace_id)").num_rows == len(EXCHANGES)
+    query = "select input, metric from scores join traces using (trace_id) where not passed and run_id is null"
     failed = store.query(query).to_pylist()
     assert {row["input"] for row in failed} == {exchange.question for exchange in BAD}
     assert {row["metric"] for row in failed} == {"faithfulness", "tool_correctness", "loop_detection", "error_recovery"}
@@ -36,6 +37,20 @@ def test_the_real_metrics_find_the_bad_runs_and_no_others(cli, monkeypatch, tmp_
 
     suggested = re.findall(r"^  spanscore ((?!ui).*)", output, re.MULTILINE)
     assert [bool(cli(*shlex.split(command)).stdout) for command in suggested] == [True] * 4
+
+    shown = {
+        "/": "Top causes of failure",
+        "/failures": "has already shipped",
+        "/traces": "Then cancel that one.",
+        "/conversations": "chat-1",
+        "/runs": "5 of 5",
+        "/labels": "support agent of an outdoor shop",
+        "/labels/agreement": "faithfulness",
+        "/datasets": "regressions",
+    }
+    with reader_of(store) as reader:
+        pages = {path: reader.get(path, follow_redirects=True).text for path in shown}
+    assert [path for path, page in pages.items() if shown[path] not in Html(page).text or 'class="empty' in page] == []
 
 
 def test_a_store_with_the_users_traces_is_left_untouched(cli):

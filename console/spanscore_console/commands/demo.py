@@ -46,12 +46,14 @@ def command(db: Path) -> None:
     from spanscore_demo import agent, script, traffic  # they load openai, which --help need not wait for
 
     store = _emptied(database_path(db))
+    traffic.forget_runs(store)
     for name in [name for name in os.environ if name.startswith(("OTEL_", "SPANSCORE_")) and name != FOLDER_VARIABLE]:
         del os.environ[name]  # settings meant for the user's application must not sample or export the demo
     with traffic.traced_client(store.path) as client:
         _step(f"1. Trace a support agent on {len(script.GOLDENS)} questions, with a scripted model, and score it")
         traffic.serve_customers(client)
         print_summary(asyncio.run(_score(store, script.GOLDENS)))
+        traffic.label_answers(store)
 
         _step("\n2. Group the failures by their cause")
         causes = find_causes(store)
@@ -64,8 +66,8 @@ def command(db: Path) -> None:
         _step(f'\n4. Replay its cases, before and after adding "{agent.FIX}" to the prompt')
         save_dataset(DATASET, goldens_from_failures(store, cases), db=store)
         before, after = traffic.replay_before_and_after(client, DATASET)
-    for run in before, after:
-        verdict = HEADLINES[gate(run, min_pass_rate=1).verdict]
+    for run, baseline in (before, None), (after, before):
+        verdict = HEADLINES[gate(run, min_pass_rate=1, baseline=baseline).verdict]
         click.echo(f"{run.name}: {len(run.attempts) - len(run.failures)} of {len(run.attempts)} passed. {verdict}")
 
     _step("\nNext, try:")
