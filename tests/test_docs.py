@@ -232,6 +232,11 @@ def test_the_readme_lists_every_page():
     assert set(manual.ROOT.glob("docs/*.md")) <= listed
 
 
+def test_the_python_reference_is_current():
+    script = runpy.run_path(manual.ROOT / "scripts/python_reference.py")
+    assert script["PAGE"].read_text("utf-8") == script["page"](), "run `python scripts/python_reference.py`"
+
+
 def test_commands_are_found_in_pipes_and_behind_variables():
     script = "A=1 spanscore sql 'from t; --' \\\n --db x > out | less  # it's a note\nspanscore ui &\n"
     found = [["spanscore", "sql", "from t; --", "--db", "x"], ["less"], ["spanscore", "ui"]]

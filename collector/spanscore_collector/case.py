@@ -22,6 +22,8 @@ class _Part(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True, gc
 
 
 class ToolCall(_Part, frozen=True):
+    """One call of a tool, and what came of it."""
+
     name: str
     arguments: Any = None
     result: Any = None
@@ -52,12 +54,16 @@ class ToolCall(_Part, frozen=True):
 
 
 class Chunk(_Part, frozen=True):
+    """One retrieved document, or a piece of one."""
+
     text: str | None
     id: str | None = None
     score: float | None = None
 
 
 class Retrieval(_Part, frozen=True):
+    """One search, and what it found."""
+
     chunks: tuple[Chunk, ...] | None
     """In rank order."""
     query: str | None = None
@@ -127,6 +133,8 @@ class Passage(_Part, frozen=True):
 
 
 class ToolDefinition(_Part, frozen=True):
+    """A tool as it was offered to the model."""
+
     name: str
     description: str | None = None
     parameters: dict[str, Any] | None = None
@@ -134,6 +142,8 @@ class ToolDefinition(_Part, frozen=True):
 
 
 class ExpectedTool(_Part, frozen=True):
+    """A call that a golden asks for."""
+
     name: str
     arguments: Any = None
     """None accepts any arguments."""
@@ -158,6 +168,8 @@ class Expected(_Part, frozen=True):
 
 
 class Case(_Part, frozen=True, kw_only=True):
+    """All that a metric sees of one request or conversation. None means not recorded; empty, that there was none."""
+
     id: str
     """The trace id, the session id of a stored conversation, or the row's id."""
     input: str | None = None
@@ -218,6 +230,7 @@ class Case(_Part, frozen=True, kw_only=True):
 
     @property
     def chunks(self) -> list[Chunk]:
+        """What all the retrievals found."""
         return [chunk for retrieval in self.retrievals or () for chunk in retrieval.chunks or ()]
 
     @property
@@ -232,14 +245,17 @@ class Case(_Part, frozen=True, kw_only=True):
 
     @property
     def input_tokens(self) -> int | None:
+        """Over the model calls; None if that is not known."""
         return _whole_sum([(call.input_tokens, call.error) for call in self.model_calls])
 
     @property
     def output_tokens(self) -> int | None:
+        """Likewise."""
         return _whole_sum([(call.output_tokens, call.error) for call in self.model_calls])
 
     @property
     def cost(self) -> float | None:
+        """Likewise, in US dollars."""
         return _whole_sum([(call.cost, call.error) for call in self.model_calls])
 
 

@@ -48,7 +48,7 @@ class Recording:
 
 @contextmanager
 def record() -> Iterator[Recording]:
-    """Whatever the sample rate, and with or without `init()`.
+    """Keeps the spans of a `with` block in memory, whatever the sample rate, and with or without `init()`.
 
     The spans go to the recording instead of the destination that `init()` set; those that end after the block go to
     that destination. The block has no current span, so what it calls starts new traces.

@@ -31,19 +31,25 @@ class Metric(BaseModel, ABC):
 
 
 class LocalMetric(Metric):
+    """The base of a metric that is computed on this machine, by `measure`."""
+
     local_model: ClassVar[str | None] = None
     """Names the trained model that `measure` runs, if any. It is part of a score's identity, and marks it as slow."""
 
     @abstractmethod
-    def measure(self, case: Case) -> Result: ...
+    def measure(self, case: Case) -> Result:
+        """Gives `scored(...)` or `not_applicable(...)`. An exception becomes that case's error."""
 
 
 class JudgedMetric(Metric):
+    """The base of a metric that puts questions to a judge, in `ask`."""
+
     prompts: ClassVar[tuple[str, ...]] = ()
     """The names of the prompt files that it uses. Their versions are part of a score's identity."""
 
     @abstractmethod
-    async def ask(self, case: Case, judge: "Consultation") -> Result: ...
+    async def ask(self, case: Case, judge: "Consultation") -> Result:
+        """Gives `scored(...)` or `not_applicable(...)`, by what the judge answers."""
 
 
 class DualMetric(LocalMetric, JudgedMetric):

@@ -26,7 +26,7 @@ class Decorator:
     """Traces each call of a function as a span of one kind. Use it bare or with options.
 
     Options:
-        name: Default: the function's name.
+        name: By default, the function's name.
         model, provider: For a model call. An argument called `model` is read as well.
         capture_content: False records no arguments, result or error message for this function.
     """

@@ -41,6 +41,8 @@ class Period(NamedTuple):
 
 
 class Cause(Struct, frozen=True, kw_only=True):
+    """A group of cases that failed in the same way."""
+
     id: str
     title: str
     count: int

@@ -44,9 +44,11 @@ class GateResult(Decision, frozen=True, kw_only=True):
         return as_text(self)
 
     def to_markdown(self) -> str:
+        """A summary for a pull request."""
         return as_markdown(self)
 
     def to_junit(self) -> str:
+        """JUnit XML."""
         return as_junit(self)
 
     def to_pandas(self) -> "pandas.DataFrame":
@@ -64,6 +66,7 @@ class GateResult(Decision, frozen=True, kw_only=True):
         return html
 
     def assert_passed(self) -> None:
+        """Raises AssertionError with the whole result, also if it is inconclusive."""
         __tracebackhide__ = True
         if not self.passed:
             raise AssertionError(str(self))

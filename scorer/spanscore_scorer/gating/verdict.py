@@ -96,6 +96,7 @@ class Decision(Struct, frozen=True, kw_only=True):
 
     @property
     def passed(self) -> bool:
+        """False also if it is inconclusive."""
         return self.verdict == "pass"
 
     def __bool__(self) -> bool:

@@ -42,10 +42,12 @@ class Attempt(Struct, frozen=True, kw_only=True):
 
     @property
     def outcome(self) -> Outcome:
+        """passed, failed or unchecked."""
         return outcome_of(self.standing())
 
     @property
     def passed(self) -> bool:
+        """False also if it is unchecked."""
         return self.standing() == "passed"
 
     def standing(self, metric: str | None = None) -> Standing:
@@ -81,6 +83,7 @@ class Attempt(Struct, frozen=True, kw_only=True):
 
     @property
     def trace_ids(self) -> list[str]:
+        """Its trace or, for a conversation, that of each turn."""
         return [turn.trace_id for turn in self.case.turns or (self.case,) if turn.trace_id]
 
 
@@ -116,6 +119,7 @@ class RunRecord(Struct, frozen=True, kw_only=True):
 
     @property
     def scores(self) -> Scores:
+        """Those of all the attempts."""
         return Scores(score for attempt in self.attempts for score in attempt.scores)
 
     @property
@@ -124,12 +128,14 @@ class RunRecord(Struct, frozen=True, kw_only=True):
         return [attempt for attempt in self.attempts if not attempt.passed]
 
     def by_golden(self) -> dict[str, list[Attempt]]:
+        """The attempts under each golden's id."""
         grouped: defaultdict[str, list[Attempt]] = defaultdict(list)
         for attempt in self.attempts:
             grouped[attempt.golden_id].append(attempt)
         return dict(grouped)
 
     def counts(self, metric: str | None = None) -> Counter[Standing]:
+        """How many attempts passed, failed, crashed, errored, lacked evidence or were not applicable."""
         self.check_metric(metric)
         return Counter(attempt.standing(metric) for attempt in self.attempts)
 

@@ -22,6 +22,8 @@ _SHOWN = ("golden_id", "repeat", "input", "output", "outcome", "first_fault", "r
 
 
 class Run(RunRecord, frozen=True, kw_only=True):
+    """What `evaluate` gives: the scored `attempts`, one for each golden and repeat."""
+
     def to_pandas(self) -> "pandas.DataFrame":
         """One row for each attempt, with its outcome and, under each metric's name, its score."""
         about = [*_SHOWN, "case_id", "trace_id", "duration_ms", "cost"]

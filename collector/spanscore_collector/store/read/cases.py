@@ -33,6 +33,8 @@ decode_case = json.Decoder(Case).decode
 
 
 class StoredCase(NamedTuple):
+    """A case, with the digest by which its scores are known to be fresh."""
+
     case: Case
     digest: str
     """`traces.case_digest`, or for a conversation `sessions.case_digest`."""
