@@ -20,6 +20,7 @@ from spanscore_collector.store import store as store_module
 from spanscore_collector.store.access import extents, paging
 from spanscore_collector.store.ingest import bulk, drain, merge, workers
 from spanscore_collector.store.maintenance.prune import prune
+from spanscore_scorer.labelling import Label, save_labels
 from support.otlp import START_NS, chat_span, log, span, trace_id
 from support.stores import agent_trace, contents, rows, send
 
@@ -367,6 +368,23 @@ def test_large_and_small_drains_mix_and_replaced_rows_do_not_pile_up(store, cli,
         (2500, 2503, 2500)
     ]
     assert store.path.stat().st_size < 2.2 * size
+
+
+def test_rederive_keeps_the_labels_of_cases_that_still_say_the_same(store, cli):
+    spans = [chat_span(model="house-model", trace=number, start_ns=START_NS + number) for number in (1, 2, 3, 4)]
+    for one, session in zip(spans, "aabc", strict=True):
+        one.attributes["session.id"] = session
+    spans[2].attributes["app.answer"] = "It was lost."
+    send(store, spans)
+    labelled = [trace_id(1), "a", trace_id(3), "b", trace_id(4), "c"]
+    with store.write() as con:
+        save_labels(con, [Label(case_id=one, metric="rubric", passed=True, labeller="me") for one in labelled])
+    send(store, [chat_span("And now?", model="house-model", trace=4, id=2, parent=1)])
+    store.drain()
+
+    store.config.write_text('[prices."house-model"]\ninput = 1\noutput = 2\n[mapping]\noutput = "app.answer"\n')
+    assert "4 cases changed" in cli("rederive").stdout
+    assert rows(store, "SELECT case_id FROM labels WHERE NOT stale ORDER BY 1") == [(trace_id(1),), ("a",)]
 
 
 def test_rederive_applies_new_prices_and_a_new_version_once(store, cli, monkeypatch):

@@ -9,6 +9,7 @@ from spanscore_collector.store.access import extents
 from spanscore_collector.store.access.extents import Extent
 from spanscore_collector.store.ingest import merge, postponed
 from spanscore_collector.store.ingest.derived import Deriver, Trace
+from spanscore_collector.store.maintenance.kept_labels import Labelled, carry_labels, labelled_cases
 from spanscore_collector.store.maintenance.walk import trace_pages
 from spanscore_collector.store.store import Store
 from spanscore_collector.store.tables import Row
@@ -29,18 +30,24 @@ def rederive(store: Store, *, everything: bool = False) -> Iterator[Rederived]:
     ):
         with store.write(drain=False) as con:
             stored = extents.find_again(con, page)
-            before = _digests(con, stored)
+            before, labelled = _digests(con, stored), labelled_cases(con, stored)
             if is_long:
                 postponed.make_due(con, page[0].trace_id)
             else:
                 merge.replace(con, deriver, {trace_id: Trace(trace_id) for trace_id, _ in before}, stored)
-                after = _digests(con, extents.find_again(con, page))
+                after = _finish(con, page, labelled)
         if is_long:
             postponed.ring(store.inbox)
             store.rebuild_long_traces()
-            with store.read(drain=False) as con:
-                after = _digests(con, extents.find_again(con, page))
+            with store.write(drain=False) as con:
+                after = _finish(con, page, labelled)
         yield Rederived(len(before), len(after - before))
+
+
+def _finish(con: DuckDBPyConnection, page: list[Extent], labelled: Labelled) -> set[Row]:
+    rebuilt = extents.find_again(con, page)
+    carry_labels(con, labelled, rebuilt)
+    return _digests(con, rebuilt)
 
 
 def _digests(con: DuckDBPyConnection, traces: list[Extent]) -> set[Row]:
