@@ -21,6 +21,7 @@ def test_the_real_metrics_find_the_bad_runs_and_no_others(cli, monkeypatch, tmp_
     output = cli("demo").stdout
     for printed in first, output:
         assert "before: 0 of 5 passed. Gate failed\nafter: 5 of 5 passed. Gate passed" in printed
+        assert 'the reply says "Order … has been cancelled"' in printed
         assert "First faulty stage: tool execution" in printed
 
     store = Store("spanscore-demo.duckdb")

@@ -16,7 +16,7 @@ from spanscore_console.escaping import for_terminal
 from spanscore_console.terminal.causes import print_causes
 from spanscore_console.terminal.summary import print_summary
 from spanscore_console.terminal.tree import print_trace
-from spanscore_demo import SERVICE
+from spanscore_demo import QUERY, SERVICE
 from spanscore_scorer import ErrorRecovery, Faithfulness, Golden, LoopDetection, ToolCorrectness
 from spanscore_scorer.browse import has_other_services, load_trace
 from spanscore_scorer.datasets import goldens_from_failures, save_dataset
@@ -30,7 +30,6 @@ from spanscore_scorer.scoring import Driver, GoldenIndex, StoreScoring
 
 DEMO_DATABASE = "spanscore-demo.duckdb"
 DATASET = "regressions"
-QUERY = "select name, count(*) as calls from tool_calls group by 1"
 
 
 @click.command("demo")

@@ -87,7 +87,7 @@ def _generalised(text: str, texts: Sequence[str]) -> str:
         word, before = found[0], text[: found.start()].rstrip()
         is_name = word.istitle() and len(word) > 1 and bool(before) and not _OPENS.search(before)
         is_data = is_name or "@" in word or any(letter.isdigit() for letter in word)
-        is_shared = uses[word.lower()] >= max(min(2, len(texts)), 0.4 * len(texts))
+        is_shared = uses[word.lower()] >= min(len(texts) // 2 + 1, max(3, 0.4 * len(texts)))  # two may be chance
         return GAP if is_data and not is_shared and word[0] < "\u0e00" else word
 
     return _GAPS.sub(GAP, _WORD.sub(kept, text))
