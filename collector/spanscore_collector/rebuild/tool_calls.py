@@ -4,9 +4,10 @@ Tools that the provider ran, such as file search, count. A request that only car
 the tools by which OpenAI Agents, Google ADK, Strands and LlamaIndex hand over; an application's own `transfer_to_human`
 does. A result that is the reply of a model in the same trace is `generated`, and no evidence.
 
-A call failed if its span did, or if its result says so: text that starts like "Error" or "KeyError:", or an object with
-a non-empty `error`, a `status` of "error", or a false `success` or `ok`. An exception by which a framework waits for a
-person, such as GraphInterrupt or ApprovalRequired, makes it `paused` instead.
+A call failed if its span did, or if its result says so: text that starts like "Error", "KeyError:" or a common
+exception's message, a line such as "Cannot extend the stay", or an object with a non-empty `error`, a `status` of
+"error", or a false `success` or `ok`. An exception by which a framework waits for a person, such as GraphInterrupt or
+ApprovalRequired, makes it `paused` instead.
 """
 
 from collections import Counter, deque
