@@ -374,15 +374,14 @@ def test_rederive_keeps_the_labels_of_cases_that_still_say_the_same(store, cli):
     spans = [chat_span(model="house-model", trace=number, start_ns=START_NS + number) for number in (1, 2, 3, 4)]
     for one, session in zip(spans, "aabc", strict=True):
         one.attributes["session.id"] = session
-    spans[2].attributes["app.answer"] = "It was lost."
-    send(store, spans)
+    send(store, [*spans, span("search", {"app.hits": '["It was lost."]'}, trace=3, id=2, parent=1)])
     labelled = [trace_id(1), "a", trace_id(3), "b", trace_id(4), "c"]
     with store.write() as con:
         save_labels(con, [Label(case_id=one, metric="rubric", passed=True, labeller="me") for one in labelled])
     send(store, [chat_span("And now?", model="house-model", trace=4, id=2, parent=1)])
     store.drain()
 
-    store.config.write_text('[prices."house-model"]\ninput = 1\noutput = 2\n[mapping]\noutput = "app.answer"\n')
+    store.config.write_text('[prices."house-model"]\ninput = 1\noutput = 2\n[mapping]\ndocuments = "app.hits"\n')
     assert "4 cases changed" in cli("rederive").stdout
     assert rows(store, "SELECT case_id FROM labels WHERE NOT stale ORDER BY 1") == [(trace_id(1),), ("a",)]
 
