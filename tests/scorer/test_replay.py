@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 from enum import Enum
+from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
@@ -390,7 +391,8 @@ def answer(question):
 
 
 def test_a_loop_of_the_applications_own_with_no_decorator(monkeypatch):
-    import langchain_core.tools  # noqa: F401 - being loaded does not make it what runs the tools
+    for toolkit in ("langchain_core.tools", "llama_index.core"):  # being loaded does not make it what runs the tools
+        import_module(toolkit)
 
     def reply(request):
         return "Done." if request["messages"][-1]["role"] == "tool" else tool_call("cancel", order="A")

@@ -259,7 +259,7 @@ class _Handler(BaseHTTPRequestHandler):
         if api is None or not orders or orders[-1].startswith("X"):
             return wire.whole({"error": {"message": "No such model."}, "message": "No such model."}, status=400)
         self.server.calls[orders[-1]] += 1
-        self.server.sent[orders[-1]] = json.dumps(body)
+        self.server.sent[orders[-1]] = self.server.sent.get(orders[-1], "") + json.dumps(body)
         in_path = re.search(r"/models?/([^/:]+)", self.path)
         stream = body.get("stream") or "stream" in self.path
         return api(decide(orders[-1], body), body.get("model") or in_path[1], stream)

@@ -33,8 +33,10 @@ _LIBRARY_MODULES = {
 }
 """For each module in `libraries`, the modules whose import loads it."""
 _OURS = {theirs: ours for ours, modules in _LIBRARY_MODULES.items() for theirs in modules.split()}
-_AGENT_FRAMEWORKS = ("agents.run", "crewai", "dspy", "google.adk", "llama_index.core", "pydantic_ai", "strands")
-"""An application that imports one of these leaves its loop to it. LangChain is imported for much else."""
+_AGENT_FRAMEWORKS = ("agents.run", "crewai", "dspy", "google.adk", "pydantic_ai", "strands")
+"""An application that imports one of these leaves its loop to it."""
+_TOOLKITS = ("langchain", "llama_index")
+"""These are imported for much else, so they run the loop only if they made the call."""
 
 _lock = threading.RLock()
 _undo = ExitStack()
@@ -70,9 +72,7 @@ class _Replaying(interception.Interceptor):
 
 def _is_frameworks_call() -> bool:
     callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
-    return any(name in sys.modules for name in _AGENT_FRAMEWORKS) or any(
-        name.startswith("langchain") for name in callers
-    )
+    return any(name in sys.modules for name in _AGENT_FRAMEWORKS) or any(name.startswith(_TOOLKITS) for name in callers)
 
 
 @contextmanager

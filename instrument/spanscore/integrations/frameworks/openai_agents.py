@@ -10,7 +10,7 @@ The runs in one `with trace(...)` are one request, until its first agent starts 
 import asyncio
 import sys
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from time import time_ns
@@ -18,13 +18,14 @@ from types import ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from opentelemetry.context import create_key, get_value, set_value
-from opentelemetry.trace import get_current_span
+from opentelemetry.context import Context, create_key, get_value, set_value
+from opentelemetry.trace import get_current_span, use_span
 
 from spanscore import conventions
 from spanscore.guard import guarded
 from spanscore.integrations.apis import parts
 from spanscore.integrations.operations import Scope, record_answer, start_run, start_step
+from spanscore.tracing import unentered
 from spanscore.tracing.spans import Span
 
 _RUN = create_key("spanscore-agents-run")
@@ -37,6 +38,8 @@ class _Workflow:
     name: str
     group: object
     request: "_Request | None" = None
+    instrumented: Context | None = None
+    """Holds the span that another instrumentor has opened for it, which then is the request."""
 
     def request_of(self, agent: str, *, is_next_turn: bool) -> "_Request | None":
         if self.request and (is_next_turn or self.request.first_agent == agent):
@@ -110,12 +113,17 @@ def _begin_run(starting_agent: Any, input: object = None, **options: Any) -> _Ru
     session = getattr(options.get("session"), "session_id", None) or options.get("conversation_id") or group
     arguments = {"input": input} if isinstance(input, str | list) else {}  # else the state of a run that goes on
     request = None
+    parent: AbstractContextManager[object] = nullcontext()
     theirs = sys.modules["agents.tracing"].get_current_trace()
     if workflow := theirs and _workflows.get(theirs):
         session = session or workflow.group
         if not get_current_span().get_span_context().is_valid:
-            request = workflow.request_of(starting_agent.name, is_next_turn=_has_history(input, options))
-    with request.span.current() if request else nullcontext():
+            workflow.instrumented = workflow.instrumented or unentered.claim_parent()
+            if workflow.instrumented:
+                parent = use_span(get_current_span(workflow.instrumented))
+            elif request := workflow.request_of(starting_agent.name, is_next_turn=_has_history(input, options)):
+                parent = request.span.current()
+    with parent:
         span = start_run(starting_agent.name, arguments, session=session)
     if span is None:
         return None
