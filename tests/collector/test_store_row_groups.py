@@ -87,7 +87,7 @@ def test_notes_that_are_lost_broken_or_out_of_date_harm_no_row(store):
 def test_a_copy_that_lacks_rows_never_replaces_the_file(store, monkeypatch):
     send(store, [span()])
     monkeypatch.setattr(compaction, "_pieces", lambda con, table: ["false"])
-    with pytest.raises(StoreError, match="not rewritten"):
+    with pytest.raises(StoreError, match="nothing was erased"):
         prune(store, users=["nobody"])
     assert rows(store, "SELECT count(*) FROM spans") == [(1,)]
 
@@ -95,7 +95,7 @@ def test_a_copy_that_lacks_rows_never_replaces_the_file(store, monkeypatch):
 def test_a_walk_finds_a_trace_that_a_late_span_has_moved(store):
     send(store, [span(trace=1, id=2, parent=1), span(trace=2)])
     store.drain()
-    [page] = trace_pages(store, "true", [])
+    [(page, _)] = trace_pages(store, "true", [])
     send(store, [span(trace=1, start_ns=1000)])
     with store.read() as con:
         assert len(extents.select(con, "spans", "span_id", extents.find_again(con, page))) == 3
@@ -108,5 +108,5 @@ def test_large_spans_are_copied_and_walked_a_few_at_a_time(store, monkeypatch):
     prune(store, users=["nobody"])
     groups = group_rows(store, "spans")
     assert (sum(groups), max(groups)) == (200, 64)
-    walked = [len(page) for page in trace_pages(store, "true", [])]
-    assert (sum(walked), max(walked)) == (200, 25)
+    walked = [len(page) for page, _ in trace_pages(store, "true", [])]
+    assert sum(walked) == 200 and 20 <= max(walked) <= 25

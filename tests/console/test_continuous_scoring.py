@@ -189,12 +189,12 @@ def test_a_scorer_that_crashes_is_started_again_and_a_drop_is_announced(tmp_path
             assert collector.post(traffic([1])).status_code == 200
             wait_for(collector, "free", done=241)
             assert scoring(collector)["restarts"] == 1
-            wait_until(lambda: hook.posts)
+            wait_until(lambda: any("before" in post for post in hook.posts))
             children = psutil.Process(collector.process.pid).children()
             assert "secret-path" not in str([collector.health(), *(child.cmdline() for child in children)])
             assert collector.stop() == 0
             wait_until(lambda: all(map(has_ended, children)))
-    assert (hook.posts[0]["before"], hook.posts[0]["after"]) == (1, 0)
+    assert next((post["before"], post["after"]) for post in hook.posts if "before" in post) == (1, 0)
     assert scores(Store(db), "check")[0]["case_id"] == trace_id(1)
 
 

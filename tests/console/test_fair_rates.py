@@ -143,7 +143,7 @@ def test_a_thumbs_down_leaves_the_score_fresh_and_the_rate_as_it_was(store, cli,
         spanscore.shutdown()
     assert rows(store, "SELECT count(*) FROM traces WHERE metadata::VARCHAR LIKE '%feedback%'") == [(1,)]
     assert rows(store, "SELECT count(*), count(*) FILTER (stale) FROM scores") == [(3, 0)]
-    assert trends() == before
+    assert [row for row in trends() if row["metric"] != "feedback:user"] == before
 
 
 @pytest.mark.parametrize("failures", ["scores where not passed", "case_results where outcome = 'failed'"])
@@ -154,7 +154,7 @@ def test_a_second_look_at_the_failures_of_an_unsampled_store_moves_no_rate(store
     said = cli("score", "--metric", "fair_checks:strict", "--where", f"trace_id in (select trace_id from {failures})")
     assert "count in no trend" in said.stderr
     assert rows(store, "SELECT count(*), count(sample_rate) FROM scores WHERE metric = 'strict'") == [(3, 0)]
-    assert trends() == before
+    assert [row for row in trends() if row["metric"] != "feedback:user"] == before
 
 
 def test_versions_are_compared_within_their_service(store, cli, trends):

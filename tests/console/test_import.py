@@ -140,7 +140,9 @@ def test_a_big_import_keeps_the_inbox_small_and_reads_a_request_at_a_time(cli, m
     monkeypatch.setattr(sizing, "PIECE_BYTES", 2000)
     monkeypatch.setattr(importer, "DRAIN_AFTER_BYTES", 10_000)
     backlogs, drain = [], Store.drain
-    monkeypatch.setattr(Store, "drain", lambda store: backlogs.append(backlog_bytes(store.inbox)) or drain(store))
+    monkeypatch.setattr(
+        Store, "drain", lambda store, **how: backlogs.append(backlog_bytes(store.inbox)) or drain(store, **how)
+    )
     write("big.pb", b"".join(map(pb, range(1, 151))))
     write("big.jsonl", "".join(map(line, range(151, 301))))
     cli("import", "big.pb", "big.jsonl")

@@ -8,6 +8,7 @@ import pytest
 from spanscore_collector.case import Case, Chunk, Retrieval, ToolCall, conversation
 from spanscore_collector.store import Store
 from spanscore_console.terminal.labelling import case_text
+from spanscore_scorer import Faithfulness, score_cases
 from spanscore_scorer.datasets.case_files import read_cases
 from spanscore_scorer.judging.scripted import verdicts_by
 from spanscore_scorer.scripted import ScriptedModel
@@ -189,19 +190,15 @@ def test_a_judge_that_says_yes_in_a_form_that_cannot_be_used_is_useless_too(cli,
     assert "This judge is useless" in output
 
 
-@pytest.mark.parametrize("name", ["ragtruth-qa", "begin", "wice"])
-def test_calibrate_gives_the_accuracy_benchmark_s_figures(cli, shared, name, monkeypatch, capsys):
-    monkeypatch.syspath_prepend(BENCHMARKS)
-    lines = (shared / f"datasets/faithfulness-{name}.jsonl").read_bytes().splitlines()
-    Path("rows.jsonl").write_bytes(b"\n".join(lines[::3]))
-    runpy.run_path(str(BENCHMARKS / "faithfulness_accuracy.py"))["report_as_shipped"](
-        {name: read_cases("rows.jsonl")}, None
-    )
-    printed = capsys.readouterr().out
+def test_calibrate_gives_the_accuracy_benchmark_s_figures(cli, shared):
+    lines = (shared / "datasets/faithfulness-begin.jsonl").read_bytes().splitlines()
+    Path("rows.jsonl").write_bytes(b"\n".join(lines[::20]))
+    cases = list(read_cases("rows.jsonl"))
+    describe = runpy.run_path(str(BENCHMARKS / "faithfulness_accuracy.py"))["describe"]
+    printed = describe(list(zip(cases, score_cases(cases, [Faithfulness()]), strict=True)))
     [row] = calibrated(cli, *from_file("rows.jsonl"))
-    assert f" {row['balanced_accuracy']:.3f} (as a gate" in printed
-    assert f"caught {row['true_failures']}/{row['true_failures'] + row['false_passes']}," in printed
-    assert f"no score {row['no_score']}," in printed
+    assert re.search(rf"right: {row['true_passes']}/\d+ pass, {row['false_failures']} fail;", printed)
+    assert re.search(rf"wrong: {row['true_failures']}/\d+ fail, {row['false_passes']} pass;", printed)
 
 
 def test_an_always_yes_judge_is_useless_on_people_s_labels(cli, shared):

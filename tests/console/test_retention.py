@@ -169,10 +169,13 @@ def test_senders_are_turned_away_while_there_is_room_to_prune(small_disk, monkey
     monkeypatch.setattr("support.serving.SPANSCORE", small_disk.spanscore)
     with serve(small_disk.db, "--no-grpc") as collector:
         trace, inbox = 0, small_disk.outside / "spans.duckdb.inbox"
-        while (response := collector.post(as_protobuf(bulky(trace := trace + 1)))).status_code == 200:
+        # A checkpoint can give room back just after a refusal.
+        while (sent := collector.post(as_protobuf(bulky(trace := trace + 1))).status_code) == 200 or (
+            collector.health()["status"] != "full"
+        ):
             wait_until(lambda: not waiting(inbox) or "stay in the inbox" in collector.stderr.read_text())
             assert not waiting(inbox), collector.stderr.read_text()
-        assert (response.status_code, collector.health()["status"]) == (503, "full")
+        assert sent == 503
         assert "spanscore prune" in collector.stderr.read_text()
         assert os.statvfs(small_disk.outside).f_bavail * 4096 > 8e6
         small_disk.run("prune", "--max-size", "6MB")

@@ -138,7 +138,7 @@ def _daily_budget(service: ServiceSettings) -> float | None:
 
 def _seconds(option: str, age: str) -> float:
     seconds = 0.0
-    if age[-1:].islower():
+    if age[:1].isdigit() and age[-1:].islower():
         cutoff = parse_time(age)
         seconds = (datetime.now(UTC) - cutoff).total_seconds()
     if seconds < 1:

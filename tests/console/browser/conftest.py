@@ -1,6 +1,7 @@
 """One browser, and one server over a store that has a little of everything."""
 
 import json
+import re
 import shutil
 import time
 
@@ -12,6 +13,8 @@ from support.otlp import chat_span, span
 from support.pages import HOUR_NS, add_run, pages_of, score, shop
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+EXPECTED = re.compile("status of 400|ERR_CONNECTION_REFUSED")
+"""A refused form, and a page that is still loading when its test stops the server."""
 FAULTS = [None, "claim", None, "loop", None, "claim", None, "crash", None]
 """Of traces 1 to 9, which are the turns of chat/1 to chat/3."""
 MARKDOWN = """## Returns
@@ -42,7 +45,7 @@ def new_page(browser):
 
     def opened(**options):
         page = browser.new_page(**{"viewport": {"width": 1366, "height": 860}, **options})
-        page.on("console", lambda message: "status of 400" in message.text or trouble.append(message.text))
+        page.on("console", lambda message: EXPECTED.search(message.text) or trouble.append(message.text))
         page.on("pageerror", trouble.append)
         page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
         page.on(

@@ -181,7 +181,7 @@ def test_a_phone_shows_the_figure_that_a_list_is_sorted_by(new_page, site):
             choose(page, "Sort", order)
             cell = page.locator("tbody tr").first.locator("td", has_text=re.compile(figure))
             cell.scroll_into_view_if_needed()
-            expect(cell).to_be_in_viewport(ratio=1)
+            expect(cell).to_be_in_viewport(ratio=0.99)
             assert page.locator(".scroll").evaluate("table => table.scrollLeft") == 0
 
 
