@@ -14,7 +14,7 @@ from spanscore.errors import SpanscoreError
 from spanscore_collector.case import Case, Chunk, ToolDefinition
 from spanscore_collector.dialects import DIALECTS
 from spanscore_collector.dialects.chunks import read_chunks
-from spanscore_collector.dialects.tools import read_result
+from spanscore_collector.dialects.tools import failure_message, read_result
 from spanscore_collector.dialects.values import read
 from spanscore_collector.rebuild import Rebuilder
 from spanscore_collector.records import Event
@@ -191,6 +191,12 @@ def test_results_lose_their_envelopes_and_say_whether_they_failed(recorded, resu
 )
 def test_an_exceptions_bare_message_is_a_failure_and_an_article_about_one_is_not(text, failed):
     assert read_result(text) == (text, failed)
+
+
+def test_a_failures_message_starts_at_its_reason():
+    assert failure_message("Failed to invoke Tool `book` with parameters {'nights': 1}. Error: full") == "full"
+    assert failure_message("An error occurred while running the tool. Please try again. Error: full") == "full"
+    assert failure_message("Booking failed. Error: 7") == "Booking failed. Error: 7"
 
 
 def test_half_an_emoji_does_not_hide_the_json_around_it():

@@ -26,6 +26,8 @@ _ERROR_TEXT = re.compile(
     )""",
     re.VERBOSE,
 )
+# Haystack and OpenAI Agents put a sentence of their own before the reason.
+_PREAMBLE = re.compile(r"\A(Failed to invoke Tool|An error occurred while running the tool)\b.*?\. Error: ", re.DOTALL)
 _MAX_CACHED_CHARS = 100_000
 
 
@@ -93,7 +95,7 @@ def failure_message(result: Any) -> str | None:
         reason = first_of(result, "error", "error_message", "message", "detail")
         reason = reason.get("message", reason) if isinstance(reason, dict) else reason
         result = reason if isinstance(reason, str | dict) else result
-    return None if result is None else as_text(result) or None
+    return None if result is None else _PREAMBLE.sub("", as_text(result)) or None
 
 
 def read_definitions(data: Any) -> tuple[ToolDefinition, ...]:
