@@ -19,11 +19,12 @@ _FIELDS = re.compile(
     rf"(?:[a-z_]\w*=(?:None|True|False|[-\d.]+) )*+[a-z_]\w*="
     rf"(?:(?:{_STRING})(?: [a-z_]\w*=|$)|[A-Z]\w*\(|<\w+\.|\[[\]'A-Z{{]|\{{['}}])"
 )
+_ANY = re.compile("|".join(form.pattern for form in (_OPAQUE, _CALL, _FIELDS)))
 _PIECE = re.compile(rf"{_STRING}|<[\w.]+: ({_STRING}|\d+)>|<[^<>'\"\n]*>|[\[({{]|[\])}}]| (?=[a-z_]\w*=)")
 
 
 def is_object_repr(text: str) -> bool:
-    return (_OPAQUE.match(text) or _CALL.match(text) or _FIELDS.match(text)) is not None
+    return _ANY.match(text) is not None
 
 
 def read_repr(text: str) -> Any:

@@ -259,7 +259,9 @@ class Step:
         return None
 
     def stopped_for_tools(self) -> bool:
-        reasons = str(self.attributes.get(self.layout.at.get("finish_reasons", ""))).lower()
+        if (name := self.layout.at.get("finish_reasons")) is None:
+            return False
+        reasons = str(self.attributes.get(name)).lower()
         return "tool" in reasons or "function" in reasons
 
     def response_id(self) -> str | None:

@@ -31,7 +31,7 @@ class Usage(Struct, gc=False):
 
     def with_all_counted(self) -> "Usage":
         """For any other. What it leaves out shows in a count below the cache's, or in the total."""
-        if self.input is None or not (self.cached or self.reasoning):
+        if self.input is None or not (self.cache_read or self.cache_write or self.reasoning):
             return self
         uncounted = (self.total or 0) - self.input - (self.output or 0)
         if self.cached and (self.input < self.cached or uncounted == self.cached):

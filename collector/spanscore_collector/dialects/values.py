@@ -16,6 +16,7 @@ _MAX_COUNT = 2**40
 
 _CONTAINERS = frozenset({dict, list})
 _HIDDEN = frozenset({"__REDACTED__", "<elided>", "<redacted>", "<REDACTED>", "[REDACTED]", WITHHELD})
+_LONGEST_HIDDEN = max(map(len, _HIDDEN))  # looking up a longer text would only hash all of it
 PLACEHOLDER_STARTS = "[_<"
 """Text that starts with none of these is neither a placeholder nor a list."""
 _LONE_SURROGATE = re.compile(r"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..", re.I)
@@ -27,7 +28,9 @@ _decode = json.Decoder().decode
 
 def is_hidden(value: Any) -> bool:
     """Whether an instrumentor wrote a placeholder because content capture is off."""
-    return isinstance(value, str) and (value in _HIDDEN or value.startswith("[Scrubbed due to"))
+    if not isinstance(value, str):
+        return False
+    return (len(value) <= _LONGEST_HIDDEN and value in _HIDDEN) or value.startswith("[Scrubbed due to")
 
 
 def is_prose(text: str) -> bool:
@@ -104,14 +107,17 @@ def as_name(value: Any) -> str | None:
 
 
 def as_count(value: Any) -> int | None:
-    if type(value) is int or type(value) is float:
+    if type(value) is int:
+        return value if 0 <= value < _MAX_COUNT else None
+    if type(value) is float:
         return int(value) if 0 <= value < _MAX_COUNT else None
     digits = value.removesuffix(".0") if isinstance(value, str) else ""  # as pandas writes a column with gaps
     return int(digits) if digits.isascii() and digits.isdigit() and len(digits) < 13 else None
 
 
 def as_number(value: Any) -> float | None:
-    value = parse(value, scalars=True)
+    if isinstance(value, str):
+        value = parse(value, scalars=True)
     return float(value) if type(value) in (int, float) and abs(value) < 1e300 else None
 
 

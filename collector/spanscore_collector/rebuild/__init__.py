@@ -63,7 +63,8 @@ class Rebuilder:
         logs_of: dict[str | None, list[Log]] = {}
         for log in sorted(logs, key=lambda log: log.time_ns or log.observed_ns) if logs else ():
             logs_of.setdefault(log.span_id, []).append(log)
-        return {span.span_id: read_span(span, logs_of.get(span.span_id, ()), self._mapping) for span in spans}
+        mapping = self._mapping
+        return {span.span_id: read_span(span, logs_of.get(span.span_id, ()) if logs else (), mapping) for span in spans}
 
     def trace(self, spans: list[Span], logs: list[Log]) -> Rebuilt:
         """Reads the spans of one trace, of which there is at least one. Their order makes no difference."""

@@ -31,7 +31,7 @@ def answering_call(calls: list[Call], *, has_steps: bool) -> Call:
     """The call that ended last, leaving out those that only pass judgment on an earlier one's reply."""
     if len(calls) == 1:
         return calls[0]
-    *earlier, last = sorted(calls, key=_finished_at)[-_MAX_AFTERTHOUGHTS - 1 :]
+    *earlier, last = sorted(calls, key=finished_at)[-_MAX_AFTERTHOUGHTS - 1 :]
     is_declared = has_steps and _is_declared(last)
     shown = _shown(last)
     for index, call in enumerate(earlier):
@@ -44,7 +44,7 @@ def answering_call(calls: list[Call], *, has_steps: bool) -> Call:
     return last
 
 
-def _finished_at(call: Call) -> int:
+def finished_at(call: Call) -> int:
     """A call that asks for tools may stay open around the work that follows, as in ADK 1."""
     return call.step.start if call.requests else call.end
 

@@ -7,6 +7,7 @@ llm, tool or retriever, and the others are steps.
 """
 
 from collections import defaultdict
+from operator import attrgetter
 from typing import Any
 
 from spanscore import conventions
@@ -29,6 +30,7 @@ from spanscore_collector.rebuild.tree import chronological, lineage
 from spanscore_collector.rebuild.untraced import asked_for_unseen_tools, why_untraced
 
 _MAX_QUERIES = 16
+_role = attrgetter("role")
 
 
 def assemble(
@@ -49,7 +51,7 @@ def assemble(
     agents, plain_steps, embeddings = by_kind["agent"], by_kind["step"], by_kind["embedding"]
     calls = find_calls(by_kind["llm"])
     guardrails = find_guardrails(by_kind["guardrail"]) if "guardrail" in by_kind else ()
-    is_refused = any(guardrail.triggered for guardrail in guardrails)
+    is_refused = bool(guardrails) and any(guardrail.triggered for guardrail in guardrails)
     working = _outside_guardrails(by_kind, calls, is_refused=is_refused) if guardrails else calls
     replying, replied_at = before_reply(working, steps[0])
     own_calls = [call for call in replying if not call.step.delegated] or replying
@@ -134,7 +136,7 @@ def assemble(
 
 
 def _involves_tools(call: Call) -> bool:
-    return bool(call.requests) or (bool(call.prompt) and any(message.role == "tool" for message in call.prompt[-2:]))
+    return bool(call.requests) or "tool" in map(_role, call.prompt[-2:])
 
 
 def _outside_guardrails(by_kind: dict[Kind, list[Step]], calls: list[Call], *, is_refused: bool) -> list[Call]:
@@ -199,8 +201,9 @@ def _work_without_models(steps: list[Step]) -> list[Step]:
 def _queries(retrievals: list[Retrieval], embeddings: list[Step]) -> list[str]:
     """What was searched for, which may be the question without its template."""
     queries = [found.query for found in retrievals[:_MAX_QUERIES]]
-    queries += [step.label("query") or question_in(step.input()) for step in embeddings[:_MAX_QUERIES]]
-    return [query for query in queries if query]
+    for step in embeddings[:_MAX_QUERIES]:
+        queries.append(step.label("query") or question_in(step.input()))
+    return list(filter(None, queries))
 
 
 def _is_silent(call: Call) -> bool:

@@ -29,6 +29,8 @@ def split_handoffs(
     steps: list[Step], tools: list[ToolCall], tool_steps: list[Step], calls: list[Call]
 ) -> tuple[tuple[Handoff, ...], list[ToolCall]]:
     """The hand-offs in order, and the calls that remain tools. A model asks for a hand-off as it does for a tool."""
+    if not steps and not any(map(_target_of, tools)):
+        return (), tools
     spans = _without_repeats(steps)
     handoffs = [Handoff(step.handoff_source(), step.handoff_target(), step.span.span_id, step.start) for step in spans]
     asked_for = _requests_of(spans, tools, calls)

@@ -1,7 +1,10 @@
 """What the models of a trace wrote on the way to its answer, by which a wrong claim is followed to where it entered."""
 
+from operator import attrgetter
+
 from spanscore_collector.case import Passage
 from spanscore_collector.dialects.values import as_dict, is_prose, parse
+from spanscore_collector.rebuild.answering_call import finished_at
 from spanscore_collector.rebuild.exchange import Text
 from spanscore_collector.rebuild.model_calls import Call
 
@@ -9,6 +12,7 @@ _MOST_DRAFTS = 24
 _LONGEST_DRAFT = 4000
 _GLANCE_CHARS = 40
 _SEARCHES = ("query", "q", "search", "keywords")
+_requests = attrgetter("requests")
 
 
 def find_writer(final: Call | None, answer: Text) -> str | None:
@@ -24,10 +28,11 @@ def find_drafts(calls: list[Call], final: Call | None, answer: Text) -> tuple[Pa
     """In the order in which they were written. The last call's reply is left out if it is the answer itself."""
     if final is None or not answer.text or (len(calls) == 1 and final.answer == answer.text):
         return ()
-    # A call that asks for tools may stay open around the work that follows.
-    ordered = sorted(calls, key=lambda call: call.step.start if call.requests else call.end)
-    ordered = ordered[: ordered.index(final) + 1]
-    if all(call.step.agent == final.step.agent and not call.step.delegated for call in ordered):
+    ordered = sorted(calls, key=finished_at)
+    del ordered[ordered.index(final) + 1 :]
+    if any(map(_requests, ordered)) and all(
+        call.step.agent == final.step.agent and not call.step.delegated for call in ordered
+    ):
         ordered = [call for call in ordered if call is final or not call.requests]  # it only spoke to its own tools
     drafts = [
         Passage("assistant", text[:_LONGEST_DRAFT], call.step.span.span_id, len(text) > _LONGEST_DRAFT)
@@ -39,6 +44,8 @@ def find_drafts(calls: list[Call], final: Call | None, answer: Text) -> tuple[Pa
 
 def _written(call: Call) -> str:
     """With the prose that it gave to tools, such as the task for a sub-agent, or an answer that is handed in."""
+    if not call.requests:
+        return call.answer or ""
     given = (item for request in call.requests for item in as_dict(parse(request.arguments)).items())
     prose = [value for key, value in given if isinstance(value, str) and is_prose(value) and key not in _SEARCHES]
     return "\n".join([call.answer, *prose] if call.answer else prose)

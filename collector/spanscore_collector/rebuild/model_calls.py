@@ -101,7 +101,8 @@ class Call:
         for span in (step, *self.duplicates):
             first_chunk_ms = first_chunk_ms or span.first_chunk_ms()
             address = address or span.label("address")
-            for_an_hour = for_an_hour or (span.written_for_an_hour() if usage.cache_write else None)
+            if usage.cache_write:
+                for_an_hour = for_an_hour or span.written_for_an_hour()
         if address and provider in _CLIENT_LIBRARIES:
             provider = provider_at(address) or provider
         cost = prices.cost(

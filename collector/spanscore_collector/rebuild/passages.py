@@ -30,7 +30,9 @@ class OwnWords:
         self._lines: set[str] = set()
 
     def add(self, call: Call) -> None:
-        for reply in filter(None, (call.answer, call.reasoning)):
+        for reply in (call.answer, call.reasoning):
+            if not reply:
+                continue
             reply = reply.strip()
             self._lines.update(reply.split("\n"))
             if len(reply) >= _SHORTEST_QUOTE:

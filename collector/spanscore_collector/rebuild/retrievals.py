@@ -69,8 +69,9 @@ def find_retrievals(steps: list[Step], plain_steps: Sequence[Step]) -> list[Retr
             searches.pop(outer.step, None)
             search.absorb(outer)
         searches[step] = outer_of[step] = search
-    ordered = sorted(searches.values(), key=lambda search: chronological(search.step))
+    ordered = list(searches.values())
     if len(ordered) > 1:
+        ordered.sort(key=lambda search: chronological(search.step))
         ordered = without_duplicates(ordered, Search.signs)
     rerankers = [Search(step) for step in plain_steps if step.reranks() and step.holder not in outer_of]
     if rerankers or any(search.step.reranks() for search in ordered[1:]):

@@ -100,10 +100,12 @@ def find_leg(case: Case, steps: list[Step], outermost: Kind, service: str | None
 def _read_request(leg: Leg, case: Case, root: Step) -> None:
     """A user's message right after the tools' results, such as "Now answer", goes on with the turn."""
     messages = root.prompt() if case.tools_called or case.tool_results or case.history or case.handoffs else []
-    replied = max((at for at, message in enumerate(messages) if message.role == "assistant"), default=-1)
+    replied = len(messages) - 1
+    while replied >= 0 and messages[replied].role != "assistant":
+        replied -= 1
     results = [message for message in messages[replied + 1 :] if message.role == "tool"]
     if not results:
-        leg.shown = (case.input or "", *(passage.text for passage in (*case.prompts, *case.instructions)))
+        leg.shown = (case.input or "", *[passage.text for passage in case.prompts + case.instructions])
         return
     leg.sequel = Sequel(results[-1].call_id)  # enough where the provider holds the request
     for request in messages[replied].requests if replied >= 0 else ():

@@ -39,7 +39,7 @@ def find_tool_calls(
     """
     ledger = _find_requests(calls)
     runs = find_runs(steps, calls)
-    unseen = _match(runs, [asked for asked in ledger.asked if asked.batch != REPLAYED], calls)
+    unseen = _match(runs, [asked for asked in ledger.asked if asked.batch != REPLAYED], calls) if ledger.asked else []
 
     def place(asked: Asked) -> tuple[int, int]:
         return calls[asked.batch].step.start, asked.position
@@ -103,8 +103,8 @@ def _find_requests(calls: list[Call]) -> Ledger:
     for batch, call in enumerate(calls):
         if batch:
             ledger.answer(call.prompt, batch)
-        else:
-            ledger.replay(turn_so_far(call.prompt))
+        elif earlier := turn_so_far(call.prompt):
+            ledger.replay(earlier)
         if requests := call.requests:
             ledger.ask(requests, batch, cut=call.step.cut_output, delegated=call.step.delegated)
             ledger.answer(call.reply)  # a tool that the provider ran itself

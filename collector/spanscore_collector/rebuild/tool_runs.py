@@ -21,6 +21,10 @@ from spanscore_collector.rebuild.tree import chronological
 class Run:
     """What the spans of one execution of a tool say between them."""
 
+    __slots__ = (
+        "aliases", "asked", "call_id", "failed", "failure", "name", "named", "paused", "positional", "result", "step",
+    )  # fmt: skip
+
     def __init__(self, step: Step) -> None:
         self.step = step
         self.name = step.tool_name()
@@ -112,7 +116,7 @@ class Run:
 def find_runs(steps: list[Step], calls: list[Call]) -> list[Run]:
     """In order of start. `steps` are the tool spans, parents first."""
     inner_work: dict[Step | None, int] = {}
-    for step in (*steps, *(call.step for call in calls)):
+    for step in steps + [call.step for call in calls]:
         inner_work[step.holder] = inner_work.get(step.holder, 0) + 1
     runs: list[Run] = []
     run_of: dict[Step | None, Run] = {}

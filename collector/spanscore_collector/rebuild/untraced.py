@@ -1,6 +1,8 @@
 """Signs that a model had evidence which the trace lacks. A claim that is not found then proves nothing."""
 
 import re
+from functools import lru_cache
+from operator import attrgetter
 
 from spanscore import conventions
 from spanscore_collector.dialects.step import Step
@@ -9,6 +11,13 @@ from spanscore_collector.rebuild.model_calls import Call
 
 _SEARCHES_BY_ITSELF = re.compile(r"(^|/)(sonar|compound)\b|-search-(preview|api)|deep-research|:online$")
 _REACT_REQUEST = re.compile(r"^Action: .*\n+Action Input:", re.M)
+
+_has_media = attrgetter("has_media")
+
+
+@lru_cache(maxsize=256)
+def _searches_by_itself(model: str) -> bool:
+    return _SEARCHES_BY_ITSELF.search(model) is not None
 
 
 def asked_for_unseen_tools(call: Call) -> bool:
@@ -30,11 +39,11 @@ def why_untraced(top: Step, calls: list[Call], *, has_evidence: bool, lost_tools
         return None if has_evidence else "no model call, tool or retrieval was traced"
     if lost_tools:
         return "the model asked for a tool that was not traced"
-    if not has_evidence and not any(call.prompt for call in calls):
+    if not (has_evidence or calls[0].prompt or any(call.prompt for call in calls)):
         return "what the model was given was not recorded"
     last = calls[-1]
-    if last.model and _SEARCHES_BY_ITSELF.search(last.model):
+    if last.model and _searches_by_itself(last.model):
         return f"{last.model} searches by itself, and what it read is not in the trace"
-    if any(message.has_media for call in {calls[0], last} for message in call.prompt):
+    if any(map(_has_media, calls[0].prompt)) or any(map(_has_media, last.prompt)):
         return "the model was given an image, a recording or a file, which is not read"
     return None

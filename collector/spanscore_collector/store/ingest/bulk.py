@@ -27,7 +27,7 @@ _FLAG, _REAL, _WHOLE = arrow.bool_(), arrow.float64(), arrow.int64()
 _TYPES = {
     name: kind
     for kind, names in [
-        (_JSON, "attributes resource scope events links body metadata arguments result documents"),
+        (_JSON, "attributes resource scope events links body metadata arguments result documents case_json"),
         (_TIME, "start_time end_time time received_at"),
         (_FLAG, "error imported"),
         (_REAL, "duration_ms first_chunk_ms cost sample_probability"),

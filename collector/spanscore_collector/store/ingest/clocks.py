@@ -5,6 +5,7 @@ no believable one dates from its arrival. A time after the year 2262 is stored a
 """
 
 from collections.abc import Sequence
+from operator import attrgetter
 from statistics import median_low
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ DAY_NS = 86_400 * 10**9
 YEAR_NS = 365 * DAY_NS
 EARLIEST_NS = 1_577_836_800 * 10**9  # 2020. A clock that was never set, or a time in the wrong unit, is earlier.
 _STRAY_NS = 30 * DAY_NS
+_start, _end = attrgetter("start_ns"), attrgetter("end_ns")
 
 
 class Mended(NamedTuple):
@@ -33,9 +35,9 @@ def believable_sql(time: str) -> str:
 
 def mend_times(spans: Sequence[Span], received_ns: int) -> dict[str, Mended]:
     """By span id, for those that need it: within the rest of their trace or, if none is believable, at its arrival."""
-    starts, ends = [span.start_ns for span in spans], [span.end_ns for span in spans]
+    starts, ends = sorted(map(_start, spans)), sorted(map(_end, spans))
     latest = received_ns + DAY_NS
-    if not spans or max(EARLIEST_NS, max(starts) - DAY_NS) <= min(starts) <= min(ends) <= max(ends) <= latest:
+    if not spans or (EARLIEST_NS <= starts[0] <= ends[0] and starts[-1] - starts[0] <= DAY_NS and ends[-1] <= latest):
         return {}
     earliest = _earliest(spans, latest)
     sound = [time for time in starts + ends if earliest <= time <= latest]

@@ -9,7 +9,7 @@ from msgspec import Struct, json, structs
 
 from spanscore.config import read_section
 from spanscore_collector import rebuild
-from spanscore_collector.case import FEEDBACK, Case, case_digest, digest
+from spanscore_collector.case import FEEDBACK, Case, ModelCall, Retrieval, ToolCall, case_digest, digest
 from spanscore_collector.dialects.step import Step
 from spanscore_collector.rebuild.facts import read_context
 from spanscore_collector.rebuild.sequels import Leg
@@ -36,7 +36,7 @@ COLUMNS = {
 Labelled = Iterator[tuple[Span, str, str]]
 
 _NO_CASE = (None, None, 0, 0, None, None, None, None, None, None)
-_LARGEST_COUNT = 2**63 - 1
+_encode = json.Encoder().encode
 
 
 class Trace(Struct, gc=False):
@@ -97,14 +97,15 @@ def _add_rows(
     trace: Trace, rebuilt: rebuild.Rebuilt, mended: dict[str, Mended], derived_by: str, rows: dict[str, list[Row]]
 ) -> None:
     case = rebuilt.case
-    untimed = {span_id for span_id, times in mended.items() if not times.is_timed}
+    untimed = mended and {span_id for span_id, times in mended.items() if not times.is_timed}
     duration_ms = case.duration_ms if case else _duration_ms(rebuilt.start_ns, rebuilt.end_ns)
     if untimed and (rebuilt.root_span_id in untimed or len(untimed) == len(trace.spans)):
         case, duration_ms = case and structs.replace(case, duration_ms=None), None
     times = [span.start_ns for span in trace.spans]
-    times += map(log_time_ns, trace.logs)
+    if trace.logs:
+        times += map(log_time_ns, trace.logs)
     times.append(rebuilt.start_ns)
-    parts = list(_part_rows(trace, rebuilt, case, times, mended)) if case else []
+    parts = _part_rows(trace, rebuilt, case, times, mended) if case else {}
     row = (
         trace.trace_id,
         trace_key(trace.trace_id),
@@ -121,7 +122,7 @@ def _add_rows(
         len(trace.logs),
         rebuilt.error,
         rebuilt.sample_probability,
-        json.encode(rebuilt.metadata),
+        _encode(rebuilt.metadata),
         trace.imported,
         trace.received_ns // 1000,
         min(times),
@@ -131,51 +132,57 @@ def _add_rows(
         *(_case_columns(case) if case else _NO_CASE),
     )
     rows["trace_rows"].append(row)
-    for table, part in parts:
-        rows[table].append(part)
+    for table, added in parts.items():
+        rows[table] += added
 
 
 def _case_columns(case: Case) -> Row:
-    encoded = json.encode(case)
+    encoded = _encode(case)
     return (
         case.input,
         case.output,
         len(case.model_calls),
         len(case.tools_called or ()),
-        _count(case.input_tokens),
-        _count(case.output_tokens),
+        case.input_tokens,
+        case.output_tokens,
         case.cost,
         case_digest(case) if FEEDBACK in case.metadata else digest(encoded),
         len(encoded),
-        encoded.decode(),
+        encoded,
     )
 
 
 def _part_rows(
     trace: Trace, rebuilt: rebuild.Rebuilt, case: Case, times: list[int], mended: dict[str, Mended]
-) -> Iterator[tuple[str, Row]]:
+) -> dict[str, list[Row]]:
     """Adds each row's time to `times`, because a trace's rows are found again by their range."""
-    span_starts = {span.span_id: span.start_ns for span in trace.spans if span.span_id not in mended}
 
-    def placed(position: int, span_id: str | None, start_ns: int | None, end_ns: int | None) -> Row:
-        at_ns = span_starts.get(span_id or "", rebuilt.start_ns) if start_ns is None else start_ns
+    def placed(position: int, part: ModelCall | ToolCall | Retrieval) -> Row:
+        span_id, at_ns = part.span_id, part.start_ns
+        if at_ns is None:
+            if not span_starts:
+                span_starts.update((one.span_id, one.start_ns) for one in trace.spans if one.span_id not in mended)
+            at_ns = span_starts.get(span_id or "", rebuilt.start_ns)
         times.append(at_ns)
-        duration_ms = None if span_id in mended and not mended[span_id].is_timed else _duration_ms(start_ns, end_ns)
+        is_untimed = mended and span_id in mended and not mended[span_id].is_timed
+        duration_ms = None if is_untimed else _duration_ms(part.start_ns, part.end_ns)
         return trace.trace_id, span_id, position, rebuilt.service, at_ns // 1000, duration_ms
 
+    span_starts: dict[str, int] = {}
+    calls, tools, retrievals = [], [], []
     for position, call in enumerate(case.model_calls, 1):
-        tokens = map(_count, (call.input_tokens, call.output_tokens, call.cache_read_tokens, call.cache_write_tokens))
-        place = placed(position, call.span_id, call.start_ns, call.end_ns)
-        course = call.first_chunk_ms, call.error, call.agent
-        yield "llm_calls", (*place, call.model, call.provider, *tokens, call.cost, *course)
+        tokens = call.input_tokens, call.output_tokens, call.cache_read_tokens, call.cache_write_tokens
+        course = call.cost, call.first_chunk_ms, call.error, call.agent
+        calls.append((*placed(position, call), call.model, call.provider, *tokens, *course))
     for position, tool in enumerate(case.tools_called or (), 1):
         values = _optional_json(tool.arguments), _optional_json(tool.result)
-        place = placed(position, tool.span_id, tool.start_ns, tool.end_ns)
-        yield "tool_calls", (*place, tool.name, *values, tool.error, tool.error_message, tool.call_id, tool.agent)
+        tools.append(
+            (*placed(position, tool), tool.name, *values, tool.error, tool.error_message, tool.call_id, tool.agent)
+        )
     for position, found in enumerate(case.retrievals or (), 1):
         documents = None if found.chunks is None else len(found.chunks), _optional_json(found.chunks)
-        place = placed(position, found.span_id, found.start_ns, found.end_ns)
-        yield "retrievals", (*place, found.name, found.query, *documents, found.error, found.agent)
+        retrievals.append((*placed(position, found), found.name, found.query, *documents, found.error, found.agent))
+    return {"llm_calls": calls, "tool_calls": tools, "retrievals": retrievals}
 
 
 def _unread(spans: list[Span], logs: list[Log], otherwise_ns: int = 0) -> rebuild.Rebuilt:
@@ -203,9 +210,5 @@ def _duration_ms(start_ns: int | None, end_ns: int | None) -> float | None:
     return None if start_ns is None or end_ns is None or end_ns < start_ns else (end_ns - start_ns) / 1e6
 
 
-def _count(tokens: int | None) -> int | None:
-    return tokens if tokens is not None and abs(tokens) <= _LARGEST_COUNT else None
-
-
 def _optional_json(value: object) -> bytes | None:
-    return None if value is None else json.encode(value)
+    return None if value is None else _encode(value)

@@ -60,7 +60,7 @@ class Merge:
         self.has_postponed = False
         for request in requests:
             self._add(request)
-            self._close(span.trace_id for span in request.spans if not span.parent_span_id)
+            self._close([span.trace_id for span in request.spans if not span.parent_span_id])
         if continued := self._closed.intersection(self._open):
             self._reopen(row for row in self._rows["spans"] if row[0] in continued)
             self._rows.discard(continued)
@@ -162,7 +162,8 @@ class Merge:
         self._received_ns.update(dict.fromkeys(trace_ids, request.received_ns))
 
     def _take(self, trace_id: str) -> Trace:
-        spans, logs = list(self._open.pop(trace_id, {}).values()), list(self._logs.get(trace_id, {}).values())
+        spans = list(self._open.pop(trace_id, {}).values())
+        logs = list(self._logs[trace_id].values()) if trace_id in self._logs else []
         return Trace(trace_id, spans, logs, trace_id in self._imported, self._received_ns[trace_id])
 
     def _close(self, trace_ids: Iterable[str]) -> None:
