@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 from opentelemetry import trace
-from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace import Span, TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, TraceIdRatioBased
@@ -138,3 +138,46 @@ def test_no_integration_hands_private_text_to_any_exporter(tracing, set_provider
     assert len(ours) == 3 + len(ALL)
     assert "canary" not in "".join(span.to_json() for span in ours)
     assert b"canary" not in b"".join(tracing.requests())
+
+
+def test_a_span_inside_another_is_as_much_the_sdks_as_a_root(tracing):
+    seen = {}
+
+    @spanscore.step
+    def work(name, then=lambda: None):
+        span = seen[name] = trace.get_current_span()
+        then()
+        if name != "untouched":
+            span.update_name(name)
+            span.set_attribute("size", 3)
+            span.add_event("halfway", {"left": 2})
+            span.set_status(trace.StatusCode.ERROR, "late")
+
+    with spanscore.session("visit-1"):
+        work("root", lambda: (work("touched"), work("untouched")))
+
+    root, touched, untouched = tracing.spans()
+    assert (touched.name, touched.error, touched.events) == ("touched", "late", root.events)
+    assert (touched.attributes["size"], touched.scope, touched.resource) == (3, root.scope, root.resource)
+    for span in touched, untouched:
+        assert (span.trace_id, span.parent_id, span.raw.trace_state) == (
+            root.trace_id,
+            root.span_id,
+            root.raw.trace_state,
+        )
+        assert span.attributes["gen_ai.conversation.id"] == "visit-1"
+
+    late = seen["untouched"]
+    late.set_attribute("size", 4)
+    late.end()
+    assert isinstance(late, Span) and not late.is_recording()
+    assert (late.name, late.end_time, "size" in late.attributes) == ("work", untouched.raw.end_time_unix_nano, False)
+    assert len(tracing.spans()) == 3
+
+
+def test_a_processor_that_is_added_during_a_span_is_told_of_its_end(tracing):
+    exporter = InMemorySpanExporter()
+    with spanscore.span("outer"), spanscore.span("inner"):
+        trace.get_tracer_provider().add_span_processor(SimpleSpanProcessor(exporter))
+    assert [span.name for span in exporter.get_finished_spans()] == ["inner", "outer"]
+    assert [span.name for span in tracing.spans()] == ["outer", "inner"]

@@ -28,6 +28,8 @@ _UNSET = StatusCode.UNSET
 _FIELD_1, _FIELD_2, _PARENT_ID, _ATTRIBUTE = b"\x0a", b"\x12", b"\x22\x08", b"\x4a"
 _TRACE_ID, _SPAN_ID, _START, _END, _FLAGS = b"\x0a\x10", b"\x12\x08", 0x39, 0x41, b"\x85\x01"
 _pack_times = struct.Struct("<BQBQ").pack
+_DOUBLE = struct.Struct("<d")
+_LONGEST_LABEL = 32
 
 Origin = tuple[bytes, bytes]
 """A ResourceSpans with only its resource, and a ScopeSpans with only its scope."""
@@ -66,8 +68,14 @@ def encode_span(span: ReadableSpan, attributes: Mapping[str, Any], trace_state: 
             except UnicodeEncodeError:  # a lone surrogate
                 text = well_formed(value).encode()
             parts += (_before_text(key, len(text)), text)
+        elif kind is int or kind is bool:
+            parts.append(_recurring_attribute(key, value))
+        elif kind is float:
+            parts += (_recurring_attribute(key, 0.0)[: -_DOUBLE.size], _DOUBLE.pack(value))
+        elif kind is list and len(value) == 1 and type(value[0]) is str and len(value[0]) <= _LONGEST_LABEL:
+            parts.append(_recurring_attribute(key, tuple(value)))  # such as a model's reason to finish
         else:
-            parts.append(_number_attribute(key, value) if kind is int or kind is bool else _attribute(key, value))
+            parts.append(_attribute(key, value))
     # The public properties lock and copy, even when there is nothing.
     has_lists = getattr(span, "_events", True) or getattr(span, "_links", True)
     if has_lists or span.status.status_code is not _UNSET or span.dropped_attributes:
@@ -124,7 +132,7 @@ def _attribute(key: str, value: Any) -> bytes:
     return message.SerializeToString()
 
 
-_number_attribute = lru_cache(4096, typed=True)(_attribute)
+_recurring_attribute = lru_cache(4096, typed=True)(_attribute)
 
 
 def fill_attributes(target: Any, attributes: Mapping[str, Any]) -> None:

@@ -13,6 +13,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanLimits, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON, DEFAULT_ON
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import TraceFlags, TraceState
 
 from spanscore import ambient, conventions, guard
@@ -23,6 +24,7 @@ from spanscore.export.outbox import Outbox
 from spanscore.redaction.redactor import Redactor
 from spanscore.tracing import unentered
 from spanscore.tracing.deferral import Deferral, Finished
+from spanscore.tracing.inner_spans import Maker
 from spanscore.tracing.sampling import DEFERRED, ConsistentSampler, UnseededIds
 
 # Instrumentors that flatten a history into attributes pass the SDK's 128 long before they set the output and usage.
@@ -78,6 +80,8 @@ class Runtime:
         self.own_provider.add_span_processor(Processor(is_own=True))
         self.provider = self.own_provider
         self.tracer = self.own_tracer = self.own_provider.get_tracer(conventions.SCOPE)
+        processors = self.own_provider._active_span_processor
+        self.maker = Maker(processors, self.own_provider.resource, InstrumentationScope(conventions.SCOPE), limits)
         self.is_shared = False
         """Whether processors other than ours see our spans. If so, content is masked before it is set."""
 
@@ -178,12 +182,7 @@ class Processor(SpanProcessor):
         context = get_current() if parent_context is None else parent_context
         if ambient.ATTRIBUTES in context:
             span.set_attributes(ambient.attributes_in(context))
-        if ambient.RECORDING in context:
-            recording: Any = context[ambient.RECORDING]
-            recording.claim(span.context.trace_id)
-        if ambient.REQUEST in context:
-            request: Any = context[ambient.REQUEST]
-            request.note_child()
+        note_start(span, context)
 
     def on_end(self, span: ReadableSpan) -> None:
         runtime = active
@@ -202,6 +201,15 @@ class Processor(SpanProcessor):
 
     def force_flush(self, timeout_millis: int = 30000) -> bool:
         return active.outbox.flush(timeout_millis / 1000) if active and active.outbox else True
+
+
+def note_start(span: Span, context: Context) -> None:
+    if ambient.RECORDING in context:
+        recording: Any = context[ambient.RECORDING]
+        recording.claim(span.get_span_context().trace_id)
+    if ambient.REQUEST in context:
+        request: Any = context[ambient.REQUEST]
+        request.note_child()
 
 
 def _note_first_span() -> None:

@@ -13,6 +13,7 @@ from spanscore import ambient, conventions, guard
 from spanscore.capture import values as capture
 from spanscore.capture.forms import form_of_error
 from spanscore.tracing import runtime
+from spanscore.tracing.inner_spans import InnerSpan
 
 _CAPTURING_TEXT = guard.Guard("capturing a text")
 _PAUSES = ("ApprovalRequired", "CallDeferred", "WaitingForEvent")
@@ -195,8 +196,14 @@ def start_span(
         context = get_current() if parent is None else parent
         if context.get(ambient.SUPPRESSED):
             return None
+        current = trace.get_current_span(context)
+        if not owner.is_shared and getattr(current, "_span_processor", None) is owner.maker.processors:
+            shared = ambient.attributes_in(context) if ambient.ATTRIBUTES in context else None
+            inner = InnerSpan(owner.maker, current.get_span_context(), name, kind, shared, start_time)
+            runtime.note_start(inner, context)
+            return Span(inner, context, owner, dict(attributes or ()))
         if context and owner.sampler.threshold and owner.tracer is owner.own_tracer:
-            above = trace.get_current_span(context).get_span_context()
+            above = current.get_span_context()
             is_left_out = not above.trace_flags & TraceFlags.SAMPLED and above.is_valid and not above.is_remote
             if is_left_out and ambient.RECORDING not in context:
                 return None
