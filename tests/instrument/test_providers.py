@@ -140,7 +140,7 @@ def test_no_integration_hands_private_text_to_any_exporter(tracing, set_provider
     assert b"canary" not in b"".join(tracing.requests())
 
 
-def test_a_span_inside_another_is_as_much_the_sdks_as_a_root(tracing):
+def test_our_spans_are_the_sdks_to_whoever_asks(tracing):
     seen = {}
 
     @spanscore.step

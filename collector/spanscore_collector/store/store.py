@@ -193,7 +193,7 @@ class Store:
         else:
             yield from workers.batches(self.config, files)
 
-    def _store(self, ticket: Ticket, batch: "Batch", engine: DuckDBPyConnection | None = None) -> DrainCounts:
+    def _store(self, ticket: Ticket, batch: "Batch", engine: DuckDBPyConnection) -> DrainCounts:
         access = Access.BULK if batch.size > BULK_BYTES else Access.WRITE
         with database.opened(self.path, ticket, access, timeout=self.timeout, reusing=engine) as con:
             return batch.store(con)
@@ -201,10 +201,12 @@ class Store:
     def _catch_up(self, stack: ExitStack, drain: bool) -> Ticket:
         """Stores what waits now, and returns a ticket that has not lost its place by doing so."""
         files = waiting(self.inbox) if drain else []
-        with closing(self._batches(files)) as batches:
+        with ExitStack() as draining:
+            batches, engine = draining.enter_context(closing(self._batches(files))), None
             while files and not self._sign.leave_to_drainer(files) and (batch := next(batches, None)):
+                engine = engine or draining.enter_context(database.private_engine(self.path))
                 ticket = stack.enter_context(Ticket(self.inbox))
-                self._store(ticket, batch)
+                self._store(ticket, batch, engine)
                 if not any(file.exists() for file in reversed(files)):
                     return ticket
                 stack.close()

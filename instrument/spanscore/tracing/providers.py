@@ -107,5 +107,5 @@ def join_current() -> None:
     Instrumentors are often given a provider that is never made the global one.
     """
     processors = getattr(trace.get_current_span(), "_span_processor", None)
-    if processors and runtime.active and processors is not runtime.active.maker.processors:
+    if processors and runtime.active and processors is not runtime.active.light_tracer.processors:
         _listen(processors)

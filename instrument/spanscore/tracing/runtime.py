@@ -8,6 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from opentelemetry import trace
 from opentelemetry.context import Context, get_current
 from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans
 from opentelemetry.sdk.resources import Resource
@@ -24,7 +25,7 @@ from spanscore.export.outbox import Outbox
 from spanscore.redaction.redactor import Redactor
 from spanscore.tracing import unentered
 from spanscore.tracing.deferral import Deferral, Finished
-from spanscore.tracing.inner_spans import Maker
+from spanscore.tracing.light_spans import LightTracer
 from spanscore.tracing.sampling import DEFERRED, ConsistentSampler, UnseededIds
 
 # Instrumentors that flatten a history into attributes pass the SDK's 128 long before they set the output and usage.
@@ -80,8 +81,8 @@ class Runtime:
         self.own_provider.add_span_processor(Processor(is_own=True))
         self.provider = self.own_provider
         self.tracer = self.own_tracer = self.own_provider.get_tracer(conventions.SCOPE)
-        processors = self.own_provider._active_span_processor
-        self.maker = Maker(processors, self.own_provider.resource, InstrumentationScope(conventions.SCOPE), limits)
+        processors, scope = self.own_provider._active_span_processor, InstrumentationScope(conventions.SCOPE)
+        self.light_tracer = LightTracer(sampler, processors, self.own_provider.resource, scope, limits)
         self.is_shared = False
         """Whether processors other than ours see our spans. If so, content is masked before it is set."""
 
@@ -203,7 +204,7 @@ class Processor(SpanProcessor):
         return active.outbox.flush(timeout_millis / 1000) if active and active.outbox else True
 
 
-def note_start(span: Span, context: Context) -> None:
+def note_start(span: trace.Span, context: Context) -> None:
     if ambient.RECORDING in context:
         recording: Any = context[ambient.RECORDING]
         recording.claim(span.get_span_context().trace_id)

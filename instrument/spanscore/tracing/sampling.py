@@ -71,13 +71,12 @@ class ConsistentSampler(Sampler):
         links: Sequence[Link] | None = None,
         trace_state: TraceState | None = None,
     ) -> SamplingResult:
-        result = self._decide(parent_context, trace_id)
+        context = get_current() if parent_context is None else parent_context
+        result = self.decide(context, get_current_span(context).get_span_context(), trace_id)
         # Earlier releases of the SDK give a span only the attributes that its sampler hands back.
         return SamplingResult(result.decision, attributes, result.trace_state) if attributes else result
 
-    def _decide(self, parent_context: Context | None, trace_id: int) -> SamplingResult:
-        context = get_current() if parent_context is None else parent_context
-        parent = get_current_span(context).get_span_context()
+    def decide(self, context: Context, parent: SpanContext, trace_id: int) -> SamplingResult:
         if parent.is_valid and (not parent.is_remote or ambient.SAME_DECISION in context or self._is_followed(parent)):
             if not (parent.trace_flags & TraceFlags.SAMPLED or ambient.RECORDING in context):
                 return SamplingResult(Decision.DROP, None, parent.trace_state)

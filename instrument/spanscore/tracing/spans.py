@@ -13,7 +13,6 @@ from spanscore import ambient, conventions, guard
 from spanscore.capture import values as capture
 from spanscore.capture.forms import form_of_error
 from spanscore.tracing import runtime
-from spanscore.tracing.inner_spans import InnerSpan
 
 _CAPTURING_TEXT = guard.Guard("capturing a text")
 _PAUSES = ("ApprovalRequired", "CallDeferred", "WaitingForEvent")
@@ -196,14 +195,8 @@ def start_span(
         context = get_current() if parent is None else parent
         if context.get(ambient.SUPPRESSED):
             return None
-        current = trace.get_current_span(context)
-        if not owner.is_shared and getattr(current, "_span_processor", None) is owner.maker.processors:
-            shared = ambient.attributes_in(context) if ambient.ATTRIBUTES in context else None
-            inner = InnerSpan(owner.maker, current.get_span_context(), name, kind, shared, start_time)
-            runtime.note_start(inner, context)
-            return Span(inner, context, owner, dict(attributes or ()))
-        if context and owner.sampler.threshold and owner.tracer is owner.own_tracer:
-            above = current.get_span_context()
+        above = trace.get_current_span(context).get_span_context()
+        if owner.sampler.threshold and owner.tracer is owner.own_tracer:
             is_left_out = not above.trace_flags & TraceFlags.SAMPLED and above.is_valid and not above.is_remote
             if is_left_out and ambient.RECORDING not in context:
                 return None
@@ -212,10 +205,12 @@ def start_span(
             if shown_name != name:  # the name is made from the attributes
                 attributes = owner.redactor.secrets_only.value(attributes)
             otel = owner.tracer.start_span(shown_name, context, kind, attributes, None, start_time)
+            if ambient.RECORDING in context and not otel.is_recording():
+                otel = owner.own_tracer.start_span(name, context, kind, None, None, start_time)
         else:  # no other sampler or processor looks at the attributes, so they can wait for the span's end
-            otel = owner.tracer.start_span(name, context, kind, None, None, start_time)
-        if ambient.RECORDING in context and not otel.is_recording():
-            otel = owner.own_tracer.start_span(name, context, kind, None, None, start_time)
+            otel = owner.light_tracer.start_span(name, context, above, kind, start_time)
+            if otel.is_recording():
+                runtime.note_start(otel, context)
         return Span(otel, context, owner, dict(attributes or ()))
     except Exception as error:
         guard.report("starting a span", error)

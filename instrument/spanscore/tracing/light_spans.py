@@ -1,4 +1,4 @@
-"""Spans of ours inside another span of our own provider, for which the SDK has nothing to decide.
+"""Our own spans, for as long as no processor but ours looks at them.
 
 The SDK gives each span several locks and bounded lists, which are a third of the cost of a traced call and which most
 of our spans never use. These get them only once something asks, as by adding an event.
@@ -8,53 +8,75 @@ from collections.abc import Mapping
 from time import time_ns
 from typing import Any, NamedTuple
 
+from opentelemetry import trace
 from opentelemetry.attributes import BoundedAttributes
+from opentelemetry.context import Context
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanLimits, SpanProcessor
+from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
-from opentelemetry.trace import SpanContext, SpanKind
+from opentelemetry.trace import NonRecordingSpan, SpanContext, SpanKind, TraceFlags
 
-from spanscore.tracing.sampling import UnseededIds
+from spanscore import ambient
+from spanscore.tracing.sampling import ConsistentSampler, UnseededIds
 
-_new_id = UnseededIds().generate_span_id
+_RANDOM_ID = getattr(TraceFlags, "RANDOM_TRACE_ID", 0)  # earlier releases do not set it
+_FLAGS = [TraceFlags(bits) for bits in range(4)]
+_DROP = Decision.DROP
+_ids = UnseededIds()
 
 
-class Maker(NamedTuple):
-    """What a tracer would give each of its spans."""
-
+class LightTracer(NamedTuple):
+    sampler: ConsistentSampler
     processors: SpanProcessor
     resource: Resource
     scope: InstrumentationScope
     limits: SpanLimits
+
+    def start_span(
+        self, name: str, context: Context, parent: SpanContext, kind: SpanKind, start_time: int | None
+    ) -> trace.Span:
+        """`parent` is that of the context. No processor is told of the start."""
+        has_parent = parent.is_valid
+        trace_id = parent.trace_id if has_parent else _ids.generate_trace_id()
+        result = self.sampler.decide(context, parent, trace_id)
+        is_sampled = result.decision is not _DROP
+        flags = _FLAGS[is_sampled | (parent.trace_flags & _RANDOM_ID if has_parent else _RANDOM_ID)]
+        ids = SpanContext(trace_id, _ids.generate_span_id(), False, flags, result.trace_state)
+        if not is_sampled:
+            return NonRecordingSpan(ids)
+        attributes = ambient.attributes_in(context) if ambient.ATTRIBUTES in context else None
+        return LightSpan(self, ids, parent if has_parent else None, name, kind, attributes, start_time)
 
 
 class _WholeSpan(Span):
     """The SDK lets only a subclass be made by hand."""
 
 
-class InnerSpan(Span):
-    """A started span. Its parent is sampled, so it is too."""
+class LightSpan(Span):
+    """It has started, and is sampled."""
 
     _whole: Span | None = None
     _ended_at: int | None = None
 
     def __init__(
         self,
-        maker: Maker,
-        parent: SpanContext,
+        tracer: LightTracer,
+        ids: SpanContext,
+        parent: SpanContext | None,
         name: str,
         kind: SpanKind,
         attributes: Mapping[str, Any] | None,
         start_time: int | None,
     ) -> None:
-        self._span_processor = maker.processors
-        self._ids = SpanContext(parent.trace_id, _new_id(), False, parent.trace_flags, parent.trace_state)
+        self._span_processor = tracer.processors
+        self._ids = ids
         if attributes:
-            limits = maker.limits
+            limits = tracer.limits
             attributes = BoundedAttributes(
                 limits.max_span_attributes, attributes, True, limits.max_span_attribute_length
             )
-        self._given = maker, parent, name, kind, attributes, time_ns() if start_time is None else start_time
+        self._given = tracer, parent, name, kind, attributes, time_ns() if start_time is None else start_time
 
     def get_span_context(self) -> SpanContext:
         return self._ids
@@ -67,10 +89,10 @@ class InnerSpan(Span):
             super().end(end_time)
             return
         ended_at = self._ended_at = time_ns() if end_time is None else end_time
-        maker, parent, name, kind, attributes, started_at = self._given
+        tracer, parent, name, kind, attributes, started_at = self._given
         ended = ReadableSpan(
-            name, self._ids, parent, maker.resource, attributes, kind=kind, start_time=started_at, end_time=ended_at,
-            instrumentation_scope=maker.scope,
+            name, self._ids, parent, tracer.resource, attributes, kind=kind, start_time=started_at, end_time=ended_at,
+            instrumentation_scope=tracer.scope,
         )  # fmt: skip
         self._span_processor.on_end(ended)
 
@@ -85,10 +107,10 @@ class InnerSpan(Span):
         return getattr(whole, field)
 
     def _made_whole(self) -> Span:
-        maker, parent, name, kind, attributes, started_at = self._given
+        tracer, parent, name, kind, attributes, started_at = self._given
         whole = _WholeSpan(
-            name, self._ids, parent, resource=maker.resource, attributes=attributes, kind=kind, limits=maker.limits,
-            instrumentation_scope=maker.scope,
+            name, self._ids, parent, resource=tracer.resource, attributes=attributes, kind=kind, limits=tracer.limits,
+            instrumentation_scope=tracer.scope,
         )  # fmt: skip
         whole.start(started_at)
         if self._ended_at is not None:
