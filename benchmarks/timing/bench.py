@@ -17,7 +17,7 @@ from spanscore_collector.otlp.encode import encode_spans
 from spanscore_collector.store import Store
 from spanscore_scorer.judging.scripted import agreeable
 from spanscore_scorer.scripted import ScriptedModel
-from timing.stores import LONG_PROMPT, SPANSCORE
+from timing.stores import LONG_PROMPT, SPANSCORE, pass_for_checked
 from timing.traffic import SPANS_A_REQUEST, TOOLS, Traffic
 
 GOLDENS, SPANS = 100, 1000
@@ -89,6 +89,7 @@ def bench_for(database: Path, scale: int) -> Iterator[Bench]:
         model = stack.enter_context(ScriptedModel(agreeable))
         bench = Bench(Store(shutil.copy(database, Path.cwd()), create=True), scale, model.base_url, stack)
         bench.write_files()
+        pass_for_checked(bench.store)
         yield bench
 
 

@@ -95,6 +95,7 @@ def _store_jobs(bench: Bench) -> Iterator[Job]:
         "Store.conversations", "a long one", load(store.conversations, where=f"session_id = '{LONG_CONVERSATION}'")
     )
     yield _job("Store.conversations", "all", load(store.conversations), STORE)
+    yield _job("Store.rebuild_long_traces", "none is due", store.rebuild_long_traces)
     yield _job("Store.drain", "new spans", drain, INPUT, once=True)
 
 

@@ -16,6 +16,7 @@ from timing.traffic import MODELS, TOOLS
 TARGET_MS = 500
 # These count, rank or search all that is stored.
 WHOLE_STORE = ("overview", "failures", "a cause", "traces", "conversations", "the labelling queue", "a query")
+UNREPEATABLE = ("saving a golden",)
 
 
 def requests(bench: Bench) -> dict[str, tuple[str, dict[str, str] | None]]:

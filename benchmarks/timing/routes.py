@@ -59,11 +59,12 @@ def jobs(bench: Bench) -> Iterator[Job]:
         route = next(route for route in known if compile_path(f"/{route}")[0].match(f"/{asked}"))
         target_ms = pages.TARGET_MS if name.startswith("page") else None
         work = partial(send, method, path, **content)
-        return Job(name or route, work, grows, covers=(route,), target_ms=target_ms)
+        return Job(name or route, work, grows, covers=(route,), target_ms=target_ms, prepare=lambda: bench.server)
 
     for name, (path, form) in pages.requests(bench).items():
         grows = Grows.WITH_STORE if name.startswith(pages.WHOLE_STORE) and "?since=" not in path else Grows.NOT
-        yield job(f"page: {name}", "POST" if form else "GET", path, grows, data=form)
+        page = job(f"page: {name}", "POST" if form else "GET", path, grows, data=form)
+        yield replace(page, once=name in pages.UNREPEATABLE)
     yield from pages.browser_jobs(bench)
     # A page does not wait for this. The answer is kept for a while, so only the first is timed.
     yield replace(job("the causes, brought up to date", "GET", "/failures/top", Grows.WITH_STORE), once=True)

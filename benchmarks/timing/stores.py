@@ -12,7 +12,8 @@ from spanscore.inbox import write_request
 from spanscore_collector.otlp.encode import encode_spans
 from spanscore_collector.records import Resource, Scope, Span
 from spanscore_collector.store import Store
-from spanscore_scorer import Golden, evaluate, save_dataset
+from spanscore_scorer import Faithfulness, Golden, evaluate, save_dataset
+from spanscore_scorer.engine import plan_metrics
 from spanscore_scorer.labelling.labels import Label, save_labels
 from spanscore_scorer.labelling.queue import Pool, next_cases
 from spanscore_scorer.registry import DEFAULT_METRICS
@@ -46,6 +47,13 @@ def built(folder: Path, spans: int) -> Path:
     _add_labels(store)
     finished.touch()
     return database
+
+
+def pass_for_checked(store: Store) -> None:
+    """Gives the stand-in's scores the key of today's checker. Or a `score` of the store would make them all again."""
+    [plan] = plan_metrics([Faithfulness()], None)
+    with store.write() as con:
+        con.execute("UPDATE score_rows SET metric_key = ? WHERE metric = 'faithfulness'", [plan.key])
 
 
 def _fill(store: Store, spans: int) -> None:

@@ -3,8 +3,9 @@
 Throughout, None means "not recorded" and an empty tuple means "there was none".
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from hashlib import blake2b
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from msgspec import Struct, json, structs
@@ -246,20 +247,23 @@ class Case(_Part, frozen=True, kw_only=True):
     @property
     def input_tokens(self) -> int | None:
         """Over the model calls; None if that is not known."""
-        return _whole_sum([(call.input_tokens, call.error) for call in self.model_calls])
+        return _whole_sum(map(_input_tokens, self.model_calls))
 
     @property
     def output_tokens(self) -> int | None:
         """Likewise."""
-        return _whole_sum([(call.output_tokens, call.error) for call in self.model_calls])
+        return _whole_sum(map(_output_tokens, self.model_calls))
 
     @property
     def cost(self) -> float | None:
         """Likewise, in US dollars."""
-        return _whole_sum([(call.cost, call.error) for call in self.model_calls])
+        return _whole_sum(map(_cost, self.model_calls))
 
 
-def _whole_sum(amounts: Sequence[tuple[Amount | None, bool]]) -> Amount | None:
+_input_tokens, _output_tokens, _cost = (attrgetter(name, "error") for name in ("input_tokens", "output_tokens", "cost"))
+
+
+def _whole_sum(amounts: Iterable[tuple[Amount | None, bool]]) -> Amount | None:
     """None unless every call that did not fail has its amount: a partial sum would pass a budget by accident."""
     total: Amount | None = None
     for amount, failed in amounts:

@@ -108,7 +108,10 @@ def _query(con: DuckDBPyConnection, new_rows: _Table, sql: str, params: list[str
 
 
 def _buffers(name: str, values: Sequence[Any]) -> _Buffers:
-    kind = _TYPES.get(name, _TEXT)
+    kind, length = _TYPES.get(name, _TEXT), len(values)
+    if values[-1] is None and values.count(None) == length:  # as many columns are for any one producer
+        zeros = [bytes(8 * (length + 1)), b""] if kind is _TEXT or kind is _JSON else [bytes(8 * length)]
+        return [bytes((length + 7) // 8), *zeros]
     if kind is not _FLAG:
         with suppress(TypeError, struct.error):  # which a None raises, sooner than a search would find it
             return [None, *_values(kind, values)]
