@@ -85,7 +85,7 @@ def jobs(bench: Bench) -> Iterator[Job]:
     yield job("gate before --min-pass-rate 0.5 --baseline after")
     yield job("dataset save parcels goldens.jsonl", INPUT, once=True)
     yield job("dataset add recent --since LATELY --limit 20", once=True)
-    yield job("dataset generate written --judge scripted --judge-url MODEL", once=True)
+    yield job("dataset generate written --since LATELY --judge scripted --judge-url MODEL", once=True)
     yield job("dataset pull orders")
     yield job("dataset list")
     yield job("run parcels:answer --goldens goldens.jsonl --collection parcels", INPUT, once=True)
