@@ -249,6 +249,50 @@ def test_a_mapping_wins_over_the_dialect(mapped):
     assert case_of(*spans, config=mapped).input == "What I really asked"
 
 
+@pytest.mark.parametrize("root", [[], [at(1, None, 0, 9)]], ids=["alone", "in a request"])
+def test_a_mapping_counts_on_a_models_own_span(mapped, root):
+    own = {"app.question": QUESTION, "app.answer": ANSWER, "app.hits": j(traces.DOCUMENTS)}
+    case = case_of(*root, at(2, 1 if root else None, 1, 8, chat("A long prompt", "A draft", **own)), config=mapped)
+    assert (case.input, case.output, case.retrieval_context) == (QUESTION, ANSWER, traces.DOCUMENTS)
+    assert len(case.model_calls) == 1
+
+
+def test_a_mapped_prompt_and_reply_are_still_read_as_such(mapped):
+    own = {"app.question": f"Context: none\nQuestion: {QUESTION}", "app.answer": f"<think>Hm.</think>{ANSWER}"}
+    case = case_of(at(1, None, 0, 9, chat(None, None, **own)), config=mapped)
+    assert (case.input, case.output) == (QUESTION, ANSWER)
+
+
+@pytest.mark.parametrize(
+    "printed",
+    [
+        f"Prediction(\n    answer={ANSWER!r}\n)",
+        f"namespace(text={ANSWER!r})",
+        repr(ANSWER.encode()),
+        repr((ANSWER, ["a source"])),
+        f"assistant: {ANSWER}",
+        "None",
+        "com.acme.Reply@1b6d3586",
+        f"Reply[text={ANSWER}, sources=[]]",
+    ],
+)
+def test_a_printed_result_is_not_the_answer(printed):
+    root = at(1, None, 0, 9, {"openinference.span.kind": "CHAIN", "input.value": QUESTION, "output.value": printed})
+    assert case_of(root, at(2, 1, 1, 8, chat())).output == ANSWER
+
+
+def test_of_arguments_with_unfamiliar_names_the_one_that_asks_is_the_question():
+    given = j({"background": traces.DOCUMENTS[0], "customer_text": QUESTION})
+    root = at(1, None, 0, 9, {"openinference.span.kind": "CHAIN", "input.value": given})
+    assert case_of(root, at(2, 1, 1, 8, chat(f"{traces.DOCUMENTS[0]} {QUESTION}"))).input == QUESTION
+
+
+def test_an_unknown_producers_tokens_are_read_from_the_response_that_it_recorded():
+    response = {"message": {"role": "model", "content": [{"text": ANSWER}]}, "usage": {"inputTokens": 7}}
+    case = case_of(at(1, None, 0, 9, {"kit:subtype": "model", "kit:input": QUESTION, "kit:output": j(response)}))
+    assert (case.output, case.input_tokens) == (ANSWER, 7)
+
+
 @pytest.mark.parametrize(("text", "named"), [('question = "q"', "question"), ('spans = {x = "model"}', "model")])
 def test_a_wrong_mapping_is_refused_by_name(tmp_path, text, named):
     (config := tmp_path / "spanscore.toml").write_text(f"[mapping]\n{text}")

@@ -5,6 +5,7 @@ import json
 from datetime import UTC, datetime
 
 import duckdb
+import numpy
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -101,6 +102,14 @@ def phoenix_frame(spans):
     return [columns | row for row in rows]
 
 
+def by_column(rows):
+    return {column: {row["context.span_id"]: row[column] for row in rows} for column in rows[0]}
+
+
+def through_arrow(rows):
+    return [{name: numpy.array(v, object) if isinstance(v, list) else v for name, v in row.items()} for row in rows]
+
+
 def langfuse_from_otlp(spans):
     """Langfuse moves a span's content into its own fields, and keeps the other attributes, as text, in the metadata."""
 
@@ -133,7 +142,11 @@ def read(path, admission=None):
 def saved(path, data):
     if path.suffix == ".csv":
         with path.open("w", newline="", encoding="utf-8-sig") as file:
-            writer = csv.DictWriter(file, dict.fromkeys(name for row in data for name in row))
+            writer = csv.DictWriter(
+                file,
+                dict.fromkeys(name for row in data for name in row),
+                delimiter=";" if "semicolons" in path.name else ",",
+            )
             writer.writeheader()
             writer.writerows(data)
     elif path.suffix == ".parquet":
@@ -154,6 +167,7 @@ FORMS = {
     "jaeger.json": jaeger,
     "jaeger-v3.json": lambda spans: {"result": as_json(spans)},
     "jaeger-download": jaeger,
+    "jaeger-spans.jsonl": lambda spans: jaeger(spans)["data"][0]["spans"],
     "tempo.json": tempo,
     "tempo-v2.json": lambda spans: {"trace": as_json(spans)},
     "old-otlp.json": lambda spans: {"resourceSpans": tempo(spans)["batches"]},
@@ -164,6 +178,14 @@ FORMS = {
     },
     "phoenix.jsonl": phoenix_frame,
     "phoenix.csv": phoenix_frame,
+    "phoenix-semicolons.csv": phoenix_frame,
+    "phoenix-numpy.csv": lambda spans: through_arrow(phoenix_frame(spans)),
+    "phoenix-columns.json": lambda spans: by_column(phoenix_frame(spans)),
+    "phoenix-index.json": lambda spans: dict(enumerate(phoenix_frame(spans))),
+    "phoenix-split.json": lambda spans: {
+        "columns": list(phoenix_frame(spans)[0]),
+        "data": [list(row.values()) for row in phoenix_frame(spans)],
+    },
     "phoenix.parquet": phoenix_frame,
     "langfuse.json": langfuse_from_otlp,
     "langfuse.csv": lambda spans: langfuse_from_otlp(spans)["observations"],
@@ -229,6 +251,15 @@ def test_either_langfuse_table_alone_is_a_case(tmp_path):
     assert (case.input, case.output, case.finished) == (QUESTION, ANSWER, True)
     case = case_of(*read(saved(tmp_path / "b.csv", [TRACE])))
     assert (case.input, case.output, case.untraced is None) == ("As typed", "As sent", False)
+    chosen = {
+        "id": "t",
+        "timestamp": TRACE["timestamp"],
+        "input": "As typed",
+        "output": "As sent",
+        "tags": [],
+        "userId": "u1",
+    }
+    assert case_of(*read(saved(tmp_path / "c.json", {"data": [chosen]}))).user_id == "u1"
 
 
 def test_a_bad_record_is_counted_and_a_secret_masked(tmp_path):

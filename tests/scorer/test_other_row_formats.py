@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from spanscore.errors import SpanscoreError
 from spanscore_collector.case import ExpectedTool
+from spanscore_collector.dialects.printed import read_printed
 from spanscore_scorer import read_cases
 from spanscore_scorer.datasets.case_files import as_cases
-from spanscore_scorer.files.printed import read_printed
 from spanscore_scorer.goldens import read_goldens
 
 
@@ -188,3 +188,20 @@ def test_what_an_application_said_is_not_its_reference(tmp_path):
     (tmp_path / "rows.json").write_text(json.dumps(row))
     [golden], [case] = read_goldens(tmp_path / "rows.json"), read_cases(tmp_path / "rows.json")
     assert (golden.expected_output, case.input, case.output) == (None, WHEN, NINE)
+
+
+@pytest.mark.parametrize("column", [list, lambda cells: dict(enumerate(cells))], ids=["Ragas", "pandas"])
+def test_a_table_saved_by_column_gives_its_rows(tmp_path, column):
+    table = {"question": ["When?", "Where?"], "answer": ["At nine.", "Here."], "contexts": [["a", "b"], ["c"]]}
+    cases = read_cases(saved(tmp_path / "a.json", {name: column(cells) for name, cells in table.items()}))
+    assert [[one.input, one.output, one.retrieval_context] for one in cases] == [
+        list(row) for row in zip(*table.values(), strict=True)
+    ]
+
+
+@pytest.mark.parametrize("prefix", ["", "inputs."])
+def test_azures_tool_calls_may_hold_their_results(tmp_path, prefix):
+    call = {"type": "tool_call", "name": "hours", "arguments": {}, "tool_result": {"opens": 9}}
+    row = {"query": "When?", "response": "At 9.", "tool_calls": [call]}
+    [found] = read_cases(saved(tmp_path / "a.jsonl", {prefix + name: value for name, value in row.items()}))
+    assert (found.input, found.output, found.tools_called[0].result) == ("When?", "At 9.", {"opens": 9})

@@ -12,8 +12,12 @@ _STRING = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\""""
 _OPAQUE = re.compile(
     r"<[\w.]+( (object|at 0x)[^>]*| \[\d+[^\]]*\])?>$|<(\w+ ){1,2}[^\n]{0,200} at 0x\w+>+$|<(class '|bound method )"
     r"|\[object \w+\]$|RunResult(Streaming)?:\n- "
+    rf"|(?:[a-z]\w*\.)+[A-Z][\w$]*@[0-9a-f]{{4,8}}$|{_CLASS} ?\[\w+=.*\]$"  # Java's objects and records
 )
-_CALL = re.compile(rf"(?:[\[(]|\{{'\w+': \[?)?{_CLASS}\((?:\w+=|\)$)")
+_CALL = re.compile(
+    rf"(?:[\[(]|\{{'\w+': \[?)?(?:{_CLASS}|namespace)\((?:(?:\n +)?\w+=|\)$)"
+    rf"|b(?:{_STRING})$|\((?:{_STRING}), (?:[\[{{'\"\d]|None|{_CLASS}\().*\)$"  # bytes, and (answer, sources)
+)
 # How pydantic prints a model: its fields, with spaces between them and no name.
 _FIELDS = re.compile(
     rf"(?:[a-z_]\w*=(?:None|True|False|[-\d.]+) )*+[a-z_]\w*="
@@ -58,6 +62,8 @@ def _value(node: ast.expr | None) -> Any:
     match node:
         case ast.Constant(value=str() | int() | float() as value):
             return value.encode(errors="replace").decode() if isinstance(value, str) else value
+        case ast.Constant(value=bytes() as raw):
+            return raw.decode(errors="replace")
         case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float() as number)):
             return -number
         case ast.List(elts=items) | ast.Tuple(elts=items) | ast.Set(elts=items):

@@ -67,8 +67,8 @@ def counts_in(data: Any) -> Usage:
     data = as_dict(data)
     details = as_dict(first_of(data, "prompt_tokens_details", "input_tokens_details", "input_token_details"))
     return usage_of(
-        first_of(data, "input_tokens", "prompt_tokens", "prompt_token_count"),
-        first_of(data, "output_tokens", "completion_tokens", "candidates_token_count"),
+        first_of(data, "input_tokens", "prompt_tokens", "prompt_token_count", "inputTokens"),
+        first_of(data, "output_tokens", "completion_tokens", "candidates_token_count", "outputTokens"),
         first_of(data, "cache_read_input_tokens", "cached_content_token_count")
         or first_of(details, "cached_tokens", "cache_read"),
         data.get("cache_creation_input_tokens") or first_of(details, "cache_write_tokens", "cache_creation"),

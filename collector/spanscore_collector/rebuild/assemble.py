@@ -23,7 +23,7 @@ from spanscore_collector.rebuild.exchange import Text, find_answer, find_questio
 from spanscore_collector.rebuild.model_calls import Call, find_calls
 from spanscore_collector.rebuild.passages import agents_instructions, find_passages
 from spanscore_collector.rebuild.plain_text import question_in
-from spanscore_collector.rebuild.retrievals import find_retrievals
+from spanscore_collector.rebuild.retrievals import attached_documents, find_retrievals
 from spanscore_collector.rebuild.serving import before_reply, client_left, was_cancelled
 from spanscore_collector.rebuild.tool_calls import find_tool_calls
 from spanscore_collector.rebuild.tree import chronological, lineage
@@ -64,6 +64,7 @@ def assemble(
         return None
 
     retrievals = find_retrievals(by_kind["retriever"], plain_steps) if "retriever" in by_kind else []
+    retrievals = retrievals or attached_documents(agents + by_kind["llm"])
     mapped = [step for step in steps if _is_mapped(step)] if plain_steps or agents else []
     queries = _queries(retrievals, embeddings) if retrievals or embeddings else []
     question = find_question(first, own_calls, queries, mapped)

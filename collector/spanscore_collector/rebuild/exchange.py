@@ -78,6 +78,9 @@ def find_question(first: Step, calls: list[Call], queries: list[str], mapped: li
     """`first` is the first piece of work, `calls` the application's own model calls, `queries` its searches."""
     wrappers = _wrappers(first, calls[0] if calls else None)
     declared = [step for step in mapped if conventions.INPUT in step.attributes][:1] if mapped else []
+    if not declared and calls and _is_mapped_call(calls[0], conventions.INPUT):
+        is_own = question_in(calls[0].step.input()) != last_question(calls[0].prompt)
+        declared = [calls[0].step] if is_own else []
     for outer in declared + wrappers:
         given = outer.input()
         is_users_own = conventions.KIND in outer.attributes or outer in declared
@@ -95,6 +98,11 @@ def find_question(first: Step, calls: list[Call], queries: list[str], mapped: li
                 return Text(asked, cut=calls[-1].step.cut_input)
             return _bare(question, call.step, queries)
     return Text()
+
+
+def _is_mapped_call(call: Call, name: str) -> bool:
+    """Where a model's span has no messages of its own, what is mapped on it is only its prompt or reply."""
+    return name in call.step.attributes and conventions.KIND not in call.step.attributes
 
 
 def _reached_a_model(calls: list[Call], text: str) -> bool:
@@ -150,6 +158,8 @@ def find_answer(last: Step, call: Call | None, root: Step | None, mapped: list[S
     failed = root is not None and root.failed()
     declared = [step for step in mapped if conventions.OUTPUT in step.attributes] if mapped else []
     declared = declared and [max(declared, key=lambda step: step.end)]
+    if not declared and call and _is_mapped_call(call, conventions.OUTPUT):
+        declared = [call.step] if answer_in(call.step.output(), reply) not in (reply, call.said) else []
     for outer in declared + _wrappers(last, call):
         output = outer.output()
         answer = answer_in(output, reply)

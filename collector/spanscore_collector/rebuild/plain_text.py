@@ -61,10 +61,10 @@ def question_in(data: Any, depth: int = _MAX_NESTING, is_likely: Callable[[str],
     for value in (_field(named, key) for key in _QUESTION_KEYS if key in named):
         if question := question_in(value, depth - 1, is_likely):
             return question
-    # No name tells, so take the first argument that reads like a sentence, else the first that is text.
+    # No name tells, so take the first argument that asks, else that reads like a sentence, else that is text.
     others = [*positional, *(value for key, value in named.items() if not _NOT_A_QUESTION.search(key))]
     found = [text for value in others if (text := _unnamed_question(value, depth - 1)) and is_likely(text)]
-    return next((text for text in found if is_prose(text)), found[0] if found else None)
+    return max(found, key=lambda text: (text.rstrip().endswith(("?", "\uff1f")), is_prose(text)), default=None)
 
 
 def _field(record: dict[str, Any], key: str) -> Any:
@@ -102,6 +102,8 @@ def answer_in(data: Any, reply: str | None, depth: int = _MAX_NESTING) -> str | 
     if isinstance(data, str):
         if events := events_in(data, reply):
             return text_of(events, reply)
+        if reply and data != reply and data in ("None", f"assistant: {reply}"):  # str() of nothing, or of a message
+            return None
         if is_object_repr(data) and data != reply:
             return answer_in(printed_messages(data), reply, depth - 1) if depth > 0 else None
         return None if is_hidden(data) else data

@@ -6,6 +6,7 @@ step or retriever with "rerank" in its name.
 
 from collections.abc import Hashable, Sequence
 
+from spanscore import conventions
 from spanscore_collector.case import Retrieval
 from spanscore_collector.dialects.step import Step
 from spanscore_collector.dialects.values import as_text
@@ -77,6 +78,14 @@ def find_retrievals(steps: list[Step], plain_steps: Sequence[Step]) -> list[Retr
     if rerankers or any(search.step.reranks() for search in ordered[1:]):
         ordered = _reranked(ordered, rerankers)
     return [search.as_retrieval() for search in ordered]
+
+
+def attached_documents(steps: list[Step]) -> list[Retrieval]:
+    """Those on an agent's or a model's span, where the search had no span of its own."""
+    searches = [Search(step) for step in steps if conventions.RETRIEVAL_DOCUMENTS in step.attributes]
+    if not searches:
+        return []
+    return [search.as_retrieval() for search in {tuple(search.signs()): search for search in searches}.values()]
 
 
 def _reranked(searches: list[Search], rerankers: list[Search]) -> list[Search]:

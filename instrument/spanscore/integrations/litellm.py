@@ -16,7 +16,7 @@ from spanscore import ambient
 from spanscore.guard import guarded
 from spanscore.integrations.apis.openai_chat import CHAT
 from spanscore.integrations.apis.routes import routes_for
-from spanscore.integrations.model_call import last_started, start_call
+from spanscore.integrations.model_call import start_call, was_seen
 
 _CALL_TYPES = ("completion", "acompletion", "anthropic_messages")
 _MAX_WAITING = 1000
@@ -44,7 +44,7 @@ def _record(details: dict[str, Any], start_time: datetime, end_time: datetime) -
     if context is None or not logged or logged.get("cache_hit"):
         return
     model, host = details["model"], urlsplit(logged.get("api_base") or "").hostname
-    if max(last_started.get(model, 0), last_started.get(host or "", 0)) >= _ns(start_time):
+    if any(was_seen(name, _ns(start_time), _ns(end_time)) for name in (model, host or "")):
         return
     provider = details.get("custom_llm_provider") or "litellm"
     with ambient.entered(context):

@@ -19,6 +19,7 @@ span and keeps the text before it.
 """
 
 import json
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from time import time_ns
@@ -44,8 +45,8 @@ CLIENT_RUNS_TOOLS = create_key("spanscore-client-runs-tools")
 """Set around the calls of a client that runs the tools itself, where replay can answer for them."""
 _FEW = 40
 _MAX_REMEMBERED = 1000
-last_started: dict[str, int] = {}
-"""When the latest call to each model and to each host began, by which a layer above knows that its call was seen."""
+_starts: defaultdict[str, deque[int]] = defaultdict(lambda: deque(maxlen=_FEW))
+"""When the latest calls to each model and to each host began."""
 
 
 class Address(NamedTuple):
@@ -61,20 +62,27 @@ def is_inside_call() -> bool:
     return bool(get_value(_INSIDE_CALL))
 
 
+def was_seen(model_or_host: str, start_ns: int, end_ns: int) -> bool:
+    """Whether a call that a layer above reports may have been read on the wire."""
+    starts = tuple(_starts.get(model_or_host, ()))
+    is_forgotten = len(starts) == _FEW and starts[0] > start_ns
+    return is_forgotten or any(start_ns <= start <= end_ns for start in starts)
+
+
 def start_call(
     api: Api, provider: str, model: object, address: Address | None, *, stream: bool, start_time: int | None = None
 ) -> "ModelCall | None":
     attributes = {conventions.OPERATION: api.operation, conventions.PROVIDER: provider}
     name, now = api.operation, time_ns()
-    if len(last_started) > _MAX_REMEMBERED:
-        last_started.clear()
+    if len(_starts) > _MAX_REMEMBERED:
+        _starts.clear()
     if isinstance(model, str):
         attributes[conventions.REQUEST_MODEL] = model
         name = f"{name} {model}"
         if address:
-            last_started[model] = now
+            _starts[model].append(now)
     if address and address.host:
-        last_started[address.host] = now
+        _starts[address.host].append(now)
     providers.join_current()
     parent = unentered.claim_parent()
     span = start_span(name, attributes, kind=SpanKind.CLIENT, parent=parent, start_time=start_time or now)

@@ -30,7 +30,7 @@ from pydantic import (
 
 from spanscore.errors import SpanscoreError
 from spanscore_collector.case import Expected, ExpectedTool
-from spanscore_scorer.files import printed
+from spanscore_collector.dialects import printed
 from spanscore_scorer.files.rows import Cell, Row, field_name
 
 _TABLE_RULE = re.compile(r"\| ?:?--+:? ?\||--:? ?\| ?:?--|\|[ \r]*\n *\|")
@@ -176,7 +176,7 @@ class Tool(Record):
     aliases = {
         **dict.fromkeys(["input_parameters", "args", "kwargs", "tool_input"], "arguments"),
         "tool_name": "name",
-        "output": "result",
+        **dict.fromkeys(["output", "tool_result"], "result"),
         "is_error": "error",
     }
     bare_text_field = "name"

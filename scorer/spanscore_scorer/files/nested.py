@@ -6,11 +6,29 @@ _QUESTIONS = ("question", "query", "input", "prompt", "messages")
 _ANSWERS = ("answer", "output", "response")
 
 
+def column_rows(table: Any) -> list[dict[str, Any]] | None:
+    """The rows of a table saved by column, as pandas does by default and as Ragas's samples are written."""
+    names = (*_QUESTIONS, "user_input")
+    asked = next((table[name] for name in names if name in table), None) if isinstance(table, dict) else None
+    if isinstance(asked, dict) and all(map(str.isdigit, asked)):
+        if all(isinstance(cells, dict) and cells.keys() == asked.keys() for cells in table.values()):
+            return [{name: cells[index] for name, cells in table.items()} for index in asked]
+    elif (
+        isinstance(asked, list)
+        and all(isinstance(text, str) for text in asked)
+        and all(isinstance(cells, list) and len(cells) == len(asked) for cells in table.values())
+    ):
+        return [dict(zip(table, cells, strict=True)) for cells in zip(*table.values(), strict=True)]
+    return None
+
+
 def unnested(row: Any) -> Any:
     if not isinstance(row, dict):
         return row
     if row.keys() == {"item"} and isinstance(row["item"], dict):
         return row["item"]
+    if "inputs.query" in row:  # what Azure's evaluate() wrote, with its own scores under "outputs."
+        return {str(key).removeprefix("inputs."): value for key, value in row.items()}
     if "ideal" in row and "input" in row:
         ideal = row["ideal"]
         is_one_answer = isinstance(ideal, list) and len(ideal) == 1

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from spanscore.errors import SpanscoreError
 from spanscore_scorer.files import adk
-from spanscore_scorer.files.nested import unnested
+from spanscore_scorer.files.nested import column_rows, unnested
 
 MAX_FILE_BYTES = 512 * 2**20
 CSV_DELIMITERS = ",;\t|"
@@ -87,12 +87,14 @@ def _json_rows(text: str) -> Iterator[tuple[str, Any]]:
     next_value = re.compile(r"[^\s\ufeff]").search
     end, line = 0, 1
     while found := next_value(text, end):
-        line += text.count("\n", end, found.start())
+        line, is_first = line + text.count("\n", end, found.start()), end == 0
         try:
             value, end = decoder.raw_decode(text, found.start())
         except json.JSONDecodeError as error:
             within = "" if error.lineno == line else f" in the value that starts on line {line}"
             raise ValueError(f"line {error.lineno}, column {error.colno}: bad JSON{within}: {error.msg}") from error
+        if is_first and not next_value(text, end):
+            value = column_rows(value) or value
         yield from _listed(value, f"line {line}")
         line += text.count("\n", found.start(), end)
 

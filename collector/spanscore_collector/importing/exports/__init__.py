@@ -14,6 +14,7 @@ from spanscore_collector.records import Span
 
 _READERS: tuple[tuple[Callable[[Record], bool], Callable[[Record, Admission], Iterator[Span]]], ...] = (
     (jaeger.is_trace, jaeger.read_trace),
+    (jaeger.is_span, jaeger.read_span),
     (langfuse.is_trace, langfuse.read_trace),
     (langfuse.is_observation, langfuse.read_observation),
     (phoenix.is_span, phoenix.read_span),
@@ -53,6 +54,8 @@ class Export:
 
 def _records(data: Any, depth: int) -> Iterator[Record]:
     """The objects of a known format, in whatever lists and API replies they are wrapped."""
+    if isinstance(data, dict):
+        data = phoenix.frame_rows(data) or data
     if isinstance(data, dict) and (tempo.is_otlp(data) or any(matches(data) for matches, _ in _READERS)):
         yield data
     elif depth and isinstance(data, list | dict):

@@ -1,4 +1,4 @@
-"""Jaeger's JSON, as its page downloads it and its HTTP API returns it."""
+"""Jaeger's JSON, as its page downloads it and its HTTP API returns it, or the spans taken out of that."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -21,6 +21,14 @@ def read_trace(trace: Record, admission: Admission) -> Iterator[Span]:
         return _span(span, processes.get(str(span.get("processID"))) or _resource(span.get("process")))
 
     return fields.each(read, trace["spans"], admission)
+
+
+def is_span(record: Record) -> bool:
+    return record.keys() >= {"traceID", "spanID", "operationName"}
+
+
+def read_span(span: Record, admission: Admission) -> Iterator[Span]:
+    return read_trace({"spans": [span]}, admission)
 
 
 def _span(span: Record, resource: Resource) -> Span:

@@ -23,6 +23,7 @@ _OBSERVATION = "langfuse.observation."
 _TYPE = _OBSERVATION + "type"
 _PLAIN_TYPES = ("span", "chain", "event")
 _ONLY_TRACES_HAVE = ("observations", "bookmarked", "htmlPath", "html_path")
+_BESIDE_TAGS = ("release", "sessionId", "session_id", "userId", "user_id", "environment")
 _CONTEXT = {
     "session_id": "session.id",
     "user_id": conventions.USER_ID,
@@ -38,7 +39,8 @@ _FROM_OTLP = ("attributes", "resourceAttributes", "scope")
 def is_trace(record: Record) -> bool:
     if "observations" in record and isinstance(record.get("trace"), dict):
         record = record["trace"] | {"observations": None}
-    has_marks = not record.keys().isdisjoint(_ONLY_TRACES_HAVE) or ("tags" in record and "release" in record)
+    keys = record.keys()
+    has_marks = not keys.isdisjoint(_ONLY_TRACES_HAVE) or ("tags" in keys and not keys.isdisjoint(_BESIDE_TAGS))
     return has_marks and "id" in record and "timestamp" in record
 
 

@@ -2,15 +2,16 @@
 
 OpenTelemetry's Python SDK writes the same fields with `Span.to_json()`.
 
-`get_spans_dataframe()` may be saved as Parquet, CSV, or JSON with orient="records".
+`get_spans_dataframe()` may be saved as Parquet, CSV, or JSON in any orientation.
 """
 
 from collections.abc import Iterator
 from typing import Any
 
+from spanscore_collector.dialects import printed
 from spanscore_collector.dialects.values import MAX_DEPTH, as_dict, as_list, first_of, parse
 from spanscore_collector.importing.exports import fields
-from spanscore_collector.importing.exports.fields import Record
+from spanscore_collector.importing.exports.fields import Record, Unreadable
 from spanscore_collector.otlp.admission import Admission
 from spanscore_collector.records import Attributes, Event, Resource, Scope, Span
 
@@ -23,6 +24,15 @@ _NUMBERED = ("_messages", "documents", "embeddings", "llm.tools", "contents", "t
 
 def is_span(record: Record) -> bool:
     return "start_time" in record and ("context.span_id" in record or "span_id" in as_dict(record.get("context")))
+
+
+def frame_rows(data: Record) -> list[Record] | None:
+    """The rows of a frame that pandas saved by column, which is its default, by index, or split."""
+    if isinstance(starts := data.get("start_time"), dict):
+        return [{column: as_dict(cells).get(index) for column, cells in data.items()} for index in starts]
+    if "start_time" in (columns := as_list(data.get("columns"))):
+        return [dict(zip(map(str, columns), as_list(row), strict=False)) for row in as_list(data.get("data"))]
+    return list(data.values()) if is_span(as_dict(next(iter(data.values()), None))) else None
 
 
 def read_span(row: Record, admission: Admission) -> Iterator[Span]:
@@ -47,13 +57,25 @@ def read_span(row: Record, admission: Admission) -> Iterator[Span]:
         span_kind=fields.SPAN_KINDS.get(fields.text(row.get("kind")).rpartition(".")[2].lower(), 1),
         status_code=fields.STATUS_CODES.get(str(row.get("status_code") or status.get("status_code")), 0),
         status_message=fields.text(row.get("status_message") or status.get("description")),
-        events=tuple(_event(as_dict(event), start_ns) for event in as_list(parse(row.get("events")))),
+        events=tuple(_event(as_dict(event), start_ns) for event in as_list(_listed(row.get("events")))),
     )
 
 
 def _cell(column: str, value: Any) -> Any:
     """In CSV, a list of messages or documents is text."""
-    return parse(value) if column.endswith(_NUMBERED) and not column.startswith("attributes.gen_ai.") else value
+    return _listed(value) if column.endswith(_NUMBERED) and not column.startswith("attributes.gen_ai.") else value
+
+
+def _listed(value: Any) -> Any:
+    """A frame that came through Arrow holds NumPy's arrays, which print with no commas."""
+    if not isinstance(data := parse(value), str) or not data.startswith(printed.STARTS):
+        return data
+    try:
+        return printed.read_printed(data)
+    except printed.Shortened as error:
+        raise Unreadable(f"a list in which {error}") from error
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return data
 
 
 def _event(event: Record, start_ns: int) -> Event:

@@ -4,6 +4,7 @@ import csv
 import glob
 import io
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,9 @@ def csv_rows(file: Any, encoding: str, most_bytes: int) -> Iterator[tuple[Record
     """Each row, with None for an empty cell, and its size."""
     csv.field_size_limit(max(most_bytes, csv.field_size_limit()))
     with io.TextIOWrapper(file, encoding, errors="replace", newline="") as text:
-        reader = csv.DictReader(text, strict=True)
+        header = text.readline(most_bytes)
+        delimiter = max(",;\t", key=header.count)  # a spreadsheet may have saved it again
+        reader = csv.DictReader(chain([header], text), delimiter=delimiter, strict=True)
         try:
             for row in reader:
                 cells = {name: cell or None for name, cell in row.items() if name}

@@ -1,0 +1,27 @@
+"""LiteLLM reports a call after it has returned, by when another call to the same model may have begun."""
+
+from time import time_ns
+
+from spanscore.integrations.apis.openai_chat import CHAT
+from spanscore.integrations.model_call import Address, start_call, was_seen
+
+
+def read_on_the_wire(model):
+    if call := start_call(CHAT, "openai", model, Address("http", "127.0.0.1", 1), stream=False):
+        call.end()
+
+
+def test_a_later_call_does_not_hide_one_that_was_not_read():
+    start, end = time_ns() - 2, time_ns() - 1
+    read_on_the_wire("later")
+    assert not was_seen("later", start, end)
+    assert was_seen("later", start, time_ns())
+
+
+def test_a_call_is_not_counted_again_however_many_followed_it():
+    start = time_ns()
+    read_on_the_wire("busy")
+    end = time_ns()
+    for _ in range(100):
+        read_on_the_wire("busy")
+    assert was_seen("busy", start, end)
