@@ -103,8 +103,7 @@ def _turn(bench: Bench, number: int, size: int, calls: int) -> Case:
     passages = [bench.traffic.prose(250) for _ in range(size // 250)]
     answer = "".join(passages[::10]) + bench.traffic.prose(size // 20)
     called = tuple(
-        ToolCall(TOOLS[n % 4], {"parcel": n % (calls - 1)}, f"depot {n}", error=n % 50 == 1)
-        for n in range(calls)
+        ToolCall(TOOLS[n % 4], {"parcel": n % (calls - 1)}, f"depot {n}", error=n % 50 == 1) for n in range(calls)
     )
     wanted = tuple(ExpectedTool(call.name, call.arguments) for call in reversed(called))
     return Case(

@@ -287,6 +287,13 @@ def test_of_arguments_with_unfamiliar_names_the_one_that_asks_is_the_question():
     assert case_of(root, at(2, 1, 1, 8, chat(f"{traces.DOCUMENTS[0]} {QUESTION}"))).input == QUESTION
 
 
+@pytest.mark.parametrize(("end", "asked"), [(2, True), (5, False)])
+def test_a_history_holds_the_question_if_the_user_spoke_last(end, asked):
+    given = j({"chat_history": traces.CHAT[:end], "system": traces.SYSTEM})
+    case = case_of(at(1, None, 0, 9, {"openinference.span.kind": "AGENT", "input.value": given}))
+    assert (case.input == QUESTION) is asked
+
+
 def test_an_unknown_producers_tokens_are_read_from_the_response_that_it_recorded():
     response = {"message": {"role": "model", "content": [{"text": ANSWER}]}, "usage": {"inputTokens": 7}}
     case = case_of(at(1, None, 0, 9, {"kit:subtype": "model", "kit:input": QUESTION, "kit:output": j(response)}))

@@ -104,6 +104,22 @@ def test_an_outage_is_lost_coverage_and_hides_no_real_drop(store, cli, trends, f
     ]
 
 
+@pytest.mark.parametrize("by", [(), ("--by", "model")])
+@pytest.mark.parametrize(("crashes", "drops"), [(10, []), (60, ["flaky", None])])
+def test_the_usual_crashes_are_no_drop_while_a_metric_is_out(store, cli, trends, crashes, drops, by):
+    def day(number, question, crashing):
+        start = START_NS + number * DAY * 10**9
+        spans = [chat_span(question, "Good.", trace=number * 100 + n, start_ns=start) for n in range(100)]
+        for place, span in enumerate(spans):
+            span.attributes["gen_ai.response.model"] = f"model-{number}"
+            span.status_code = 2 if place < crashing else 0
+        return spans
+
+    send(store, [*day(1, "now", 10), *day(2, "later", crashes)])
+    cli("score", "--metric", "fair_checks:flaky", "--show", "none")
+    assert [row["metric"] for row in trends(*by) if row["dropped"]] == drops
+
+
 def test_a_gate_counts_what_a_rate_leaves_out():
     run = run_of("PPPPPNNNNN")
     result = gate(run, min_pass_rate=0.9, max_unscored=1)

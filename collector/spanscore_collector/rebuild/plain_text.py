@@ -64,7 +64,10 @@ def question_in(data: Any, depth: int = _MAX_NESTING, is_likely: Callable[[str],
     # No name tells, so take the first argument that asks, else that reads like a sentence, else that is text.
     others = [*positional, *(value for key, value in named.items() if not _NOT_A_QUESTION.search(key))]
     found = [text for value in others if (text := _unnamed_question(value, depth - 1)) and is_likely(text)]
-    return max(found, key=lambda text: (text.rstrip().endswith(("?", "\uff1f")), is_prose(text)), default=None)
+    if not found:  # a history that ends with the user's message holds the question too
+        ends = (value[-1] for value in named.values() if isinstance(value, list) and value and is_message(value[-1]))
+        return last_question(read_messages(list(ends), "user"))
+    return max(found, key=lambda text: (text.rstrip().endswith(("?", "\uff1f")), is_prose(text)))
 
 
 def _field(record: dict[str, Any], key: str) -> Any:

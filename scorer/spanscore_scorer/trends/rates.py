@@ -166,16 +166,17 @@ def _sound(sums: Sums, rarest: float) -> Sums:
 
 def _find_shifts(series: Series, watched: int, *, by_version: bool) -> None:
     """A case that fails one metric stays checked while another metric is out, and one that would pass does not. So an
-    outage lowers the rate of whole cases, and their drops are confirmed against `at_best`."""
-    is_whole = series.metric is None
-    at_best = [point.at_best for point in series.over_time] if is_whole else None
+    outage lowers the rate of whole cases, and their drops are confirmed against `at_best`. So are those of a metric
+    with errors, since a crash fails it even while its judge is out."""
+    confirms = series.metric is None or series.total.errors > 0
+    at_best = [point.at_best for point in series.over_time] if confirms else None
     over_time = shifts([point.sums for point in series.over_time], series=watched, at_best=at_best)
     for point, found in zip(series.over_time, over_time, strict=True):
         point.shift = found
     groups = [point for point in series.groups if point.sums.w]
     pairs = _successive_versions(groups) if by_version else _each_against_the_rest(groups)
     for before, before_at_best, point in pairs:
-        best = (before_at_best, point.at_best) if is_whole else None
+        best = (before_at_best, point.at_best) if confirms else None
         point.shift = shift(before, point.sums, comparisons=watched * len(pairs), at_best=best)
 
 
