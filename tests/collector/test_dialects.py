@@ -272,6 +272,7 @@ def test_a_mapped_prompt_and_reply_are_still_read_as_such(mapped):
         repr((ANSWER, ["a source"])),
         f"assistant: {ANSWER}",
         "None",
+        j(["<NodeWithScore(node=TextNode(id_=67fa), score=1.0)>"]),
         "com.acme.Reply@1b6d3586",
         f"Reply[text={ANSWER}, sources=[]]",
     ],
@@ -292,6 +293,12 @@ def test_a_history_holds_the_question_if_the_user_spoke_last(end, asked):
     given = j({"chat_history": traces.CHAT[:end], "system": traces.SYSTEM})
     case = case_of(at(1, None, 0, 9, {"openinference.span.kind": "AGENT", "input.value": given}))
     assert (case.input == QUESTION) is asked
+
+
+def test_a_crews_agent_is_named_by_its_role():
+    agent = {"openinference.span.kind": "AGENT", "task_key": "k", "graph.node.id": "Clerk"}
+    case = case_of(at(1, None, 0, 9, agent, name="Clerk._execute_core"), at(2, 1, 1, 8, chat()))
+    assert case.model_calls[0].agent == "Clerk"
 
 
 def test_an_unknown_producers_tokens_are_read_from_the_response_that_it_recorded():

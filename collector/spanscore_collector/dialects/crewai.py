@@ -26,5 +26,9 @@ class CrewAI(OpenInference):
         tasks = [as_name(as_dict(task).get("description")) for task in as_list(done) or as_list(planned)]
         return as_dict(given) | (self._task("\n\n".join(filter(None, tasks))) or {}) or None
 
+    def agent_name(self) -> str | None:
+        """The span is named after a method, as in Clerk._execute_core."""
+        return (as_name(self.attributes.get("graph.node.id")) if self.kind == "agent" else None) or super().agent_name()
+
     def _task(self, *descriptions: Any) -> dict[str, str] | None:
         return next(({"task": text} for text in descriptions if text and isinstance(text, str)), None)

@@ -13,6 +13,7 @@ _OPAQUE = re.compile(
     r"<[\w.]+( (object|at 0x)[^>]*| \[\d+[^\]]*\])?>$|<(\w+ ){1,2}[^\n]{0,200} at 0x\w+>+$|<(class '|bound method )"
     r"|\[object \w+\]$|RunResult(Streaming)?:\n- "
     rf"|(?:[a-z]\w*\.)+[A-Z][\w$]*@[0-9a-f]{{4,8}}$|{_CLASS} ?\[\w+=.*\]$"  # Java's objects and records
+    rf"|<{_CLASS}\(.*\)>$"
 )
 _CALL = re.compile(
     rf"(?:[\[(]|\{{'\w+': \[?)?(?:{_CLASS}|namespace)\((?:(?:\n +)?\w+=|\)$)"

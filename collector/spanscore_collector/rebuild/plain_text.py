@@ -188,5 +188,5 @@ def as_json_text(data: Any) -> str | None:
     """Structured data that holds no text to single out."""
     if data is None or isinstance(data, str) or data in ({}, []) or is_conversation(data):
         return None
-    values = data.values() if isinstance(data, dict) else ()
+    values = data.values() if isinstance(data, dict) else data if isinstance(data, list) else ()
     return None if any(isinstance(value, str) and is_object_repr(value) for value in values) else as_text(data)
