@@ -9,21 +9,24 @@ from spanscore.redaction.rule import Rule, ascii_pattern, looks_random
 
 # Programs that take a password by a short option, which means something else to others (`mkdir -p`, `docker run -u`).
 _GLUED = "(?:mysql|mariadb)(?:-?(?:dump|admin|import|check|show))?"  # after a space comes the database
-_WITH_USER = ("curl", "(?:-[a-zA-Z]{0,6}[uU]|--user|--proxy-user)")
+_WITH_USER = (("curl", "(?:-[a-zA-Z]{0,6}[uU]|--user|--proxy-user)"), ("https?|xh", "(?:-a|--auth)"))
 _APART = (
     ("sshpass|mongo(?:sh|dump|restore|export|import)?|(?:docker|podman|oc|az|registry) login", "-p"),
     ("redis-cli", "-a"),
-    ("sqlcmd|mosquitto_[ps]ub", "-P"),
+    ("sqlcmd|mosquitto_[ps]ub|zip|unzip", "-P"),
 )
 
 _GAP = r"""(?:["']?, ?["']|[ \t]{1,8}\\{0,7}["']?)"""
 _VALUE = r"""(?P<value>(?<=')[^'\n]{1,256}(?=')|(?<=")[^"\\\n]{1,256}(?=\\*")|[^\s"'`\\]{1,256})"""
 _NO_STAND_IN = r"(?!\$[({]|\$[A-Za-z_]+(?![^\s\"'\\])|<[\w -]+>|\{\{?[\w .]+\}|\[[\w-]+\])"
 _PASSWORD = _NO_STAND_IN + _VALUE
+_LOGINS = (
+    rf"""(?:{_GAP}|=)?[^\s:"'\\]{{0,128}}:{_NO_STAND_IN}(?P<value>[^\s"'`\\]{{1,256}})""",
+    rf"""(?:{_GAP}|=)?(?P<value>[\w-]{{20,256}}):(?![^\s"'\\])""",  # a key in place of the user
+)
 _ENDINGS = (
     (_GLUED, "-p", rf"""\\{{0,7}}["']?(?![,\s]){_PASSWORD}"""),
-    (*_WITH_USER, rf"""(?:{_GAP}|=)?[^\s:"'\\]{{0,128}}:{_NO_STAND_IN}(?P<value>[^\s"'`\\]{{1,256}})"""),
-    (*_WITH_USER, rf"""(?:{_GAP}|=)?(?P<value>[\w-]{{20,256}}):(?![^\s"'\\])"""),  # a key in place of the user
+    *((program, option, login) for program, option in _WITH_USER for login in _LOGINS),
     ("openssl", "-pass(?:in|out|word)?", f"{_GAP}pass:{_PASSWORD}"),
     *((program, option, f"{_GAP}(?!-){_PASSWORD}") for program, option in _APART),
 )
@@ -54,7 +57,7 @@ def _is_a_programs_password(items: Sequence[object], before: str, item: str) -> 
     opening = " ".join(word.rpartition("/")[2] for word in items[:8] if isinstance(word, str) and len(word) < 200)
     if item.startswith("-"):
         return item.startswith("-p") and item != "-p" and _runs(_GLUED, opening)
-    options = (_WITH_USER, *_APART) if ":" in item else _APART
+    options = (*_WITH_USER, *_APART) if ":" in item else _APART
     return any(re.fullmatch(option, before) and _runs(program, opening) for program, option in options)
 
 

@@ -10,7 +10,10 @@ _ISSUED = (
     r"|3[47]\d{13}|3(?:0[0-5]|[68]\d)\d{11}|35(?:2[89]|[3-8]\d)\d{12}"  # American Express, Diners Club, JCB
     r"|6(?:011|4[4-9]\d|5\d\d)\d{12}|62\d{14,17}|220[0-4]\d{12}"  # Discover, UnionPay, Mir
 )
-_GROUPED = r"([ -])\d{4}\1\d{4}\1\d{4}|([ -])\d{6}\2\d{4,5}"
+# A statement or a web page groups digits with a no-break or thin space, which JSON may escape.
+_GAP = r"[ .\xa0\u2009\u202f-]|\\u(?:00a0|2009|202f)"
+_GAP_BYTES = r"(?:[ .-]|\xc2\xa0|\xe2\x80[\x89\xaf]|\\u(?:00a0|2009|202f))"
+_GROUPED = rf"({_GAP})\d{{4}}\1\d{{4}}\1\d{{4}}|({_GAP})\d{{6}}\2\d{{4,5}}"
 _NUMBERED_THINGS = "order|tracking|invoice|shipment|parcel|booking|ticket|serial|sku|part|imei|barcode|isbn"
 _REFERENCE = (
     rf"(?:(?<![a-z])(?:{_NUMBERED_THINGS})s?(?:[ _.-]?(?:number|num|no|id|code)s?)?"
@@ -32,7 +35,7 @@ def _follows_a_reference(match: re.Match[str]) -> bool:
 
 
 def _card_digits(match: re.Match[str]) -> str | None:
-    digits = re.sub(r"\D", "", match[0])
+    digits = re.sub(_GAP, "", match[0])
     doubled = (int(digit) * (1 + place % 2) for place, digit in enumerate(reversed(digits)))
     passes_luhn = sum(number // 10 + number % 10 for number in doubled) % 10 == 0
     return digits if passes_luhn else None
@@ -62,7 +65,7 @@ ALWAYS = (
         "card",
         _CARD,
         # Or so long an integer in protobuf.
-        rf"{_BEFORE}[2-6]\d{{3}}(?:\d{{10}}|[ -]\d{{4}}[ -]\d{{4}}[ -]\d|[ -]\d{{6}}[ -]\d)"
+        rf"{_BEFORE}[2-6]\d{{3}}(?:\d{{10}}|{_GAP_BYTES}(?:\d{{4}}{_GAP_BYTES}\d{{4}}|\d{{6}}){_GAP_BYTES}\d)"
         r"|[\n\x12][\x08-\x0a]\x18[\x80-\xff]{6}",
         _issued_card,
     ),
@@ -85,7 +88,7 @@ PERSONAL = {
     "card": Rule(  # of any issuer, and whatever the text calls it
         "card",
         _CARD,
-        r"\d{4}[ -]?\d{4}[ -]?\d\d|[\n\x12][\x07-\x0b]\x18",  # or so long an integer in protobuf
+        rf"\d{{4}}{_GAP_BYTES}?\d{{4}}{_GAP_BYTES}?\d\d|[\n\x12][\x07-\x0b]\x18",  # or so long an integer in protobuf
         _card_digits,
     ),
     # A bare run of digits is more often an order number, so a phone number needs a plus sign or its usual grouping.

@@ -102,6 +102,14 @@ SECRETS = (
         ),
         r"slack\.com\\*/services|api\\*/webhooks|/bot\d{6,12}:",
     ),
+    Rule(  # a line of .pgpass
+        "secret",
+        ascii_pattern(
+            r"""(?:(?<![^\s"'])|(?<=\\n))[\w.*-]{1,253}+:(?:[56]43\d|\*)(?::[A-Za-z_*][\w.@-]{0,62}+){2}:"""
+            r"""(?P<value>[^\s"'\\]{1,256})"""
+        ),
+        r":(?:[56]43\d|\*):[\w.@*-]+:[\w.@*-]+:",
+    ),
     *COMMANDS,
     Rule(  # a header, as Python shows a pair
         "secret",
