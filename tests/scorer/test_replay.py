@@ -15,6 +15,7 @@ from decimal import Decimal
 from enum import Enum
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import NamedTuple
 
 import httpx
@@ -24,6 +25,7 @@ from pydantic import BaseModel
 
 import spanscore
 from spanscore.errors import SpanscoreError
+from spanscore.tracing import interception
 from spanscore.tracing.interception import NoRecord
 from spanscore_scorer import Golden, evaluate, gate, pull_dataset, read_goldens
 from spanscore_scorer.scripted import Failure, ScriptedModel, tool_call
@@ -391,8 +393,10 @@ def answer(question):
 
 
 def test_a_loop_of_the_applications_own_with_no_decorator(monkeypatch):
-    for toolkit in ("langchain_core.tools", "llama_index.core"):  # being loaded does not make it what runs the tools
-        import_module(toolkit)
+    for library in ("langchain_core.tools", "llama_index.core"):  # being loaded does not make it what runs the tools
+        import_module(library)
+    monkeypatch.setitem(sys.modules, "pydantic_ai", ModuleType("pydantic_ai"))
+    monkeypatch.setattr(interception, "decorated_names", set())  # other tests have a tool of this name
 
     def reply(request):
         return "Done." if request["messages"][-1]["role"] == "tool" else tool_call("cancel", order="A")

@@ -4,7 +4,6 @@ import json
 import os
 import sys
 import threading
-import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -16,6 +15,7 @@ import wrapt
 
 from spanscore.errors import SpanscoreError
 from spanscore.replay import answers, decorated
+from spanscore.replay.callers import is_frameworks_call
 from spanscore.tracing import hooks, interception, propagation
 
 _LIBRARY_MODULES = {
@@ -33,10 +33,6 @@ _LIBRARY_MODULES = {
 }
 """For each module in `libraries`, the modules whose import loads it."""
 _OURS = {theirs: ours for ours, modules in _LIBRARY_MODULES.items() for theirs in modules.split()}
-_AGENT_FRAMEWORKS = ("agents.run", "crewai", "dspy", "google.adk", "pydantic_ai", "strands")
-"""An application that imports one of these leaves its loop to it."""
-_TOOLKITS = ("langchain", "llama_index")
-"""These are imported for much else, so they run the loop only if they made the call."""
 
 _lock = threading.RLock()
 _undo = ExitStack()
@@ -65,14 +61,9 @@ class _Replaying(interception.Interceptor):
         for part in (part for message in messages for part in message["parts"] if part.get("type") == "tool_call"):
             name = str(part.get("name"))
             is_traced = name in interception.decorated_names or name in player.names
-            if not (is_traced or interception.is_named(name, player.allowed) or _is_frameworks_call()):
+            if not (is_traced or interception.is_named(name, player.allowed) or is_frameworks_call()):
                 player.diverge(f"the model asked for {name}, which has no record and no @spanscore.tool")
                 raise Stopped(player.divergence)
-
-
-def _is_frameworks_call() -> bool:
-    callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
-    return any(name in sys.modules for name in _AGENT_FRAMEWORKS) or any(name.startswith(_TOOLKITS) for name in callers)
 
 
 @contextmanager
