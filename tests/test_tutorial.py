@@ -15,6 +15,7 @@ TIME = r"\d{4}-\d\d-\d\d \d\d:\d\d"
 
 def type_commands(script, ids):
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    environment["COLUMNS"] = "200"  # the page shows each line unwrapped
     printed = ""
     for line in script.splitlines():
         command = re.sub(ID, lambda shown: ids[shown[0]], line)

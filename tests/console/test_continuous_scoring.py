@@ -220,6 +220,7 @@ def test_a_case_that_always_hangs_or_crashes_a_metric_is_an_error_and_the_rest_a
 
 FRAGILE_JUDGED = """
 import asyncio, time
+import openai.resources.chat  # or a busy machine spends the short limit on loading it
 from spanscore_scorer import AnswerRelevancy
 from spanscore_scorer.service import watch
 watch.LONGEST_SECONDS = 2

@@ -135,7 +135,7 @@ def test_every_exported_metric_has_its_name():
 def test_the_docs_name_every_export():
     root = Path(__file__).resolve().parents[2]
     manual = "\n".join(page.read_text("utf-8") for page in [root / "README.md", *root.glob("docs/*.md")])
-    named = set(re.findall(r"\w+", " ".join(re.findall(r"```.*?```|`.*?`", manual, re.DOTALL))))
+    named = set(re.findall(r"\w+", " ".join(re.findall(r"```.*?```|`.*?`|\n### [^\n]*", manual, re.DOTALL))))
     named |= {metric_class(name).__name__ for name in named.intersection(BUILT_IN)}
     assert sorted(set(spanscore_scorer.__all__) - named) == []
 

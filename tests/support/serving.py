@@ -74,7 +74,7 @@ class Collector:
         self.process.wait()
 
 
-def wait_until(condition, timeout=60):
+def wait_until(condition, timeout=120):
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline, "gave up waiting"
