@@ -22,6 +22,7 @@ MEASURED = ("ragtruth-qa", "ragtruth-summary", "ragtruth-data2txt", "begin", "wi
 SHARES = {
     "answers": 26,
     "terse answers": 17,
+    "plain answers": 3,
     "conversations": 5,
     "real runs": 24,
     "ragtruth-qa": 4.5,
@@ -42,9 +43,13 @@ EXCESS = {
     "real runs": 0.8,
     "conversations": 0.5,
     "wice": 1.0,
-    "ragtruth-qa": -0.8,
-    "ragtruth-summary": -0.3,
-    "begin": -1.3,
+    "ragtruth-qa": -1.5,
+    "ragtruth-summary": -1.4,
+    "ragtruth-data2txt": -0.8,
+    "begin": -1.9,
+    "defacto": -0.7,
+    "summedits": -0.7,
+    "tofueval": -0.7,
 }
 """In log-odds, how much commoner errors are in a source's lessons than the one threshold should expect of its like."""
 
@@ -73,14 +78,15 @@ def streams(folder: Path, chance: random.Random) -> dict[str, Iterator[Batch]]:
     runs = [example for task, example in read_runs(folder) if run_part(task) == "train"]
     for example in runs:
         by_code = list(plant(example.case, chance))
-        example.edits += chance.sample(by_code, min(len(by_code), 3))
+        example.edits += chance.sample(by_code, min(len(by_code), 5))
     answers = [each for each in written if len(each.case.turns) < 3]
     return {
-        "answers": _pairs([each for each in answers if not each.case.id.startswith("terse")], chance),
+        "answers": _pairs([each for each in answers if not each.case.id.startswith(("terse", "plain"))], chance),
+        "plain answers": _pairs([each for each in answers if each.case.id.startswith("plain")], chance),
         "terse answers": _pairs([each for each in answers if each.case.id.startswith("terse")], chance),
         "conversations": _turns([each for each in written if len(each.case.turns) >= 3], chance),
         "real runs": _turns(runs, chance),
-    } | {name: _rows(public_rows(folder, name, "train"), chance) for name in list(SHARES)[4:]}
+    } | {name: _rows(public_rows(folder, name, "train"), chance) for name in list(SHARES)[5:]}
 
 
 def _shuffled(items: Sequence[Any], chance: random.Random) -> Iterator[Any]:

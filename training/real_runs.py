@@ -44,9 +44,11 @@ def read_runs(folder: Path) -> Iterator[tuple[str, Example]]:
 def plant(case: Case, chance: random.Random) -> Iterator[Edit]:
     """Puts another value of the same field in the place of one that an answer took from a tool."""
     alike: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    results = []
     for index, turn in enumerate(case.turns):
         for call in turn.tools_called or ():
             result = call.result if isinstance(call.result, str) else json.dumps(call.result)
+            results.append(result)
             for key, text in _STRING_FIELD.findall(result):
                 alike[key][text] = None
             for value in find_values(result):
@@ -54,7 +56,7 @@ def plant(case: Case, chance: random.Random) -> Iterator[Edit]:
         for statement in split_statements(turn.output or ""):
             sentence = statement.sentence
             swaps = [
-                (found.span(), other)
+                (found.span(), text, other)
                 for texts in alike.values()
                 for text in texts
                 if len(text) > 3
@@ -63,16 +65,25 @@ def plant(case: Case, chance: random.Random) -> Iterator[Edit]:
                 for other in texts
                 if other.lower() not in sentence.text.lower()
             ]
-            # A lone value may be as true as the one that it replaces. Beside a figure that stays, it is not.
+            # A lone value may be as true as the one that it replaces. Beside a figure that stays, it is not,
+            # nor beside a name or id with which no result has it.
+            quoted = {text for _, text, _ in swaps if not text.islower()}
             figures = [value for value in find_values(sentence.text) if len(value.text) > 3]
             swaps = [
                 swap
                 for swap in swaps
                 if any("." in each.text and not each.start <= swap[0][0] <= each.end for each in figures)
+                or any(_is_parted(results, kept, *swap[1:]) for kept in quoted)
             ]
             if statement.is_claim and swaps:
-                (start, end), other = chance.choice(swaps)
+                (start, end), _, other = chance.choice(swaps)
                 yield Edit(index, sentence.start + start, sentence.start + end, other)
+
+
+def _is_parted(results: list[str], kept: str, replaced: str, other: str) -> bool:
+    holders = [result for result in results if kept in result]
+    is_its_own = kept not in replaced and replaced not in kept and any(replaced in result for result in holders)
+    return is_its_own and not any(other in result for result in holders)
 
 
 def _shape(text: str) -> str:
