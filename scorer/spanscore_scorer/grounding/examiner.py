@@ -21,7 +21,7 @@ from spanscore_scorer.grounding.verdicts import ClaimVerdict, Verdict, shortened
 if TYPE_CHECKING:
     from spanscore_scorer.grounding.checker.network import Doubt
 
-THRESHOLD = 1.6
+THRESHOLD = 2.35
 """The log-odds above which a statement is unsupported. training/README.md says how it was chosen."""
 
 _FOR_SUSPICION = 1.5  # added to the log-odds when code finds a figure wrong, or no evidence but the user's words
