@@ -23,6 +23,7 @@ from train import FROZEN, RANK
 from written import read_examples
 
 PACKAGE = Path(weights.__file__).parent
+HEADS_AT_ONCE = 2  # attention takes memory by the square of the tokens for each
 
 
 class Graph:
@@ -70,20 +71,24 @@ class Graph:
         )
         return self.Add(self.Mul(product, largest), f"{name}.bias")
 
+    def attend(self, parts: str, name: str, first: int) -> str:
+        own = [first], [first + HEADS_AT_ONCE]
+        parts = self.Slice(parts, *own, [1])
+        queries, keys, values = (self.Gather(parts, number) for number in range(3))
+        by_distance = []
+        for content, table, distances in ((queries, "distance_keys", "along"), (keys, "distance_queries", "across")):
+            used = self.Slice(self.Slice(f"{name}.{table}", *own, [0]), "nearest", "farthest", [2])
+            by_distance.append(self.GatherElements(self.MatMul(content, used), distances, axis=2))
+        by_content = self.MatMul(queries, self.Transpose(keys, perm=[0, 2, 1]))
+        scores = self.Sum(by_content, by_distance[0], self.Transpose(by_distance[1], perm=[0, 2, 1]))
+        return self.MatMul(self.Softmax(self.Add(scores, "barred")), values)
+
     def layer(self, hidden: str, name: str, heads: int) -> str:
         parts = self.Transpose(
             self.Reshape(self.project(hidden, f"{name}.attend"), [0, 3, heads, HEAD_SIZE]), perm=[1, 2, 0, 3]
         )
-        queries, keys, values = (self.Gather(parts, number) for number in range(3))
-        by_distance = []
-        for content, table, distances in ((queries, "distance_keys", "along"), (keys, "distance_queries", "across")):
-            used = self.Slice(f"{name}.{table}", "nearest", "farthest", [2])
-            by_distance.append(self.GatherElements(self.MatMul(content, used), distances, axis=2))
-        by_content = self.MatMul(queries, self.Transpose(keys, perm=[0, 2, 1]))
-        scores = self.Add(
-            self.Sum(by_content, by_distance[0], self.Transpose(by_distance[1], perm=[0, 2, 1])), "barred"
-        )
-        mixed = self.Reshape(self.Transpose(self.MatMul(self.Softmax(scores), values), perm=[1, 0, 2]), [0, -1])
+        groups = [self.attend(parts, name, first) for first in range(0, heads, HEADS_AT_ONCE)]
+        mixed = self.Reshape(self.Transpose(self.Concat(*groups, axis=0), perm=[1, 0, 2]), [0, -1])
         hidden = self.norm(self.Add(hidden, self.project(mixed, f"{name}.merge")), f"{name}.attended")
         wide = self.Gelu(self.project(hidden, f"{name}.widen"), domain="com.microsoft")
         return self.norm(self.Add(hidden, self.project(wide, f"{name}.narrow")), f"{name}.done")
@@ -99,7 +104,7 @@ def _placeholder(name: str, array: np.ndarray) -> TensorProto:
 def build_graph(filled: dict[str, np.ndarray]) -> onnx.ModelProto:
     graph = Graph(filled)
     layers, heads = sum(name.endswith("attend.weight") for name in filled), len(filled["0.distance_keys"])
-    spread = graph.Concat([heads], graph.Shape("distances"), axis=0)
+    spread = graph.Concat([HEADS_AT_ONCE], graph.Shape("distances"), axis=0)
     for name, distances in (("along", "distances"), ("across", graph.Transpose("distances"))):
         graph.name(graph.Expand(distances, spread), name)
     hidden = graph.norm("embeddings", "embedded")

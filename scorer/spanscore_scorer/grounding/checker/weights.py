@@ -26,7 +26,6 @@ _LAYERS = 12
 class Weights:
     def __init__(self, base: Path) -> None:
         self._path = base / "model.safetensors"
-        self._words = self._open().get_slice("deberta.embeddings.word_embeddings.weight")
         self._adapter = {
             name: each.astype(np.float32)
             for name, each in load_file(Path(__file__).with_name("adapter.safetensors")).items()
@@ -34,7 +33,8 @@ class Weights:
 
     def embeddings(self, tokens: NDArray[np.int64]) -> Floats:
         """Read from the file as needed: the table is over half of the model."""
-        return np.concatenate([self._words[token : token + 1] for token in tokens.tolist()], dtype=np.float32)
+        words = self._open().get_slice("deberta.embeddings.word_embeddings.weight")
+        return np.concatenate([words[token : token + 1] for token in tokens.tolist()], dtype=np.float32)
 
     def of_graph(self) -> Iterator[tuple[str, NDArray[Any]]]:
         yield from self._norm("embedded", "deberta.embeddings")
