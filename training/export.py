@@ -1,6 +1,7 @@
 """Writes a checkpoint as the adapter that ships, and the ONNX graph into which the weights are filled at load."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from hashlib import sha256
 from itertools import count, islice
 from pathlib import Path
@@ -55,8 +56,11 @@ class Graph:
         labels = self.Gemm(self.Gelu(pooled, domain="com.microsoft"), "trained.labels", "trained.label_bias", transB=1)
         against = self.ReduceLogSumExp(self.Gather(labels, [1, 2], axis=1), [1], keepdims=0)
         self.name(self.Div(self.Sub(against, self.Gather(labels, 0, axis=1)), 2.0), "statements")
-        by_mark = self.Sub(self.Mul(self.Gather("trained.mark_bias", "marks"), 10.0), 2.0)
+        by_mark = self.Sub(self.Mul(self.Gather("trained.mark_bias", self.past_premise("marks", 0)), 10.0), 2.0)
         self.name(self.Add(self.MatMul(hidden, "trained.word"), by_mark), "words")
+
+    def past_premise(self, value: str, axis: int) -> str:
+        return self.Slice(value, "premise", [2**31], [axis])
 
     def norm(self, hidden: str, name: str) -> str:
         return self.LayerNormalization(hidden, f"{name}.scale", f"{name}.shift", epsilon=1e-7)
@@ -71,25 +75,28 @@ class Graph:
         )
         return self.Add(self.Mul(product, largest), f"{name}.bias")
 
-    def attend(self, parts: str, name: str, first: int) -> str:
+    def attend(self, parts: str, name: str, first: int, wanted: Callable[[str, int], str]) -> str:
         own = [first], [first + HEADS_AT_ONCE]
         parts = self.Slice(parts, *own, [1])
         queries, keys, values = (self.Gather(parts, number) for number in range(3))
+        queries, along, across = wanted(queries, 1), wanted("along", 1), wanted("across", 2)
         by_distance = []
-        for content, table, distances in ((queries, "distance_keys", "along"), (keys, "distance_queries", "across")):
+        for content, table, distances in ((queries, "distance_keys", along), (keys, "distance_queries", across)):
             used = self.Slice(self.Slice(f"{name}.{table}", *own, [0]), "nearest", "farthest", [2])
             by_distance.append(self.GatherElements(self.MatMul(content, used), distances, axis=2))
         by_content = self.MatMul(queries, self.Transpose(keys, perm=[0, 2, 1]))
         scores = self.Sum(by_content, by_distance[0], self.Transpose(by_distance[1], perm=[0, 2, 1]))
-        return self.MatMul(self.Softmax(self.Add(scores, "barred")), values)
+        return self.MatMul(self.Softmax(self.Add(scores, wanted("barred", 0))), values)
 
-    def layer(self, hidden: str, name: str, heads: int) -> str:
+    def layer(self, hidden: str, name: str, heads: int, *, is_last: bool) -> str:
+        """Nothing reads what the last layer makes of the premise, so it leaves those tokens out."""
+        wanted = self.past_premise if is_last else lambda value, _: value
         parts = self.Transpose(
             self.Reshape(self.project(hidden, f"{name}.attend"), [0, 3, heads, HEAD_SIZE]), perm=[1, 2, 0, 3]
         )
-        groups = [self.attend(parts, name, first) for first in range(0, heads, HEADS_AT_ONCE)]
+        groups = [self.attend(parts, name, first, wanted) for first in range(0, heads, HEADS_AT_ONCE)]
         mixed = self.Reshape(self.Transpose(self.Concat(*groups, axis=0), perm=[1, 0, 2]), [0, -1])
-        hidden = self.norm(self.Add(hidden, self.project(mixed, f"{name}.merge")), f"{name}.attended")
+        hidden = self.norm(self.Add(wanted(hidden, 0), self.project(mixed, f"{name}.merge")), f"{name}.attended")
         wide = self.Gelu(self.project(hidden, f"{name}.widen"), domain="com.microsoft")
         return self.norm(self.Add(hidden, self.project(wide, f"{name}.narrow")), f"{name}.done")
 
@@ -111,7 +118,7 @@ def build_graph(filled: dict[str, np.ndarray]) -> onnx.ModelProto:
     for number in range(layers):
         if table := {FROZEN: "trained.marks", layers - LATE_LAYERS: "trained.late_marks"}.get(number):
             hidden = graph.Add(hidden, graph.Gather(table, "marks"))
-        hidden = graph.layer(hidden, str(number), heads)
+        hidden = graph.layer(hidden, str(number), heads, is_last=number == layers - 1)
     graph.heads(hidden)
     inputs = {
         "embeddings": (TensorProto.FLOAT, ["tokens", heads * HEAD_SIZE]),
@@ -120,6 +127,7 @@ def build_graph(filled: dict[str, np.ndarray]) -> onnx.ModelProto:
         "barred": (TensorProto.FLOAT, ["tokens", "tokens"]),
         "nearest": (TensorProto.INT64, [1]),
         "farthest": (TensorProto.INT64, [1]),
+        "premise": (TensorProto.INT64, [1]),
         "firsts": (TensorProto.INT64, ["asked"]),
     }
     declared = [helper.make_tensor_value_info(name, *form) for name, form in inputs.items()]

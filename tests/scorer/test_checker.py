@@ -16,6 +16,7 @@ from spanscore_scorer.grounding import checker
 from spanscore_scorer.grounding.checker import base
 from spanscore_scorer.grounding.checker.encoding import encode, read_tokenizer
 from spanscore_scorer.grounding.checker.network import Doubt
+from spanscore_scorer.grounding.checker.weights import Weights
 from spanscore_scorer.grounding.examiner import Examination
 from spanscore_scorer.grounding.index.evidence_index import WHOLE
 
@@ -119,6 +120,13 @@ def test_the_identity_names_the_adapter_that_ships():
     adapter = (PACKAGE / "adapter.safetensors").read_bytes()
     assert checker.IDENTITY.endswith(hashlib.sha256(adapter).hexdigest()[:10])
     assert len(adapter) + (PACKAGE / "graph.onnx").stat().st_size < 15_000_000
+
+
+def test_no_two_neighbouring_weights_can_overflow_sixteen_bits():
+    """Where they could, processors without VNNI clipped the sum and gave other verdicts."""
+    rounded = [each.astype(int) for _, each in Weights(base.find_base()).of_graph() if each.dtype == "int8"]
+    assert len(rounded) == 48
+    assert max(abs(each[::2] + each[1::2]).max() for each in rounded) * 255 < 2**15
 
 
 def readings_of(case):

@@ -43,7 +43,6 @@ class Network:
     def doubts(self, reading: Reading) -> list[Doubt]:
         encoded = encode(reading, self._tokenizer)
         as_wholes, by_token = self._session.run(None, self._inputs(encoded))
-        by_token = by_token[encoded.premise_length :]
         doubts = []
         for whole, (start, offsets) in zip(as_wholes, encoded.words, strict=True):
             own = by_token[start : start + len(offsets) + 1]
@@ -59,6 +58,7 @@ class Network:
             "nearest": np.array([distances.min()]),
             "farthest": np.array([distances.max() + 1]),
             "barred": np.where(encoded.sees, np.float32(0), np.float32(-1e4)),
+            "premise": np.array([encoded.premise_length]),
             "firsts": np.arange(-len(encoded.words), 0),
         }
 

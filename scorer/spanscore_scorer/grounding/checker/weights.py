@@ -65,7 +65,7 @@ class Weights:
                 weight += self._adapter[f"{number}.{job}.up"].T @ self._adapter[f"{number}.{job}.down"].T
             yield f"{number}.{job}.centre", (centre := self._adapter[f"{number}.{job}.centre"])
             bias += weight @ centre
-            step = np.maximum(weight.max(1), -weight.min(1)) / 127
+            step = _steps(weight)
             weight /= step[:, None]
             yield f"{number}.{job}.weight", np.ascontiguousarray(np.rint(weight, out=weight).astype(np.int8).T)
             yield f"{number}.{job}.scale", step * sharpness
@@ -81,3 +81,13 @@ class Weights:
     def _open(self) -> Any:
         """Anew for each tensor, so that what has been read does not stay in memory."""
         return safe_open(self._path, "numpy")
+
+
+def _steps(weight: Floats) -> Floats:
+    """For each row, the finest rounding to eight bits that every processor multiplies exactly.
+
+    An x86 without VNNI adds each two neighbours' products in 16 bits, and clips what overflows. So two neighbours of
+    one sign must come to no more than 128 steps, after rounding.
+    """
+    neighbours = weight[:, ::2] + weight[:, 1::2]
+    return np.asarray(np.maximum(abs(weight).max(1), abs(neighbours).max(1)) / 127, np.float32)
