@@ -46,7 +46,7 @@ def test_accuracy_on_answers_that_it_was_not_trained_on_stays_above_its_floors()
             '{"pod": "api-7", "last_state": "OOMKilled", "restarts": 12}',
             "The pod keeps running out of memory.",
             "The pod keeps running out of disk space.",
-            marks=pytest.mark.xfail(reason="the checker is unsure what OOMKilled means"),
+            marks=pytest.mark.xfail(reason="the checker lets the disk space pass too"),
         ),
         ('{"city": "Lyon", "temp_c": 25}', "It is 25°C (77°F) in Lyon.", "It is 25°C (87°F) in Lyon."),
         (
