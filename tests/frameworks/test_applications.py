@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from spanscore_collector import Selection, Store
-from spanscore_scorer import Faithfulness, evaluate
+from spanscore_scorer import Faithfulness
 from support.shop_model import INPUT_TOKENS, ORDER, OUTPUT_TOKENS, ShopModel, answer_for
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -67,7 +67,7 @@ def check(case, asked, served):
     if not is_refused:
         assert case.model_calls[-1].agent == expected.get("agent", case.model_calls[-1].agent)
     if not is_refused and "tool_error" not in expected:
-        [score] = evaluate(cases=[case], metrics=[Faithfulness()]).scores
+        score = Faithfulness().measure(case)
         assert score.passed is order.startswith("R"), score.reason
 
 

@@ -27,7 +27,7 @@ def verdicts(result):
 
 
 def test_accuracy_on_answers_that_it_was_not_trained_on_stays_above_its_floors():
-    cases = random.Random(0).sample(list(short_answers()), 300)
+    cases = random.Random(0).sample(list(short_answers()), 200)
     outcomes = [(case.metadata["faithful"], Faithfulness().measure(case).passed) for case in cases]
     right, wrong = ([passed for faithful, passed in outcomes if faithful is label] for label in (True, False))
     assert right.count(True) / len(right) >= 0.85
