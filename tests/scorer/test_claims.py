@@ -19,6 +19,7 @@ from spanscore_scorer.grounding.text.values import find_values
         "Sorry, I couldn't confirm where order B-2077 is.",
         "I don't have enough information to answer that.",
         "Here is a summary in 80 words:",
+        "I can see why you are upset. I can see if it is in stock.",
         "## Delivery\n**Details:**",
         "```python\nprint(41 + 1)\n```",
     ],
@@ -39,6 +40,10 @@ def test_courtesy_questions_offers_and_refusals_are_not_claims(answer):
         "I can offer you a $50 voucher.",
         "We can't ship to Iceland.",
         "If it is faulty, the label is free.",
+        "I can see your order has shipped.",
+        "I can confirm the refund went through.",
+        "Please rest assured that it is insured.",
+        "I'd like to let you know your card was charged.",
     ],
 )
 def test_a_claim_is_found_among_the_courtesy(answer):

@@ -103,3 +103,20 @@ def test_only_what_is_plainly_there_passes_without_the_model(answer, evidence, v
 )
 def test_a_figure_is_traced_to_where_it_comes_from(answer, evidence, question, standing):
     assert standings(answer, evidence, question) == [standing]
+
+
+@pytest.mark.parametrize("given", [1773489600, 1773489600.25, 1773489600000, "1773489600", 20260314, "20260314"])
+@pytest.mark.parametrize("key", ["created", "expires_at", "updatedAt", "due_date"])
+def test_a_time_in_digits_alone_is_a_date(key, given):
+    assert standings("That was on March 14, 2026.", {key: given}) == [Standing.FOUND]
+    assert standings("That was on March 19, 2026.", {key: given}) == [Standing.ABSENT]
+    assert standings("That was on March 14, 2026.", {"item_id": given}) == [Standing.ABSENT]
+
+
+def test_a_decimal_comma_in_the_evidence_makes_one_number():
+    verdicts = [without_model(f"Votre colis pèse {kilos} kg.", "Le colis pèse 2,5 kg.") for kilos in ("2,5", "25", "5")]
+    assert ["unsupported" in each for each in verdicts] == [False, True, True]
+
+
+def test_an_answer_s_own_confidence_is_no_figure():
+    assert standings('{"answer": "30 days", "confidence": 0.93}', "Returns take 30 days.") == [Standing.FOUND]

@@ -5,6 +5,7 @@ import csv
 import re
 import warnings
 from collections import defaultdict
+from datetime import UTC, datetime
 from typing import Any
 from xml.etree import ElementTree
 
@@ -17,6 +18,12 @@ _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]{1,9})?")
 _CSV_HEADER = re.compile(r'"?\w[\w ]*"?([,\t])(?!\d{3}\b)"?\w[\w ]*"?(?:\1"?\w[\w ]*"?)*')
 _COLUMN_GAP = re.compile(r" {2,}")
 _KEY_AND_VALUE = re.compile(r"([\w-]+(?: [\w-]+){0,3}):(?: +(.+))?")
+_TIME_IN_DIGITS = re.compile(
+    r"(?P<seconds>[12][0-9]{9})(?:[0-9]{3}|\.[0-9]+)?|(?P<year>(?:19|20)[0-9]{2})(?P<month>0[1-9]|1[0-2])(?P<day>[0-3][0-9])"
+)
+_NAMES_A_TIME = re.compile(
+    r"(?i:time|date|created|modified|expir|period|start|sunrise|sunset|deadline)|(?:^|_)(?:at|on|ts|dt|end|due)$|(?:At|On)$"
+)
 
 
 def read_passage(text: str, *, is_result: bool) -> tuple[str, Any]:
@@ -40,6 +47,15 @@ def _with_named_columns(data: Any) -> Any:
                 if isinstance(rows, list) and all(isinstance(row, list) and len(row) == len(names) for row in rows):
                     return rest | {key: [dict(zip(map(str, names), row, strict=True)) for row in rows]}
     return data
+
+
+def dated(key: str, value: Any) -> Any:
+    """Many APIs give a time as digits alone: 20270314, or the seconds or milliseconds since 1970."""
+    if not (found := _TIME_IN_DIGITS.fullmatch(str(value))) or not _NAMES_A_TIME.search(key):
+        return value
+    if found["seconds"]:
+        return f"{datetime.fromtimestamp(int(found['seconds']), UTC):%Y-%m-%dT%H:%M:%SZ} ({value})"
+    return f"{found['year']}-{found['month']}-{found['day']} ({value})"
 
 
 def parse_data(text: str) -> dict[Any, Any] | list[Any] | None:

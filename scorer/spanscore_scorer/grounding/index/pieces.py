@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from spanscore_scorer.grounding.evidence import EvidencePassage
-from spanscore_scorer.grounding.index.formats import parse_data, read_passage
-from spanscore_scorer.grounding.text.notation import in_english_notation
+from spanscore_scorer.grounding.index.formats import dated, parse_data, read_passage
+from spanscore_scorer.grounding.text.notation import in_english_notation, with_decimal_points
 from spanscore_scorer.grounding.text.sentences import split_sentences
 from spanscore_scorer.grounding.text.units import UNITS, Unit, unit_in_key
 from spanscore_scorer.grounding.text.values import Value, find_values
@@ -44,7 +44,8 @@ class Piece:
     """The head of a later result about the same record."""
 
     def __post_init__(self) -> None:
-        self.values = [*_field_values(self.fields)] if self.fields else [*find_values(self.text)]
+        prose = with_decimal_points(self.text) if self.passage.is_foreign else self.text
+        self.values = [*_field_values(self.fields)] if self.fields else [*find_values(prose)]
         if self.passage.is_foreign and (rewritten := in_english_notation(self.text)) != self.text:
             self.values += [value for value in find_values(rewritten) if value.text not in self.text]
         self.keys = frozenset(terms_in(self.text)).union(*(value.keys for value in self.values))
@@ -179,7 +180,7 @@ def _inline(data: Any, depth: int) -> str:
         return ", ".join(
             f"{_spaced(str(key))} ({_inline(value, depth + 1)})"
             if value and isinstance(value, dict | list)
-            else f"{_spaced(str(key))}: {_inline(value, depth + 1)}"
+            else f"{_spaced(str(key))}: {_inline(dated(str(key), value), depth + 1)}"
             for key, value in data.items()
         )
     if isinstance(data, list):
@@ -195,7 +196,7 @@ def _spaced(name: str) -> str:
 
 def _fields(key: str, data: Any, depth: int) -> Iterator[tuple[str, Any]]:
     if not isinstance(data, dict | list):
-        yield key, data
+        yield key, dated(key, data)
     elif depth <= 2 * _DEEPEST:
         if isinstance(data, list):
             yield "", len(data)

@@ -24,6 +24,7 @@ _LEAD_IN = _any_of(
     rf"[\W_]*?(?:{_INTERJECTION.pattern})\s?(?:[,!:.—–]+\s*|$)(?:but )?",
     rf"(?:please (?:note|be aware)|{_I_AM} (?:afraid|sorry)|i (?:can )?(?:see|confirm)) that\s+",
     rf"(?:{_I_AM} )?(?:happy|glad|pleased|sorry) to (?:say|confirm|report|(?:tell|inform) you|let you know)(?: that)? ",
+    r"(?:(?:please )?(?:rest|be) assured|(?:i|we)(?:['’]d| would) like to (?:let you know|inform you))(?: that|,)? ",
     rf"{_I_AM} (?:happy|glad|pleased)(?: that)? (?=your\b)",
     r"it (?:seems|appears|looks)(?: that| like)?\s+(?=(?:i|we|there|the|your?)\b)",
     r"(?:but|and|so|because|since|as(?= (?:it|the|you|your|they|this)\b))\s+",
@@ -48,7 +49,8 @@ COURTESY = _any_of(
 _OFFER = _any_of(
     r"please|kindly|specify|tell me|let me|let us|let['’]s|feel free|just (?:let|tell|say|ask)",
     r"do(?: not|n['’]t) hesitate|(?:one|just a) moment",
-    r"(?:i|we)(?: can| could| may|['’]d| would)",
+    r"(?:i|we)(?: can| could| may|['’]d| would)"
+    r"(?! (?:also |now )?(?:see|confirm|tell you|assure you|say)\b(?! (?:if|whether|wh\w+|how|more|it|this)\b))",
     r"(?:i|we) (?:\w+ly )?(?:recommend|suggest|encourage|advise)",
     r"(?:i|we)(?:['’]ll| will)? (?:\w+ )?need",
     r"(?:i|we)(?:['’]ll| will) (?:now |then |first )?(?:check|look|help|assist|proceed|go ahead|be (?:happy|glad|here)"

@@ -35,8 +35,12 @@ def in_english_notation(text: str) -> str:
     text = _WORDED_DATE.sub(_worded_date, text)
     text = _CLOCK.sub(lambda found: f" {found[1]}:{found[2] or 30} ", text)
     text = _GROUPED.sub(_ungrouped, text)
-    text = _DECIMAL_COMMA.sub(lambda found: ".".join(filter(None, found.groups())), text)
-    return _SCALED.sub(_unscaled, text)
+    return _SCALED.sub(_unscaled, with_decimal_points(text))
+
+
+def with_decimal_points(text: str) -> str:
+    """Or 2,5 would be read as a two and a five."""
+    return _DECIMAL_COMMA.sub(lambda found: ".".join(filter(None, found.groups())), text)
 
 
 def _date(year: str | None, month: int, day: str | None) -> str:

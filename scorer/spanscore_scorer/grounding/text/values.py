@@ -81,9 +81,9 @@ _MERIDIEM = r"\s?[ap]\.?m\b"
 _NUMBER_WORD = "(?:" + "|".join([*_NUMBER_WORDS, *_SCALES]) + r")\b"
 _CITED = ("passage", "document", "source", "step", "option", "chunk")
 _FORMS = {
-    # Citations, a stated length and the top of a rating scale say nothing about the world.
+    # Citations, a stated length or confidence and the top of a rating scale say nothing about the world.
     "aside": rf"(?:{'|'.join(_CITED)})s?\s#?\d\d?\b(?:(?:,|,? and| &|-) ?\d\b)*"
-    r"|\[\d\d?(?:, ?\d\d?)*\]"
+    r"|\[\d\d?(?:, ?\d\d?)*\]|confidence(?:[ _]score)?\"?: ?[\d.]+"
     r"|\d+[ -]words?\b|out of (?:5(?:\.0)?|five)\b",
     "masked": r"\[[a-z]+:[0-9a-f]{2,12}\]",  # what redaction leaves: the same secret always gets the same digits
     "address": r"(?:https?://|www\.)[^\s<>\"')\]]*[\w/]|[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+",
@@ -109,7 +109,9 @@ _FORMS = {
     "words": rf"(?:half a )?{_NUMBER_WORD}(?:(?:[ -]|(?<=hundred) and ){_NUMBER_WORD})*(?: and a half)?",
 }
 # Most words start no value. One look at each is cheaper than trying every form on it.
-_OPENINGS = {word[:3] for word in (*_VALUE_WORDS, *_CITED, "out", "half", "usd", "eur", "gbp", "chf", "inr", "jpy")}
+_OPENINGS = {
+    word[:3] for word in (*_VALUE_WORDS, *_CITED, "confidence", "out", "half", "usd", "eur", "gbp", "chf", "inr", "jpy")
+}
 _VALUE = re.compile(
     rf"(?:(?<![a-z\dà-ÿ])|(?<=\d[xh]))(?=[^a-z\s]|[a-z]+[\d_.+@-]|{'|'.join(sorted(_OPENINGS))})(?:"
     + "|".join(f"(?P<{name}>{form})" for name, form in _FORMS.items())
