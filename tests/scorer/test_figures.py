@@ -98,6 +98,15 @@ def test_only_what_is_plainly_there_passes_without_the_model(answer, evidence, v
         ("What has shipped is worth $390.60.", CART, None, Standing.COMPUTED),
         ("You would pay $459.", "Members get 15% off. Each seat is $180.", "I need 3 seats.", Standing.COMPUTED),
         ("Send it by April 13.", "Returns are taken for 30 days.", "It came on March 14.", Standing.COMPUTED),
+        ("She is 41 years old.", {"born": "1985-06-12", "today": "2027-01-04"}, None, Standing.COMPUTED),
+        ("It is worth $2.87T.", {"market_cap": 2_870_000_000_000}, None, Standing.FOUND),
+        ("Sales were $48.2 million.", "In thousands of dollars. Sales: 48,210.", None, Standing.RESTATED),
+        ("Sales were $48.2 million.", "In millions of dollars. Sales: 48,210.", None, Standing.ABSENT),
+        ("Sales were €310.5 million.", "Sales (€m): 310.5", None, Standing.RESTATED),
+        ("It is rated 4.6/5.", {"rating": 4.6}, None, Standing.FOUND),
+        ("It scores 8.7 out of 10.", {"rating": 8.7}, None, Standing.FOUND),
+        ("It expires in July 2029.", {"exp_month": 7, "exp_year": 2029}, None, Standing.FOUND),
+        ("It is on March 14, 2027.", {"year": 2027, "month": 3, "day": 14}, None, Standing.FOUND),
         ("The trip takes 95 minutes.", {"departs": "09:10", "arrives": "10:45"}, None, Standing.COMPUTED),
     ],
 )
@@ -120,3 +129,16 @@ def test_a_decimal_comma_in_the_evidence_makes_one_number():
 
 def test_an_answer_s_own_confidence_is_no_figure():
     assert standings('{"answer": "30 days", "confidence": 0.93}', "Returns take 30 days.") == [Standing.FOUND]
+
+
+@pytest.mark.parametrize(
+    ("given", "right", "wrong"),
+    [
+        ("+442079460958", "020 7946 0958", "020 7946 0859"),
+        ("DE89370400440532013000", "DE89 3704 0044 0532 0130 00", "DE89 3704 0044 0532 0310 00"),
+        ("1Z 999 AA1 01 2345 6784", "1Z999AA10123456784", "1Z999AA10123456748"),
+    ],
+)
+def test_a_long_id_may_be_grouped_in_another_way(given, right, wrong):
+    assert without_model(f"Use {right} for it.", {"to": given}) == ["unverifiable"]
+    assert without_model(f"Use {wrong} for it.", {"to": given}) == ["unsupported"]

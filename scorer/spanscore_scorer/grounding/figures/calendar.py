@@ -9,6 +9,7 @@ from spanscore_scorer.grounding.text.values import WEEKDAYS, Value
 
 _MANY = 12
 _DAY = 86_400
+_DAYS_IN = {"year": 365.25, "month": 30.44}  # on a calendar; as units they are 360 and 30
 _LEAP_YEAR = 2024  # for a date without a year, where the evidence gives none
 
 
@@ -45,6 +46,9 @@ def spans_between(value: Value, known: Sequence[Value]) -> Iterator[float]:
         return
     gaps = [abs(later - earlier) for earlier, later in combinations(_minutes_in(known), 2)]
     seconds = [*(day * _DAY for day in days), *(60 * each for gap in gaps for each in (gap, 1440 - gap))]
+    if days_in_one := _DAYS_IN.get(value.unit.name):
+        yield from (whole for day in days for whole in (day / days_in_one, day // days_in_one))
+        seconds = []
     for total in (*seconds, *(total for _, _, total in _durations_in(known))):
         yield from (total / value.unit.size, total // value.unit.size)
         if value.unit.name in ("minute", "second"):

@@ -13,11 +13,13 @@ from spanscore_scorer.grounding.figures.binding import fits_another_better
 from spanscore_scorer.grounding.index.evidence_index import EvidenceIndex
 from spanscore_scorer.grounding.index.pieces import Piece
 from spanscore_scorer.grounding.text.claims import Statement
-from spanscore_scorer.grounding.text.values import Value
+from spanscore_scorer.grounding.text.values import Value, stated_scales
 
 _RECENT = 40
 _TIME_ZONE = re.compile(r"\b(?:UTC|GMT|[A-Z]{1,3}[SDE]?T)\b|\dZ\b|:\d\d[+-]\d\d:|[Zz]one|\btz\b")
 _ENDING = re.compile(r"\b(?:end(?:s|ing)(?: in| with)?|last (?:four|4)(?: digits)?)[: *•x]+$", re.I)
+_GROUP = r"[A-Z]{0,4}\d[A-Z\d]{0,40}"
+_RUN = re.compile(rf"\b{_GROUP}(?:[ ()-]{{1,2}}{_GROUP}){{0,9}}")
 _UNLIKELY, _POSSIBLE = 0.1, 0.5  # chances that a calculation gives a number by accident
 
 
@@ -74,6 +76,17 @@ class Reckoning:
         tables = list(dict.fromkeys(head for head in heads if head.rows))[:8]
         return [total for head in tables for total in arithmetic.table_totals(self.index.children[head])]
 
+    @cached_property
+    def _scales(self) -> set[float]:
+        return stated_scales(" ".join(piece.text for piece in self._pieces))
+
+    @cached_property
+    def _regrouped(self) -> list[range]:
+        """Where the claim has a long id of the evidence with other gaps, as phone and account numbers are written."""
+        runs = [(run, digits) for run in _RUN.finditer(self.text) if len(digits := _closed_up(run[0]).lstrip("0")) > 8]
+        known = [_closed_up(run) for piece in self._pieces for run in _RUN.findall(piece.text)] if runs else []
+        return [range(*run.span()) for run, digits in runs if any(each.endswith(digits) for each in known)]
+
     def standing(self, value: Value, others: Sequence[Value]) -> Standing:
         """`others` are the other values of the claim."""
         if value.text.isdigit() and _ENDING.search(self.text, max(value.start - 24, 0), value.start):
@@ -88,6 +101,8 @@ class Reckoning:
             return Standing.ELSEWHERE if is_misplaced else Standing.FOUND
         if len(holders) > len(given):
             return Standing.FROM_USER
+        if value.kind in ("id", "number") and any(value.start in run for run in self._regrouped):
+            return Standing.FOUND
         if value.kind == "id":
             spelled = value.text.lower()
             is_within = any(spelled in piece.text.lower() for piece in self._pieces)
@@ -123,6 +138,7 @@ class Reckoning:
         low, high = arithmetic.range_meant(value, self.text)
         said = [other for other in (*others, *self.stated) if other.number != value.number]
         restated = np.fromiter(arithmetic.restatements(value, [*said, *self._known]), float)
+        restated = np.multiply.outer(restated, [1, *self._scales]).ravel()
         least = arithmetic.chance_of(restated, low, high)
         if least is not None and least < _POSSIBLE:
             return Standing.RESTATED
@@ -158,3 +174,7 @@ class Reckoning:
         has_zone = any(_TIME_ZONE.search(text) for text in (self.text, *(piece.text for piece in self._pieces)))
         is_other_zone = has_zone and any(other.readings[0].endswith(f":{minutes}") for other in self._known)
         return Standing.REACHABLE if is_other_zone or arithmetic.is_hedged(value, self.text) else None
+
+
+def _closed_up(run: str) -> str:
+    return "".join(filter(str.isalnum, run))

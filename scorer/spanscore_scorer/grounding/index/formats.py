@@ -21,6 +21,7 @@ _KEY_AND_VALUE = re.compile(r"([\w-]+(?: [\w-]+){0,3}):(?: +(.+))?")
 _TIME_IN_DIGITS = re.compile(
     r"(?P<seconds>[12][0-9]{9})(?:[0-9]{3}|\.[0-9]+)?|(?P<year>(?:19|20)[0-9]{2})(?P<month>0[1-9]|1[0-2])(?P<day>[0-3][0-9])"
 )
+_DATE_PART = re.compile("(year|month|day)$", re.I | re.A)
 _NAMES_A_TIME = re.compile(
     r"(?i:time|date|created|modified|expir|period|start|sunrise|sunset|deadline)|(?:^|_)(?:at|on|ts|dt|end|due)$|(?:At|On)$"
 )
@@ -56,6 +57,13 @@ def dated(key: str, value: Any) -> Any:
     if found["seconds"]:
         return f"{datetime.fromtimestamp(int(found['seconds']), UTC):%Y-%m-%dT%H:%M:%SZ} ({value})"
     return f"{found['year']}-{found['month']}-{found['day']} ({value})"
+
+
+def date_from_parts(fields: list[tuple[str, Any]]) -> str:
+    """The date that fields such as `exp_month` and `exp_year` give together, or nothing."""
+    parts = {found[1].lower(): str(given) for key, given in fields if (found := _DATE_PART.search(key))}
+    date = "-".join(parts[name].zfill(2) for name in ("year", "month", "day") if name in parts)
+    return date if "month" in parts and re.fullmatch(r"[12][0-9]{3}-[01][0-9](?:-[0-3][0-9])?", date) else ""
 
 
 def parse_data(text: str) -> dict[Any, Any] | list[Any] | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from spanscore_scorer.grounding.evidence import EvidencePassage
-from spanscore_scorer.grounding.index.formats import dated, parse_data, read_passage
+from spanscore_scorer.grounding.index.formats import date_from_parts, dated, parse_data, read_passage
 from spanscore_scorer.grounding.text.notation import in_english_notation, with_decimal_points
 from spanscore_scorer.grounding.text.sentences import split_sentences
 from spanscore_scorer.grounding.text.units import UNITS, Unit, unit_in_key
@@ -205,6 +205,7 @@ def _fields(key: str, data: Any, depth: int) -> Iterator[tuple[str, Any]]:
 
 
 def _field_values(fields: list[tuple[str, Any]]) -> Iterator[Value]:
+    yield from find_values(date_from_parts(fields))
     for key, given in fields:
         yield from find_values(key.replace("_", " "))
         if given is not None and not isinstance(given, bool):

@@ -25,7 +25,7 @@ _NUMBER_WORDS = {word: number for number, word in enumerate(_UNDER_TWENTY.split(
     word: 10 * number for number, word in enumerate(_TENS.split(), 2)
 }
 _SCALES = {"dozen": 12, "hundred": 100, "thousand": 1e3, "million": 1e6, "billion": 1e9, "trillion": 1e12}
-_SHORT_SCALES = {"k": 1e3, "m": 1e6, "mn": 1e6, "b": 1e9, "bn": 1e9}
+_SHORT_SCALES = {"k": 1e3, "m": 1e6, "mn": 1e6, "b": 1e9, "bn": 1e9, "t": 1e12, "tn": 1e12}
 
 _OTHER_VALUE_WORDS = "noon midnight tomorrow yesterday mon tue wed thu fri sat sun www http https"
 _VALUE_WORDS = frozenset(
@@ -84,7 +84,7 @@ _FORMS = {
     # Citations, a stated length or confidence and the top of a rating scale say nothing about the world.
     "aside": rf"(?:{'|'.join(_CITED)})s?\s#?\d\d?\b(?:(?:,|,? and| &|-) ?\d\b)*"
     r"|\[\d\d?(?:, ?\d\d?)*\]|confidence(?:[ _]score)?\"?: ?[\d.]+"
-    r"|\d+[ -]words?\b|out of (?:5(?:\.0)?|five)\b",
+    r"|\d+[ -]words?\b|out of (?:5(?:\.0)?|five)\b|(?:(?<=\.\d/)|(?<=\.\d\d/)|(?<=\.\d )out of )(?:5|100?)\b",
     "masked": r"\[[a-z]+:[0-9a-f]{2,12}\]",  # what redaction leaves: the same secret always gets the same digits
     "address": r"(?:https?://|www\.)[^\s<>\"')\]]*[\w/]|[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+",
     "iso_date": r"\d{4}[-/]\d\d?[-/]\d\d?(?:T(?=\d)|\b)(?:(?<=T)\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?)?",
@@ -104,7 +104,7 @@ _FORMS = {
     r"|(?!\d+[xh]\d)\d+[a-z]+\d[a-z\d]*(?:-[a-z\d]+)*|\d+(?-i:[ABDEH-JLN-Z])\b|\d(?-i:[CF])\b|\d+(?:\.\d+){2,}(?<!\.\d{3})\b",
     "digits": r"(?:[$€£¥₹]\s?|(?:usd|eur|gbp|chf|inr|jpy)\s?)?"
     r"(?:\d{1,3}(?:\.\d{3})+,\d\d\b|\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+,\d\d(?=\s?(?:€|eur))|(?<=€)\d+,\d\d\b"
-    r"|(?:\d )?\d/\d\b|\d+(?:\.\d+)?|(?<![.,)])\.\d+)(?:st\b|nd\b|rd\b|th\b|(?:k|mn?|bn?)\b"
+    r"|(?:\d )?\d/\d\b|\d+(?:\.\d+)?|(?<![.,)])\.\d+)(?:st\b|nd\b|rd\b|th\b|(?:k|mn?|bn?|tn|(?-i:T))\b"
     r"|[ -]?(?:thousand|[mb]illion|trillion)\b)?",
     "words": rf"(?:half a )?{_NUMBER_WORD}(?:(?:[ -]|(?<=hundred) and ){_NUMBER_WORD})*(?: and a half)?",
 }
@@ -123,6 +123,7 @@ _UNIT_AFTER = re.compile(
     r"(°\s?[cf]\b|(?<=\d)(?-i:[CF])\b|[%€$£]|km/h|[a-z]+)",
     re.I,
 )
+_STATED_SCALE = re.compile(r"\b(thousand|[mb]illion)s\b|(?:[$€£¥]|\b(?:usd|eur|gbp)) ?(k|mn?|bn?)\b", re.I | re.A)
 _ONE_GROUP = re.compile(r"\d+,\d(?!00)\d\d")
 _DIGITS = re.compile(r"\d+")
 _LETTERS = re.compile(r"[a-z]+")
@@ -133,6 +134,11 @@ def find_values(text: str) -> Iterator[Value]:
     for match in _VALUE.finditer(text):
         if match.lastgroup != "aside":
             yield from _READERS[match.lastgroup or ""](match)
+
+
+def stated_scales(text: str) -> set[float]:
+    """What a table's heading multiplies its figures by: "in millions", "($m)"."""
+    return {(_SCALES | _SHORT_SCALES)[(long or short).lower()] for long, short in _STATED_SCALE.findall(text)}
 
 
 def _value(match: re.Match[str], kind: Kind, *readings: str, implies: tuple[str, ...] = ()) -> Value:
