@@ -14,6 +14,7 @@ from tokenizers import Tokenizer
 
 from spanscore_scorer.grounding.inquiry import Reading
 from spanscore_scorer.grounding.text.claims import Statement
+from spanscore_scorer.grounding.text.typography import plainly_typed
 
 _FIRST, _LAST = 1, 2  # [CLS] and [SEP]
 _LONGEST_PREMISE = 768
@@ -87,5 +88,5 @@ def encode(reading: Reading, tokenizer: Tokenizer) -> Encoded:
 
 def _shortened(text: str) -> str:
     """Of the same length, so that places in it hold."""
-    text = _OWN_TOKEN.sub(lambda token: token[0].lower(), _SURROGATE.sub("?", text))
+    text = _OWN_TOKEN.sub(lambda token: token[0].lower(), _SURROGATE.sub("?", plainly_typed(text)))
     return _ID_START.sub(lambda digits: " " * len(digits[0]), text).replace("_", " ")

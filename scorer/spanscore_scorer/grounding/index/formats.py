@@ -5,6 +5,7 @@ import csv
 import re
 import warnings
 from collections import defaultdict
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 from xml.etree import ElementTree
@@ -69,6 +70,9 @@ def date_from_parts(fields: list[tuple[str, Any]]) -> str:
 def parse_data(text: str) -> dict[Any, Any] | list[Any] | None:
     """An object or a list, in JSON or as Python prints it."""
     text = text.strip()
+    if text[:2] + text[-2:] in ('"{}"', '"[]"'):  # encoded twice
+        with suppress(DecodeError, UnicodeError):
+            text = json.decode(text)
     if text[:1] + text[-1:] not in ("{}", "[]") and not _OBJECT_REPR.fullmatch(text):
         return None
     try:

@@ -8,6 +8,7 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
+from spanscore_scorer.grounding.text.typography import plainly_typed
 from spanscore_scorer.grounding.text.units import UNITS, Unit
 
 Kind = Literal["number", "id", "date", "time", "day"]
@@ -90,6 +91,8 @@ _FORMS = {
     "iso_date": r"\d{4}[-/]\d\d?[-/]\d\d?(?:T(?=\d)|\b)(?:(?<=T)\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?)?",
     "iso_month": r"(?:19|20)\d\d-(?:0[1-9]|1[0-2])\b",
     "short_date": r"\d\d?/\d\d?/(?:\d{4}|\d\d)\b|\d\d?[.-]\d\d?[.-]\d{4}\b",
+    "coded_date": rf"\d\d?[-/]{_MONTH}[-/](?:{_YEAR}|\d\d\b)"
+    rf"|\d\d(?-i:{'|'.join(_MONTH_NUMBERS).upper()})(?:\d\d){{0,2}}\b",
     "named_date": rf"{_MONTH}\.? (?:the )?{_DAY}(?![:.]\d)(?:{_AND}{_DAY}(?![:.]\d| [a-z]+s\b))?(?: ?,? {_YEAR})?"
     rf"|{_DAY}(?:{_AND}{_DAY})? (?:of )?{_MONTH}(?:,? {_YEAR})?|{_MONTH},? (?:of )?{_YEAR}"
     r"|(?-i:January|February|March|April|June|July|August|September|October|November|December|(?<=in )May|^May$"
@@ -131,7 +134,7 @@ _AMOUNT = re.compile(r"([^\d.]*?)\s?([\d.][\d.,/ ]*?)[ -]?([a-z]*)")
 
 
 def find_values(text: str) -> Iterator[Value]:
-    for match in _VALUE.finditer(text):
+    for match in _VALUE.finditer(plainly_typed(text)):
         if match.lastgroup != "aside":
             yield from _READERS[match.lastgroup or ""](match)
 
@@ -146,8 +149,9 @@ def _value(match: re.Match[str], kind: Kind, *readings: str, implies: tuple[str,
 
 
 def _read_address(match: re.Match[str]) -> Iterator[Value]:
-    address = re.sub(r"^(?:https?://)?(?:www\.)?", "", match[0].lower()).rstrip("/")
-    yield _value(match, "id", address, implies=(address.partition("/")[0],))
+    address = re.sub(r"^(?:https?://)?(?:www\.)?", "", match[0].lower())
+    address = re.sub(r"#[\w-]*$", "", address).rstrip("/")  # a place within the same page
+    yield _value(match, "id", address, implies=(address.partition("/")[0], address.partition("?")[0].rstrip("/")))
 
 
 def _read_id(match: re.Match[str]) -> Iterator[Value]:
@@ -198,16 +202,24 @@ def _read_short_date(match: re.Match[str]) -> Iterator[Value]:
     yield _date(match, *(orders or [(year, first, second)]))
 
 
+def _month_in(text: str) -> int:
+    words = _LETTERS.findall(text.casefold().replace("ı", "i"))
+    return next(_MONTH_NUMBERS[word[:3]] for word in words if word[:3] in _MONTH_NUMBERS)
+
+
 def _read_named_date(match: re.Match[str]) -> Iterator[Value]:
-    month = next(
-        _MONTH_NUMBERS[word[:3]]
-        for word in _LETTERS.findall(match[0].casefold().replace("ı", "i"))
-        if word[:3] in _MONTH_NUMBERS
-    )
+    month = _month_in(match[0])
     numbers = [int(digits) for digits in _DIGITS.findall(match[0])]
     year = numbers.pop() if numbers and numbers[-1] > 31 else None
     for day in numbers or (None,):
         yield _date(match, (year, month, day))
+
+
+def _read_coded_date(match: re.Match[str]) -> Iterator[Value]:
+    """03-Jan-2027, as databases print it, or an airline's 14MAR27."""
+    day, *years = map(int, _DIGITS.findall(match[0]))
+    year = years[0] + 2000 * (years[0] < 100) if years else None
+    yield _date(match, (year, _month_in(match[0]), day))
 
 
 def _read_time(match: re.Match[str]) -> Iterator[Value]:
@@ -284,6 +296,7 @@ _READERS: dict[str, Callable[[re.Match[str]], Iterator[Value]]] = {
     "iso_date": _read_iso_date,
     "iso_month": _read_iso_month,
     "short_date": _read_short_date,
+    "coded_date": _read_coded_date,
     "named_date": _read_named_date,
     "time": _read_time,
     "day": _read_day,
