@@ -149,13 +149,27 @@ def test_a_span_that_declares_its_type_is_read_by_it(names):
     assert rebuild([typed(1, "UserModel", QUESTION, ANSWER)]).case is None
 
 
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("tool_name", "tool_parameters", "tool_result"),
+        ("tool.name", "arguments", "result"),
+        ("function_name", "function_args", "result"),
+    ],
+)
+def test_a_tools_arguments_and_result_are_found_under_plain_names(names):
+    story = unheard_of()
+    story[2] = at(3, 1, 10, 19, dict(zip(names, (TOOL, j(ARGUMENTS), j(RESULT)), strict=True)))
+    assert calls(case_of(*story)) == [(TOOL, ARGUMENTS, RESULT)]
+
+
 def test_a_refused_tool_of_claude_code_has_failed():
     refusal = at(5, 3, 11, 12, {"decision": "reject"}, "claude_code.tool.blocked_on_user")
     [call] = case_of(*claude_code(), refusal).tools_called
     assert (call.error, call.error_message) == (True, "permission was not given")
 
 
-@pytest.mark.parametrize("operation", ["chat.completions", "acme_infer", "converse_stream"])
+@pytest.mark.parametrize("operation", ["acme_infer", "converse_stream", "responses.create", "agent_llm_call"])
 def test_an_unknown_operation_with_a_model_and_its_reply_is_a_call(operation):
     case = case_of(at(1, None, 0, 9, chat(**{"gen_ai.operation.name": operation})))
     assert (case.input, case.output, case.input_tokens) == (QUESTION, ANSWER, 100)
@@ -165,6 +179,8 @@ def test_an_unknown_operation_with_a_model_and_its_reply_is_a_call(operation):
     "attributes",
     [
         {"device.model": "Pixel 9", "http.response": "200"},
+        {"function_name": "resize", "result": "ok"},
+        {"gen_ai.operation.name": "images.create", "gen_ai.request.model": "x", "gen_ai.usage.output_tokens": 5},
         {"model": "Order", "db.statement": "select 1"},
         {"gen_ai.operation.name": "image_generation", "gen_ai.request.model": "x", "gen_ai.usage.output_tokens": 5},
     ],

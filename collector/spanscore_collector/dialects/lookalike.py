@@ -14,28 +14,34 @@ _ENDINGS: list[tuple[Field, str]] = [
     ("model", r"model(_name|_id)?"),
     ("tool_name", r"tool_(call_)?name"),
     ("call_id", r"tool_(call|use)_id"),
-    ("input", r"tool_(call_)?(args|arguments|input)"),
+    ("input", r"tool_(call_)?(args|arguments|input|params|parameters)"),
     ("output", r"tool_(call_)?(result|output|response)"),
     ("type", r"(span|run|step|observation|component)_(type|kind)|subtype"),
     ("documents", r"(rag|retrieval|retriever|retrieved)_(documents|docs|chunks)"),
     ("query", r"(rag|retrieval|retriever)_query"),
     ("system", r"system_(prompt|instructions?)"),
-    ("output", r"(output|response)_messages|output|completion|response(_text)?|answer"),
+    ("output", r"(output|response)_messages|(output|completion|response|reply)(_text)?|answer"),
     ("input", r"input_messages|messages|prompt|input|question"),
 ]
 _PATTERNS = [(field, re.compile(rf"(?:^|_)(?:{ending})(?:_json)?$")) for field, ending in _ENDINGS]
+_OF_A_TOOL: list[tuple[Field, re.Pattern[str]]] = [
+    ("input", re.compile(r"(?:^|[._])(?:args|arguments|params|parameters)$")),
+    ("output", re.compile(r"(?:^|[._])(?:result|return_value)$")),
+]
+"""Names that are too common to mean anything, but on a span that is known to be a tool's."""
 _UNRELATED = re.compile(r"^(http|rpc|db|messaging|device|host|spanscore)_|(^|_)(max|total|aggregated|audio|cost|has)_")
 _COUNT = re.compile("usage|token")
 _TEXT_FIELDS = ("input", "output", "system")
 _SEPARATOR = re.compile(r"[^A-Za-z0-9]+|(?<=[a-z])(?=[A-Z])")
 _NO_CHAT = frozenset(
-    {"rerank", "image", "images", "audio", "speech", "transcription", "moderation", "evaluation", "count", "create"}
+    {"rerank", "image", "images", "audio", "speech", "transcription", "moderation", "evaluation", "count"}
 )
 _TYPES: dict[str, Kind] = {
     "tool": "tool", "retrieval": "retriever", "agent": "agent", "guardrail": "guardrail",
     "llm": "llm", "model": "llm", "generation": "llm", "embedding": "embedding",
 }  # fmt: skip
 _AGENT = frozenset({"agent", "workflow", "crew", "swarm", "team"})
+_MODEL = frozenset({"llm", "model", "completion", "inference"})
 
 
 def locate(names: tuple[str, ...]) -> dict[Field, str]:
@@ -43,6 +49,12 @@ def locate(names: tuple[str, ...]) -> dict[Field, str]:
     found: dict[Field, str] = {}
     for (_, field), name in sorted((guess, name) for name in names if (guess := _field_of(name))):
         found.setdefault(field, name)
+    if "function_name" in names and not {"function_args", "function_arguments"}.isdisjoint(names):
+        found.setdefault("tool_name", "function_name")  # alone, it is as often a trace of any code
+    if "tool_name" in found and "model" not in found:
+        for field, pattern in _OF_A_TOOL:
+            if field not in found and (plain := next(filter(pattern.search, names), None)):
+                found[field] = plain
     return found
 
 
@@ -80,7 +92,7 @@ def kind_by_shape(operation: str, at: dict[Field, str]) -> Kind:
         return "embedding"
     if "tool_name" in at and ("tool" in words or "model" not in at):
         return "tool"
-    if not words.isdisjoint(_AGENT):
+    if not words.isdisjoint(_AGENT) and words.isdisjoint(_MODEL):
         return "step" if "create" in words else "agent"
     if "model" in at and not at.keys().isdisjoint(("output_tokens", "prompt", "reply", "output")):
         return "llm" if "chat" in words or words.isdisjoint(_NO_CHAT) else "step"
