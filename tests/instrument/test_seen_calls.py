@@ -14,8 +14,15 @@ def read_on_the_wire(model):
 def test_a_later_call_does_not_hide_one_that_was_not_read():
     start, end = time_ns() - 2, time_ns() - 1
     read_on_the_wire("later")
-    assert not was_seen("later", start, end)
-    assert was_seen("later", start, time_ns())
+    assert not was_seen("later", None, start, end)
+    assert was_seen("later", None, start, time_ns())
+
+
+def test_an_overlapping_call_to_the_same_host_hides_only_its_own_model():
+    start = time_ns()
+    read_on_the_wire("nova")
+    assert was_seen("converse/nova", "127.0.0.1", start, time_ns())
+    assert not was_seen("command", "127.0.0.1", start, time_ns())
 
 
 def test_a_call_is_not_counted_again_however_many_followed_it():
@@ -24,4 +31,4 @@ def test_a_call_is_not_counted_again_however_many_followed_it():
     end = time_ns()
     for _ in range(100):
         read_on_the_wire("busy")
-    assert was_seen("busy", start, end)
+    assert was_seen("busy", None, start, end)

@@ -44,7 +44,7 @@ def _record(details: dict[str, Any], start_time: datetime, end_time: datetime) -
     if context is None or not logged or logged.get("cache_hit"):
         return
     model, host = details["model"], urlsplit(logged.get("api_base") or "").hostname
-    if any(was_seen(name, _ns(start_time), _ns(end_time)) for name in (model, host or "")):
+    if was_seen(model, host, _ns(start_time), _ns(end_time)):
         return
     provider = details.get("custom_llm_provider") or "litellm"
     with ambient.entered(context):

@@ -46,7 +46,7 @@ CLIENT_RUNS_TOOLS = create_key("spanscore-client-runs-tools")
 _FEW = 40
 _MAX_REMEMBERED = 1000
 _starts: defaultdict[str, deque[int]] = defaultdict(lambda: deque(maxlen=_FEW))
-"""When the latest calls to each model and to each host began."""
+"""When the latest calls to each model began, or to each host where the request names no model."""
 
 
 class Address(NamedTuple):
@@ -62,11 +62,15 @@ def is_inside_call() -> bool:
     return bool(get_value(_INSIDE_CALL))
 
 
-def was_seen(model_or_host: str, start_ns: int, end_ns: int) -> bool:
-    """Whether a call that a layer above reports may have been read on the wire."""
-    starts = tuple(_starts.get(model_or_host, ()))
-    is_forgotten = len(starts) == _FEW and starts[0] > start_ns
-    return is_forgotten or any(start_ns <= start <= end_ns for start in starts)
+def was_seen(model: str, host: str | None, start_ns: int, end_ns: int) -> bool:
+    """Whether a call that a layer above reports may have been read on the wire. Either may prefix the model."""
+    for name in tuple(_starts):
+        if name == host or f"/{model}".endswith(f"/{name}") or name.endswith(f"/{model}"):
+            starts = tuple(_starts.get(name, ()))
+            is_forgotten = len(starts) == _FEW and starts[0] > start_ns
+            if is_forgotten or any(start_ns <= start <= end_ns for start in starts):
+                return True
+    return False
 
 
 def start_call(
@@ -79,10 +83,8 @@ def start_call(
     if isinstance(model, str):
         attributes[conventions.REQUEST_MODEL] = model
         name = f"{name} {model}"
-        if address:
-            _starts[model].append(now)
-    if address and address.host:
-        _starts[address.host].append(now)
+    if address and (called := model if isinstance(model, str) else address.host):
+        _starts[called].append(now)
     providers.join_current()
     parent = unentered.claim_parent()
     span = start_span(name, attributes, kind=SpanKind.CLIENT, parent=parent, start_time=start_time or now)
