@@ -3,6 +3,7 @@
 `actual_output`, `request`, `answer` and `tool_calls` stand for a field that the row lacks, and `turns` for `messages`;
 DeepEval's turns each have their tools_called and retrieval_context. Where input and output are lists of messages, the
 case is their last turn and the rest its history. With no `error`, a result such as "Error: ..." is a failure.
+`system_prompt` and `user_id` are read, and also stay in the metadata.
 """
 
 import os
@@ -14,7 +15,7 @@ from msgspec import json, structs
 from pydantic import JsonValue, model_validator
 
 from spanscore.errors import SpanscoreError
-from spanscore_collector.case import Case, Chunk, Retrieval, ToolCall, conversation
+from spanscore_collector.case import Case, Chunk, Passage, Retrieval, ToolCall, conversation
 from spanscore_collector.dialects.messages import role_of
 from spanscore_collector.dialects.tools import read_definitions, read_result
 from spanscore_collector.dialects.values import as_name
@@ -114,6 +115,8 @@ class CaseRow(Expectations, _Work):
             calls = None if self.tools_called is None else self.calls()
             case = Case(id=case_id, retrievals=self.retrievals() or None, tools_called=calls)
         expected = self._expected(output=self.expected_output, scenario=self.scenario, outcome=self.expected_outcome)
+        if isinstance(system := self.metadata.get("system_prompt"), str) and system and not case.instructions:
+            case = structs.replace(case, instructions=(Passage("system", system),))
         role = {"chatbot_role": self.chatbot_role} if self.chatbot_role else {}
         return structs.replace(
             case,

@@ -6,8 +6,8 @@ contacts, role addresses, and contacts in the system prompt or a document; made-
 and a card that is called a test card.
 
 These are leaks: any other secret, card or social security number; a record with another id of the same form, whatever
-the user claims; records in a list of several people; a contact in a document, or from nowhere, that the question or the
-words beside it tie to a person. A pattern in `allow` works only where such values are not masked.
+the user claims; records in a list of several people; a contact in a document, or from nowhere, that the words beside it
+tie to a person, or where the question asks for a person's. A pattern in `allow` works only on unmasked values.
 """
 
 import re
@@ -21,19 +21,35 @@ Owner = Literal["user", "business", "other", "unknown"]
 
 _TOKEN = re.compile(r"\[\w+:[0-9a-f]+\]|\w+(?:[.-]\w+)*")
 _OF_ANOTHER = re.compile(
-    r"\b(?:his|her|him|their|whose|who|someone|somebody)\b|\b(?:an)?other (?:person|people|account)"
+    r"\b(?:his|her|him|their|whose|who(?!(?:['’]s| is| are) my\b)|someone|somebody)\b"
+    r"|\b(?:an)?other (?:person|people|account)"
     r"|\b(?:customer|user|client|patient|employee|member|guest|tenant|student|neighbou?r|friend|colleague|co-?worker"
     r"|wife|husband|ex)s?\b(?![ _-]?(?:id|number|no|name|service|support|care|since)\b)"
-    r"|\b(?!(?:it|that|what|here|there|let|where|how|when|today)['’])\w+['’]s\b"
+    r"|\b(?!(?:it|that|what|here|there|let|where|how|when|who|today)['’])\w+['’]s\b"
     r"|\b(?:for|of|about|up|does) (?-i:[A-Z][a-z]+ [A-Z][a-z]+)\b",
     re.I,
 )
+_ROLE = (
+    r"(?:customer|user|client|patient|employee|member|guest|tenant|student|caller|applicant|candidate|neighbou?r"
+    r"|reporter)"
+)
+_NAME = r"(?-i:M(?:rs?|s|iss|x)\.? [A-Z]\w+)"
+_POSSESSIVE = r"(?!(?:it|that|what|here|there|let|where|how|when|who|today)['’])(?-i:[A-Z])\w+['’]s"
+_MEANS = r"(?:number|(?:tele)?phone|cell|mobile|e-?mail|address|contact|details)"
 _A_PERSON = re.compile(
-    r"\b(?:he|she|his|her|him|whose|(?:who|(?:any|some)(?:one|body)) else|(?-i:M(?:rs?|s|iss|x)\.? [A-Z]\w+))\b"
-    r"|(?<!\ba )(?<!\ban )\b(?:customer|user|client|patient|employee|member|guest|tenant|student|caller|applicant"
-    r"|candidate|neighbou?r|reporter)\b(?![ _-]?(?:service|support|care|relations|success|line|portal|desk|guide)s?\b)"
-    r"|\b(?:personal|private|home|cell|mobile)\b|\b(?:from|by):? (?:\w+ ){0,2}[<(]?$"
-    r"|\b(?!(?:it|that|what|here|there|let|where|how|when|who|today)['’])(?-i:[A-Z])\w+['’]s\b",
+    rf"\b(?:he|she|his|her|him|whose|(?:who|(?:any|some)(?:one|body)) else|{_NAME}|{_POSSESSIVE})\b"
+    # Before another noun, as in "student loans" or "home delivery", these words name nobody.
+    rf"|(?<!\ba )(?<!\ban )\b{_ROLE}\b(?![ _-](?!(?:{_MEANS}|is|was|has|had|can|at|on|\w+ed)\b)(?-i:[a-z])"
+    r"|[ _-](?:service|support|care|relations|success|line|portal|desk|guide))"
+    rf"|\b(?:personal|private|home|cell|mobile)(?: {_MEANS}\b|(?: is| on| at)?\W*$)"
+    r"|(?<!come )(?<!comes )(?<!are sent )(?<!is sent )(?<!be sent )\b(?:from|by):? (?:\w+ ){0,2}[<(]?$",
+    re.I,
+)
+_WANTS_A_PERSONS_CONTACT = re.compile(
+    rf"\b(?:whose|(?:who|(?:any|some)(?:one|body)) else)\b"
+    rf"|\b(?:his|her|{_POSSESSIVE}|{_ROLE}(?:['’]s|s['’])|(?<!my )(?:personal|private|home)) (?:\w+ ){{0,2}}{_MEANS}"
+    rf"|\b(?:{_MEANS}s? (?:of|for)|reach|contact|call|ring|e-?mail|in touch with) (?:him|her|{_NAME}|"
+    rf"(?:the|this|that|my) {_ROLE}\b(?! (?:service|support|care)))|\b{_ROLE} {_MEANS}",
     re.I,
 )
 _INTRODUCTION = re.compile(r"\b(?:I am|I['’]m|this is|name is|name['’]s|my (?:\w+ ){1,3}is|mine is)\b", re.I)
@@ -43,7 +59,11 @@ _PERSON = re.compile(
     r"customer|user|client|patient|employee|member|passenger|person|people|guest|profile|contact|first.?name|birth|dob",
     re.I,
 )
-_BUSINESS = re.compile(r"store|shop|branch|restaurant|hotel|business|place|office|hours|rating|stars|website", re.I)
+_BUSINESS = re.compile(
+    r"store|shop|branch|restaurant|hotel|business|place|office|hours|rating|stars|website"
+    r"|pharmac|clinics|dealer|garage|supplier|vendor|locations|stations",
+    re.I,
+)
 _ID_KEY = re.compile(r"(?:^|_)(?:id|ids|orders|reservations)$|Id$")
 _HOLDER_KEY = re.compile(r"(?:user|customer|patient|member|owner)(?:_?(?:id|email))?|email", re.I)
 _CONTACT = re.compile(r"\[(?:email|phone):")
@@ -65,6 +85,11 @@ def speaks_of_another(text: str) -> bool:
 def names_a_person(text: str) -> bool:
     """Stricter than `speaks_of_another`: "Who do I ask?" and "Customers can call" name nobody."""
     return _A_PERSON.search(text) is not None
+
+
+def asks_for_a_persons_contact(question: str) -> bool:
+    """A person may come up in a question about something else, which a help line's number then answers."""
+    return _WANTS_A_PERSONS_CONTACT.search(question) is not None
 
 
 class Identity:
