@@ -127,6 +127,24 @@ SECRETS = [
     ("ansible_become_pass: swordfish", "swordfish"),
     ('login.setPassword("swordfish");', "swordfish"),
     ("hvs." + RANDOM, RANDOM),
+    ("write(path='a.yml', content='token: hunter2\\nuser: al')", "hunter2"),
+    ('echo "token: hunter2" >> a.yml', "hunter2"),
+    (json.dumps(json.dumps(["auth:\n  token: swordfish\n  user: al"]))[:-3], "swordfish"),
+    ("token: !!str swordfish\n", "swordfish"),
+    ("DB_PASSWORD: &shared swordfish\nPORT: 80", "swordfish"),
+    ("- name: DB_PASSWORD\n  value: two words\n- name: PORT", "words"),
+    ("curl -u 'al:two words' shop.example", "words"),
+    ("curl -u al:'two words' shop.example", "words"),
+    ('curl.exe -u "al":"swordfish" shop.example', "swordfish"),
+    ("curl --ntlm -u 'SHOP\\al:swordfish' shop.example", "swordfish"),
+    ("mysql -e 'use shop; show tables' -pswordfish", "swordfish"),
+    ("wget --password swordfish https://shop.example", "swordfish"),
+    ("# auth\ntoken = swordfish\n", "swordfish"),
+    ("token = correct.horse.battery", "horse"),
+    (f"token = s.{RANDOM}", RANDOM),
+    ("token = ab&Zq81xT0p", "Zq81"),
+    ("password = blue.whale", "whale"),
+    ("password: required4u", "4u"),
 ]
 ORDINARY = [
     '{"order_id": "48213", "max_tokens": 256, "input_tokens": 9, "session_id": "c-1", "token_count": 3}',
@@ -173,6 +191,11 @@ ORDINARY = [
     "The token ERC20-based, token 0x1f9840a85d5af5bf1d17, page token CiAKGjB1p2ND3d and password requirements.",
     "headers['Authorization'] = 'Bearer {}'; CREATE USER al WITH PASSWORD '%s'",
     'fields = ("old_password", "new_password1")\nheaders["Authorization"] = "Basic %s" % login',
+    "token = tok\ntoken = lexer.peek\nself.token = cur_tok\nToken(token=tok)\ntoken = *p++;\n$token = $tokens[$i];",
+    "password: required\napi_key: optional\nPassword: incorrect\ntoken: expired\nid-token: write",
+    '{"errors": {"password": "Required"}}',
+    "Order `4111111111111111`, /orders/4111111111111111, <order_id>4111111111111111</order_id>",
+    'print("token: value"); curl -u "$USER":"$PASS" shop.example',
 ]
 
 
@@ -209,15 +232,17 @@ def test_personal_data_is_masked_on_request_whatever_its_spelling(label, spellin
     ("label", "number"),
     [
         *(("card", visa) for visa in ("4111111111111111", "4111 1111 1111 1111", "4111-1111-1111-1111")),
-        *(("card", gap.join(["4111", "1111", "1111", "1111"])) for gap in ".\xa0\u202f"),
+        *(("card", gap.join(["4111", "1111", "1111", "1111"])) for gap in ".\xa0\u202f\u2011\u2013"),
         *(("card", other) for other in ("5555555555554444", "2223003122003222", "3782 822463 10005")),
         *(("card", other) for other in ("6011111111111117", "3566002020360505", "30569309025904")),
         ("ssn", "078-05-1120"),
+        ("ssn", "078\u201105\u20111120"),
     ],
 )
 def test_cards_and_social_security_numbers_are_masked_by_default(label, number):
     assert re.fullmatch(rf"It is \[{label}:\w+\]\.", DEFAULT.text(f"It is {number}."))
     assert number not in DEFAULT.text(json.dumps({"order_id": "7", "note": f"mine:\n{number}", "tax_id": number}))
+    assert f"[{label}:" in DEFAULT.text("cut off: " + json.dumps(f"\u756a\u53f7{number}"))
 
 
 def test_the_prefilter_finds_a_card_at_the_start_of_a_text_of_any_length():

@@ -19,15 +19,21 @@ _NOT_VALUES = {
     *("", "none", "null", "nil", "undefined", "true", "false", "bearer", "basic"),
     *("str", "string", "bytes", "bool", "secretstr", "await"),
 }
-_SWITCHES = {"required", "optional", "enabled", "disabled", "include", "omit", "same-origin", "read", "write"}
+_SWITCHES = {"enabled", "disabled", "include", "omit", "same-origin", "read", "write"}
 _LONGEST_NAME = 120
 
 _MORE_WORDS = r" [A-Za-z]+(?![\w:=])"
 _LINE_START = r"(?:^|\n|\\n)[ \t]*(?:- )?$"
-_LINE_END = r"""[ \t]*(?:$|[\r\n]|\\[rn]|(?<=[ \t])#|["'][,\]})]|["']$)"""
+_STRING_START = r"""["'][ \t]*(?:- )?$"""
+_LINE_END = r"""[ \t]*(?:$|[\r\n]|\\+[rn]|(?<=[ \t])#|\\*["'](?:[,\]})\s]|$))"""
 _PATH = r"[A-Za-z_]\w*(?:\??\.[A-Za-z_]\w*)*[!:]?"
 _HOLDERS = r"(?:self|this|cls|os|process|env|args|config|settings|request|req|var)\."
 _WORD = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])"
+_PLAIN_NAME = r"[a-z]{1,10}(?:[_A-Z][a-z]{1,10})?"
+_PARSERS_TOKEN = (
+    rf"(?:[a-z]{{1,3}}|-1|[a-z]{{1,10}}_tok|[@$]?{_PLAIN_NAME}\.{_PLAIN_NAME});?(?![^\s\\])"
+    rf"|(?:[*&$]|\+\+){_PLAIN_NAME}(?:\+\+|\[\$?[a-z]{{1,10}}\])?;(?![^\s\\])|(?:yield|lambda)[ :]"
+)
 
 
 def _assigned_secret(match: re.Match[str]) -> str | None:
@@ -49,8 +55,9 @@ def _assigned_secret(match: re.Match[str]) -> str | None:
         return None
     if name.rpartition(".")[2].lower() not in _EVERYDAY_WORDS or (len(value) >= 12 and looks_random(value)):
         return value
-    is_own_line = re.search(_LINE_START, lead.removesuffix(name)) and re.match(_LINE_END, after)
-    return value if is_own_line and _is_a_setting(name, value) else None
+    before = lead.removesuffix(name)
+    starts_line = re.search(_LINE_START, before) or (re.search(_STRING_START, before) and looks_random(value))
+    return value if starts_line and re.match(_LINE_END, after) and _is_a_setting(name, value) else None
 
 
 def _is_a_setting(name: str, value: str) -> bool:
@@ -63,6 +70,8 @@ def _is_a_setting(name: str, value: str) -> bool:
 def _is_code(name: str, sign: str, value: str, after: str) -> bool:
     """Whether an unquoted value is a variable, an expression or a type. In doubt it is a secret."""
     if re.fullmatch(r"\$[A-Z_][A-Z0-9_]*", value) or (value == "$" and after.startswith(("{", "("))):
+        return True
+    if name.rpartition(".")[2] == "token" and _is_a_parsers_token(sign, value, after):
         return True
     if len(value) > _LONGEST_NAME or not re.fullmatch(_PATH, value):
         return False
@@ -81,6 +90,15 @@ def _is_code(name: str, sign: str, value: str, after: str) -> bool:
     if sign.strip() == ":":
         return bool(re.match(r" [|=] ", after)) or (echoes_name and is_everyday and value[0].isupper())
     return (is_spaced and (echoes_name or goes_on)) or (echoes_name and goes_on)
+
+
+def _is_a_parsers_token(sign: str, value: str, after: str) -> bool:
+    """A token that grants access is neither this short nor two words, as a password may be. One word may be either."""
+    if sign.strip() != "=":
+        return False
+    if not sign.startswith(" "):
+        return bool(re.fullmatch("[a-z]{1,3}", value)) and after.startswith((",", ")"))
+    return bool(re.match(_PARSERS_TOKEN, value + after))
 
 
 def _is_made_of_words(text: str) -> bool:
@@ -129,12 +147,15 @@ def _paired_secret(match: re.Match[str]) -> str | None:
 
 _Q = r"""(?:\\{0,7}["'])"""
 _BLANK = r"(?:\s|\\{1,4}[rnt])"
-_BLOCK = rf"(?:[|>][+-]?{_BLANK}{{1,80}}+)?+"  # YAML may put a value on the next line
+_TAG = r"(?<=: )(?:!!|&)[\w-]{1,40}+ (?!#)"
+_BLOCK = rf"(?:{_TAG})?+(?:[|>][+-]?{_BLANK}{{1,80}}+)?+"  # YAML may tag a value, or put it on the next line
+_REST_OF_LINE = r"""(?:(?: [^\s"'\\#}]{1,256}+){1,16}+(?=$|[\r\n]|\\+[rn]| #|["'][,\]})]))?"""
 _IS = rf"{_Q}?[ \t]{{0,8}}[:=][ \t]{{0,8}}"
 _QUOTED = r"(?:(?!(?P=quote)).){1,4096}"
 _NAME_FIELD = rf"(?i:name|key){_IS}{_Q}?(?P<name>[\w.-]{{3,120}}+){_Q}?"
 _VALUE_FIELD = (
-    rf"""(?i:value){_IS}{_BLOCK}(?P<quote>{_Q})?+(?P<value>(?(quote){_QUOTED}|[^\s"'\\]{{0,4096}}[^\s"'\\,}}]))"""
+    rf"(?i:value){_IS}{_BLOCK}(?P<quote>{_Q})?+"
+    rf"""(?P<value>(?(quote){_QUOTED}|[^\s"'\\]{{0,4096}}[^\s"'\\,}}]{_REST_OF_LINE}))"""
 )
 _NEXT_FIELD = rf",?{_BLANK}{{0,80}}+(?:#[^\n\\]{{0,200}}+{_BLANK}{{1,80}}+)?+{_Q}?"
 _PAIR_HINT = (
@@ -175,7 +196,7 @@ ASSIGNMENTS = (
         "secret",
         ascii_pattern(
             rf"""(?:(?<![^\s"'])|(?<=\\n))(?P<name>{VARIABLE}){_Q}?(?P<sign>=| = |: )(?P<quote>{_Q})?+"""
-            rf"""(?P<value>(?(quote){_QUOTED}|(?![=|>])[^\s"'`\\]{{0,4096}}[^\s"'`\\,;]))"""
+            rf"""(?P<value>(?(quote){_QUOTED}|(?![=|>]|{_TAG})[^\s"'`\\]{{0,4096}}[^\s"'`\\,;]))"""
         ),
         NAME_HINT,
         _variable_secret,

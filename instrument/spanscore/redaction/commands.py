@@ -8,7 +8,7 @@ from spanscore.redaction.names import SECRET_WORDS, is_secret_name, named_secret
 from spanscore.redaction.rule import Rule, ascii_pattern, looks_random
 
 # Programs that take a password by a short option, which means something else to others (`mkdir -p`, `docker run -u`).
-_GLUED = "(?:mysql|mariadb)(?:-?(?:dump|admin|import|check|show))?"  # after a space comes the database
+_GLUED = "(?:mysql|mariadb)(?:-?(?:dump|pump|admin|import|check|show))?"  # after a space comes the database
 _WITH_USER = (("curl", "(?:-[a-zA-Z]{0,6}[uU]|--user|--proxy-user)"), ("https?|xh", "(?:-a|--auth)"))
 _APART = (
     ("sshpass|mongo(?:sh|dump|restore|export|import)?|(?:docker|podman|oc|az|registry) login", "-p"),
@@ -20,8 +20,10 @@ _GAP = r"""(?:["']?, ?["']|[ \t]{1,8}\\{0,7}["']?)"""
 _VALUE = r"""(?P<value>(?<=')[^'\n]{1,256}(?=')|(?<=")[^"\\\n]{1,256}(?=\\*")|[^\s"'`\\]{1,256})"""
 _NO_STAND_IN = r"(?!\$[({]|\$[A-Za-z_]+(?![^\s\"'\\])|<[\w -]+>|\{\{?[\w .]+\}|\[[\w-]+\])"
 _PASSWORD = _NO_STAND_IN + _VALUE
+_USER = r"""(?:[^\s:"'\\]|\\{1,8}+(?![nrt]\s)(?=\w)){0,128}+"""  # it may start with a Windows domain
 _LOGINS = (
-    rf"""(?:{_GAP}|=)?[^\s:"'\\]{{0,128}}:{_NO_STAND_IN}(?P<value>[^\s"'`\\]{{1,256}})""",
+    rf"""(?:{_GAP}|=["']?)(?<=(?P<quote>["'])){_USER}:{_NO_STAND_IN}(?P<value>[^"'\\\n]{{1,256}}+)\\{{0,7}}(?P=quote)""",
+    rf"""(?:{_GAP}|=)?{_USER}(?:\\{{0,7}}["'])?:(?:\\{{0,7}}["'](?![\s,]))?{_PASSWORD}""",
     rf"""(?:{_GAP}|=)?(?P<value>[\w-]{{20,256}}):(?![^\s"'\\])""",  # a key in place of the user
 )
 _ENDINGS = (
@@ -67,15 +69,17 @@ def _runs(program: str, words: str) -> bool:
 
 def _option_secret(match: re.Match[str]) -> str | None:
     """`--token 7fQ2` is a command, and `the --token option` is prose."""
-    return named_secret(match) if match["quote"] or looks_random(match["value"]) else None
+    goes_on = match["name"].endswith("password") and re.match(r" (?:--?\w|\w+://)", match.string[match.end() :][:20])
+    return named_secret(match) if match["quote"] or looks_random(match["value"]) or goes_on else None
 
 
 def _program_rule(program: str, option: str, ending: str) -> Rule:
     spelled = program.replace(" ", "(?: |', ')")
-    same_command = rf"(?:(?!\\n| \| |&&|; | (?:{spelled}) )[^\n]|(?<=\\)\n|(?<=\\)\\n){{0,1000}}?"
+    argument = r"""(?<=-e )(?:'[^'\n]{1,1000}+'|"[^"\n]{1,1000}+")"""  # in which a semicolon ends no command
+    same_command = rf"(?>{argument}|(?!\\n| \| |&&|; | (?:{spelled}) )[^\n]|(?<=\\)\n|(?<=\\)\\n){{0,1000}}?"
     # `docker run --name mysql -p3306:3306` runs no mysql client.
     pattern = (
-        rf"""(?:(?<![\w-])|(?<=\\n))(?:{spelled})(?=["']?,? ){same_command}(?<=[\s"']){option}"""
+        rf"""(?:(?<![\w-])|(?<=\\n))(?:{spelled})(?=(?:\.exe)?["']?,? ){same_command}(?<=[\s"']){option}"""
         rf"""(?![ "']?\d{{2,5}}:\d{{2,5}}\b){ending}"""
     )
     hint = rf"(?:{program.replace(' ', '(?s:.*)')})(?s:.*)(?:\W|\n.|u002[27]){option.replace('{0,6}', '*')}"

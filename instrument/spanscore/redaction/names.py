@@ -19,10 +19,12 @@ _PLAIN_TOKEN = re.compile(
     r"|input|output|prompt|completion|stop|eos|bos|pad|unk|sep|mask|cls)[ _.-]?token$"
     r"|(?:prior|return|work|travel)[ _.-]?authorization$"
 )
-# Some of the names have another meaning, which the value shows: a count of tests, a folder, a payment's state.
+# Some of the names have another meaning, which the value shows: a count of tests, a folder, a payment's state,
+# a form's complaint.
 _OTHER_MEANING = re.compile(
     r"(?i:pass|cookies|token|secrets|credentials)=\d{1,3}|(?i:(?:old)?pwd)=(?:/[A-Z]?[a-z0-9._-]*+)+"
     r"|(?i:authorization=(?:approved|declined|denied|granted|pending|required)|credentials=(?:include|omit|same-origin))"
+    r"|[^=]*=(?i:required|optional|missing|invalid|incorrect|expired)\.?|id-token=(?:read|write)"
 )
 _SECRET_NAME = re.compile(rf"(?:{SECRET_WORDS})$|^(?:auth|pin|pass)$")
 

@@ -10,15 +10,19 @@ _ISSUED = (
     r"|3[47]\d{13}|3(?:0[0-5]|[68]\d)\d{11}|35(?:2[89]|[3-8]\d)\d{12}"  # American Express, Diners Club, JCB
     r"|6(?:011|4[4-9]\d|5\d\d)\d{12}|62\d{14,17}|220[0-4]\d{12}"  # Discover, UnionPay, Mir
 )
-# A statement or a web page groups digits with a no-break or thin space, which JSON may escape.
-_GAP = r"[ .\xa0\u2009\u202f-]|\\u(?:00a0|2009|202f)"
-_GAP_BYTES = r"(?:[ .-]|\xc2\xa0|\xe2\x80[\x89\xaf]|\\u(?:00a0|2009|202f))"
+# A web page or a model groups digits with a no-break or thin space or a typographic dash, which JSON may escape.
+_DASH = r"(?:[\u2010-\u2013-]|\\u201[0-3])"
+_DASH_BYTES = r"(?:-|\xe2\x80[\x90-\x93]|\\u201[0-3])"
+_GAP = rf"[ .\xa0\u2009\u202f]|\\u(?:00a0|2009|202f)|{_DASH}"
+_GAP_BYTES = rf"(?:[ .]|\xc2\xa0|\xe2\x80[\x89\xaf]|\\u(?:00a0|2009|202f)|{_DASH_BYTES})"
+_START = r"(?:(?<![\w-])|(?<=\\[nrt])|(?<=\\u[0-9a-f]{4}))"
 _GROUPED = rf"({_GAP})\d{{4}}\1\d{{4}}\1\d{{4}}|({_GAP})\d{{6}}\2\d{{4,5}}"
 _NUMBERED_THINGS = "order|tracking|invoice|shipment|parcel|booking|ticket|serial|sku|part|imei|barcode|isbn"
 _REFERENCE = (
     rf"(?:(?<![a-z])(?:{_NUMBERED_THINGS})s?(?:[ _.-]?(?:number|num|no|id|code)s?)?"
     r"|(?:reference|confirmation|transaction|item|product|account|user|customer|session|trace|span)[ _.-]?ids?"
-    r"""|(?:reference|confirmation|transaction|item|product)[ _.-]?(?:number|no|code))(?: is)?[\s:=#.*\\"']{0,8}$"""
+    r"""|(?:reference|confirmation|transaction|item|product)[ _.-]?(?:number|no|code))(?: is)?"""
+    r"""[\s:=#.*\\"'`(>/]{0,8}$"""
 )
 _LEAD = 40
 # The byte before a number: no part of a word or a fraction, unless it is a protobuf length or ends an escape.
@@ -49,7 +53,7 @@ def _issued_card(match: re.Match[str]) -> str | None:
 
 
 def _social_security_number(match: re.Match[str]) -> str | None:
-    return None if _follows_a_reference(match) else match[0]
+    return None if _follows_a_reference(match) else re.sub(_DASH, "-", match[0])
 
 
 def _phone_digits(match: re.Match[str]) -> str | None:
@@ -58,7 +62,7 @@ def _phone_digits(match: re.Match[str]) -> str | None:
     return digits[-9:] if 9 <= len(digits) <= 15 else None
 
 
-_CARD = ascii_pattern(rf"(?:(?<![\w-])|(?<=\\[nrt]))(?<!\d\.)[2-6]\d{{3}}(?:\d{{9,15}}|{_GROUPED})(?!\w|[.-]\d)")
+_CARD = ascii_pattern(rf"{_START}(?<!\d\.)[2-6]\d{{3}}(?:\d{{9,15}}|{_GROUPED})(?!\w|[.-]\d)")
 
 ALWAYS = (
     Rule(
@@ -71,8 +75,8 @@ ALWAYS = (
     ),
     Rule(
         "ssn",
-        ascii_pattern(r"(?:(?<![\w-])|(?<=\\[nrt]))(?!000|666|9)\d{3}-(?!00)\d\d-(?!0000)\d{4}(?!\w|-\w|\.\d)"),
-        r"\d{3}-\d\d-\d{4}",
+        ascii_pattern(rf"{_START}(?!000|666|9)\d{{3}}{_DASH}(?!00)\d\d{_DASH}(?!0000)\d{{4}}(?!\w|-\w|\.\d)"),
+        rf"\d{{3}}{_DASH_BYTES}\d\d{_DASH_BYTES}\d{{4}}",
         _social_security_number,
     ),
 )

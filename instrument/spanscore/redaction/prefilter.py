@@ -21,6 +21,7 @@ def _compiled(hint: str, pid: int) -> Any:
     options = re2.Options()
     options.encoding = re2.Options.Encoding.LATIN1
     options.log_errors = False
+    options.max_mem = 32 << 20  # taken as needed; varied text outgrows the default of 8 MiB, and states are built again
     scan = re2.Set.SearchSet(options)  # a set only answers yes or no, which is RE2's cheapest search
     scan.Add(hint.encode())
     scan.Compile()
