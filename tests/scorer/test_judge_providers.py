@@ -96,10 +96,13 @@ def test_which_addresses_are_openais(monkeypatch, url, key):
     assert Judge("m", base_url=url).key().value == key
 
 
-@pytest.mark.parametrize("status", [401, 403])
-def test_a_refusal_says_that_openais_key_was_not_sent(monkeypatch, status):
+@pytest.mark.parametrize(
+    "refusal",
+    [error(401, "No auth credentials found"), error(403, "No"), error(400, "Missing or invalid Authorization header.")],
+)
+def test_a_refusal_says_that_openais_key_was_not_sent(monkeypatch, refusal):
     monkeypatch.setenv("OPENAI_API_KEY", "ours")
-    with raw_endpoint(lambda request: error(status, "No auth credentials found")) as server:
+    with raw_endpoint(lambda request: refusal) as server:
         stop = run(server, 9, concurrency=2)[2]
     assert "OPENAI_API_KEY goes only to OpenAI" in stop
     assert "set SPANSCORE_JUDGE_API_KEY" in stop
@@ -202,6 +205,17 @@ def test_a_forbidden_case_is_not_a_refused_key(message):
     assert ([score.status for score in scores], stop) == (["error", "scored", "scored"], None)
 
 
+@pytest.mark.parametrize("status", [400, 403, 500])
+def test_a_judge_that_answers_nothing_is_an_outage_whatever_its_status(status):
+    async def outage(server):
+        async with start_engine([Faithfulness()], judge_of(server, api_key="theirs")) as engine:
+            await engine.score([rag("Refunds take 5 days.", ["Refunds take 5 days."])])
+        return engine.outage
+
+    with raw_endpoint(lambda request: error(status, "No")) as server:
+        assert f"HTTP {status}" in asyncio.run(outage(server))
+
+
 def test_a_key_for_which_every_case_is_forbidden_stops_the_run():
     with raw_endpoint(lambda request: error(403, "Forbidden")) as server:
         assert "check api_key" in run(server, 60, concurrency=1, api_key="theirs")[2]
@@ -221,6 +235,7 @@ def gemini(quota, delay):
         (error(401, "ExceededBudget: End User=al over budget."), "budget"),
         (error(403, "Spent", metadata={"limit_source": "openrouter_workspace_budget"}), "budget"),
         (gemini("GenerateRequestsPerDayPerProjectPerModel-FreeTier", "2s"), "daily quota"),
+        (error(429, f"RateLimitError: {json.dumps(gemini('GenerateRequestsPerDay', '2s')[1])}"), "daily quota"),
         (gemini("GenerateRequestsPerMinutePerProjectPerModel", "4000s"), "wait of 4000 s"),
     ],
 )

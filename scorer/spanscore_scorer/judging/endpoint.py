@@ -84,7 +84,7 @@ class Endpoint:
                     raise
                 self._stopped = JudgeStopped(f"{error}; check the URL and that the server is running")
                 raise self._stopped from None
-            except Transient as error:
+            except (Transient, Refused) as error:
                 self._given_up = str(error)
                 raise
             except Forbidden as error:

@@ -33,7 +33,9 @@ _TOO_LONG = re.compile(
     r"|exceeds the maximum number of tokens|max(imum)?.(prompt|model|input).len|string_above_max_length",
     re.I,
 )
-_BAD_KEY = re.compile(r"api.?key (is )?(not valid|invalid|expired)|(invalid|incorrect).api.?key", re.I)
+_BAD_KEY = re.compile(
+    r"api.?key (is )?(not valid|invalid|expired)|(invalid|incorrect|missing).(api.?key|authorization header)", re.I
+)
 _UNKNOWN_MODEL = re.compile(
     r"model_not_found|(invalid|unknown|no such) model|not a valid model|model \S* ?(does not exist|not found)", re.I
 )
@@ -41,8 +43,9 @@ _NO_CREDIT = re.compile(r"insufficient_quota|credit balance|insufficient (balanc
 _BUDGET_SPENT = re.compile(  # as LiteLLM and OpenRouter say it
     r"budget.(limit |has been )?exceeded|exceeded.?budget|key limit exceeded|openrouter_\w+_(budget|limit)\b", re.I
 )
-_DAILY_QUOTA = re.compile(r'"quotaId":\s*"\w*PerDay')
-_RETRY_DELAY = re.compile(r'"retryDelay":\s*"(\d{1,9}(?:\.\d+)?)s"')
+# A gateway quotes Gemini's body inside its own message.
+_DAILY_QUOTA = re.compile(r'"quotaId\\*":\s*\\*"\w*PerDay')
+_RETRY_DELAY = re.compile(r'"retryDelay\\*":\s*\\*"(\d{1,9}(?:\.\d+)?)s\\*"')
 _MODERATED = re.compile(r"moderation|flagged|content.?(filter|policy)|guardrail\b|request blocked", re.I)
 _BAD_GATEWAY = 502
 
