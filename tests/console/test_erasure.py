@@ -10,7 +10,7 @@ import pytest
 
 from spanscore_collector.store import Store
 from spanscore_collector.store.maintenance.prune import prune
-from spanscore_scorer import custom_metric
+from spanscore_scorer import custom_metric, evaluate
 from spanscore_scorer.engine import start_engine
 from spanscore_scorer.result import errored
 from spanscore_scorer.scoring.due import Due
@@ -116,10 +116,14 @@ def test_a_killed_backup_is_erased_and_the_finished_copies_are_named(cli):
     for command in ["backup", "whole.duckdb"], ["export", "lake"], ["report", "-o", "a.html"], ["backup", "deleted"]:
         cli(*command)
     Path("deleted").unlink()
+    evaluate(cases=[{"input": "Hello", "tools_called": []}], metrics=["loop_detection"])
+    cli("gate", "--min-pass-rate", "0", "--junit", "gate.xml", "--markdown", "gate.md")
     named = [line.split(maxsplit=1) for line in cli("prune", "--user", "leaver").stderr.splitlines()[1:]]
     assert [(kind, Path(path).name) for kind, path in named] == [
         ("backup", "whole.duckdb"),
         ("export", "lake"),
         ("report", "a.html"),
+        ("report", "gate.xml"),
+        ("report", "gate.md"),
     ]
     assert list(Path("far/away").iterdir()) == []

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 from msgspec import structs
 
+from spanscore_collector.store import Store, note_copy
 from spanscore_console.escaping import for_terminal
 from spanscore_console.options.common import db_option, format_option
 from spanscore_console.rows import write_rows
@@ -106,6 +107,8 @@ def command(
     )
     for path, render in ((junit, result.to_junit), (markdown, result.to_markdown)):
         if path:
+            if path.is_file() or not path.exists():  # not /dev/stdout
+                note_copy(Store(db), "report", path)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(render(), encoding="utf-8")
     _print(result, row_format)
