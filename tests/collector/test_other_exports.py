@@ -168,10 +168,16 @@ FORMS = {
     "jaeger-v3.json": lambda spans: {"result": as_json(spans)},
     "jaeger-download": jaeger,
     "jaeger-spans.jsonl": lambda spans: jaeger(spans)["data"][0]["spans"],
+    "jaeger-old.json": lambda spans: [
+        one | {"references": None, "parentSpanID": span.parent_span_id or "0"}
+        for one, span in zip(jaeger(spans)["data"][0]["spans"], spans, strict=True)
+    ],
     "tempo.json": tempo,
     "tempo-v2.json": lambda spans: {"trace": as_json(spans)},
     "old-otlp.json": lambda spans: {"resourceSpans": tempo(spans)["batches"]},
     "phoenix.json": phoenix_api,
+    "phoenix-api.csv": lambda spans: phoenix_api(spans)["data"],
+    "phoenix-texts.json": lambda spans: [s | {"attributes": j(s["attributes"])} for s in phoenix_api(spans)["data"]],
     "phoenix-cli.json": lambda spans: [{"traceId": spans[0].trace_id, "spans": phoenix_api(spans)["data"]}],
     "phoenix-otlp.json": lambda spans: {
         "data": [as_json([span])["resourceSpans"][0]["scopeSpans"][0]["spans"][0] for span in spans]
@@ -235,7 +241,7 @@ TRACE = {
 OBSERVATIONS = [
     observation("a", "GENERATION", 1, input=j(CHAT[:2]), output=j(CHAT[2]), usage_details={"input": 100, "output": 9}),
     observation("b", "TOOL", 2, name=TOOL, input=j(ARGUMENTS), output=j(RESULT), usage_details={"total": 0}),
-    observation("c", "GENERATION", 3, input=CHAT[:4], output=j(ANSWER), usage={"input": 150, "output": 20}),
+    observation("c", "GENERATION", 3, input=CHAT[:4], output=j(ANSWER), usage={"input": 150, "completionTokens": 20}),
 ]
 
 
@@ -244,6 +250,7 @@ def test_a_langfuse_trace_gives_its_own_text_with_or_apart_from_its_observations
     case = case_of(*read(saved(tmp_path / "a.jsonl", rows)))
     assert gist(case) == ("As typed", "As sent", [], [(TOOL, ARGUMENTS, RESULT, False)], 250, None, "visit-1")
     assert (case.user_id, case.metadata, case.finished) == ("u1", {"plan": "gold"}, True)
+    assert case.output_tokens == 29
 
 
 def test_either_langfuse_table_alone_is_a_case(tmp_path):
@@ -251,6 +258,7 @@ def test_either_langfuse_table_alone_is_a_case(tmp_path):
     assert (case.input, case.output, case.finished) == (QUESTION, ANSWER, True)
     case = case_of(*read(saved(tmp_path / "b.csv", [TRACE])))
     assert (case.input, case.output, case.untraced is None) == ("As typed", "As sent", False)
+    assert (case.tools_called, case.retrievals) == (None, None)
     chosen = {
         "id": "t",
         "timestamp": TRACE["timestamp"],

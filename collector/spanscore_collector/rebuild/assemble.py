@@ -27,7 +27,7 @@ from spanscore_collector.rebuild.retrievals import attached_documents, find_retr
 from spanscore_collector.rebuild.serving import before_reply, client_left, was_cancelled
 from spanscore_collector.rebuild.tool_calls import find_tool_calls
 from spanscore_collector.rebuild.tree import chronological, lineage
-from spanscore_collector.rebuild.untraced import asked_for_unseen_tools, why_untraced
+from spanscore_collector.rebuild.untraced import asked_for_unseen_tools, hides_its_work, why_untraced
 
 _MAX_QUERIES = 16
 _role = attrgetter("role")
@@ -95,8 +95,9 @@ def assemble(
             no_content |= _is_silent(call)
             lost_reply |= _lost_reply(call, final)
     untraced_tools = not tools and not handoffs and (bool(results) or any(map(asked_for_unseen_tools, working)))
-    unseen_tools = not tools and (no_content or lost_reply or untraced_tools)
-    unseen_retrieval = not retrievals and (no_content or question.from_template or bool(embeddings))
+    is_opaque = not calls and not retrievals and hides_its_work(steps[0])
+    unseen_tools = not tools and (no_content or lost_reply or untraced_tools or is_opaque)
+    unseen_retrieval = not retrievals and (no_content or is_opaque or question.from_template or bool(embeddings))
 
     trace_id = first.span.trace_id
     return Case(

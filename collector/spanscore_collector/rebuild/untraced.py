@@ -31,6 +31,11 @@ def asked_for_unseen_tools(call: Call) -> bool:
     )
 
 
+def hides_its_work(top: Step) -> bool:
+    """For a trace with no model call: whether that shows only that the application's inner work was not traced."""
+    return top.span.scope.name != conventions.SCOPE or bool(top.span.resource.attributes.get(conventions.UNTRACED))
+
+
 def why_untraced(top: Step, calls: list[Call], *, has_evidence: bool, lost_tools: bool) -> str | None:
     """`calls` are the application's own. `has_evidence` if a tool or a retriever was traced."""
     if not calls:

@@ -34,10 +34,11 @@ def read_span(span: Record, admission: Admission) -> Iterator[Span]:
 def _span(span: Record, resource: Resource) -> Span:
     tags = _tags(span.get("tags"))
     trace_id, start_ns = fields.trace_id(span.get("traceID")), _nanoseconds(span.get("startTime"))
-    parent_id, links = None, []
+    older = fields.text(span.get("parentSpanID"))  # in place of a reference, or beside it
+    parent_id, links = fields.parent_id(older) if older.strip("0") else None, []
     for reference in map(as_dict, as_list(span.get("references"))):
         link = Link(fields.trace_id(reference.get("traceID")), fields.span_id(reference.get("spanID")))
-        if parent_id is None and link.trace_id == trace_id and reference.get("refType") == "CHILD_OF":
+        if parent_id in (None, link.span_id) and link.trace_id == trace_id and reference.get("refType") == "CHILD_OF":
             parent_id = link.span_id
         else:
             links.append(link)

@@ -135,10 +135,10 @@ def _reads_better_as_sent(span: Span, kind: str) -> bool:
 
 def _usage(row: Record) -> Record | None:
     """Langfuse has zeros for what it was not told."""
-    older = as_dict(parse(row.get("usage")))
+    older = _snake_case(as_dict(parse(row.get("usage"))))
     counts = as_dict(parse(row.get("usage_details"))) or {
-        "input": older.get("input") or first_of(row, "prompt_tokens", "input_usage"),
-        "output": older.get("output") or first_of(row, "completion_tokens", "output_usage"),
+        "input": older.get("input") or first_of(row | older, "prompt_tokens", "input_usage"),
+        "output": older.get("output") or first_of(row | older, "completion_tokens", "output_usage"),
     }
     is_tokens = (older.get("unit") or row.get("unit") or "TOKENS") == "TOKENS"
     return counts if is_tokens and any(map(as_count, counts.values())) else None

@@ -23,7 +23,7 @@ _NUMBERED = ("_messages", "documents", "embeddings", "llm.tools", "contents", "t
 
 
 def is_span(record: Record) -> bool:
-    return "start_time" in record and ("context.span_id" in record or "span_id" in as_dict(record.get("context")))
+    return "start_time" in record and ("context.span_id" in record or "span_id" in _object(record, "context"))
 
 
 def frame_rows(data: Record) -> list[Record] | None:
@@ -36,8 +36,8 @@ def frame_rows(data: Record) -> list[Record] | None:
 
 
 def read_span(row: Record, admission: Admission) -> Iterator[Span]:
-    context, status = as_dict(row.get("context")), as_dict(row.get("status"))
-    attributes = dict(_flattened("", as_dict(row.get("attributes"))))
+    context, status = _object(row, "context"), _object(row, "status")
+    attributes = dict(_flattened("", _object(row, "attributes")))
     for column, value in row.items():
         if column.startswith(_COLUMN):
             attributes.update(_flattened(column.removeprefix(_COLUMN), _cell(column, value)))
@@ -52,13 +52,18 @@ def read_span(row: Record, admission: Admission) -> Iterator[Span]:
         start_ns,
         fields.time_ns(row["end_time"]) if row.get("end_time") else start_ns,
         attributes,
-        Resource(dict(_flattened("", as_dict(as_dict(row.get("resource")).get("attributes"))))),
+        Resource(dict(_flattened("", as_dict(_object(row, "resource").get("attributes"))))),
         Scope(),
         span_kind=fields.SPAN_KINDS.get(fields.text(row.get("kind")).rpartition(".")[2].lower(), 1),
         status_code=fields.STATUS_CODES.get(str(row.get("status_code") or status.get("status_code")), 0),
         status_message=fields.text(row.get("status_message") or status.get("description")),
         events=tuple(_event(as_dict(event), start_ns) for event in as_list(_listed(row.get("events")))),
     )
+
+
+def _object(row: Record, column: str) -> Record:
+    """A table holds it as text."""
+    return as_dict(_listed(row.get(column)))
 
 
 def _cell(column: str, value: Any) -> Any:
