@@ -56,6 +56,8 @@ class RecordedCall(Record):
     """What ran it: a decorated function, as module:name, or "framework"."""
     incomplete: bool = False
     """The result was cut, or was not recorded."""
+    calls_a_model: bool = False
+    """As a tool that holds a sub-agent does. A fault of that model is part of the result."""
 
 
 class _Golden(Expectations):

@@ -270,6 +270,26 @@ def test_safe_tools_run_where_they_have_no_record_and_live_ones_always():
     assert REAL == ["B", "A", "B"]
 
 
+def test_a_run_says_when_a_model_inside_a_tool_was_not_asked(cli, monkeypatch):
+    @spanscore.llm
+    def think(prompt):
+        return "90 days"
+
+    @spanscore.tool
+    def expert(topic):
+        return think(topic)
+
+    def app(question):
+        return [look("A"), expert(question)]
+
+    harvested(app, "Returns?")
+    monkeypatch.setattr(sys.modules[__name__], "advised", app, raising=False)
+    cli("dataset", "add", "found", "--where", "true")
+    command = ("run", f"{__name__}:advised", "--dataset", "found", "--metric", "loop_detection", "--replay")
+    assert "The model inside expert was not asked" in cli(*command).stderr
+    assert "not asked" not in cli(*command, "--live-tool", "expert").stderr
+
+
 def test_the_tools_inside_a_live_one_are_still_replayed():
     @spanscore.tool
     def clerk(order):

@@ -33,6 +33,7 @@ class Recorded(Struct, frozen=True, kw_only=True):
     requested_as: str | None = None
     form: Any = None
     incomplete: bool = False
+    calls_a_model: bool = False
 
 
 class Player:
@@ -72,6 +73,11 @@ class Player:
             used.append(chosen)
             self.matches["by arguments" if same else "in order"] += 1
             return chosen
+
+    def skipped_models(self) -> set[str]:
+        """The tools that were answered for, and so did not ask the models inside them."""
+        with self._lock:
+            return {record.name for used in self._used.values() for record in used if record.calls_a_model}
 
     def lacking(self, kind: str, name: str, arguments: Any) -> str:
         """Why `take` had nothing."""

@@ -44,6 +44,10 @@ def recorded_calls(case: Case, spans: Spans, turn: int | None = None) -> list[Re
     for call in case.tools_called or ():
         if call.span_id in own and own[call.span_id]["name"] != call.name:
             own[call.span_id]["requested_as"] = call.name
+    for asking in filter(None, (spans.get(asked.span_id or "") for asked in case.model_calls)):
+        for above in _ancestors(asking, spans):
+            if own.get(above, {}).get("kind") == "tool":
+                own[above]["calls_a_model"] = True
     placed = [
         (spans[span_id].start_ns, fields)
         for span_id, fields in own.items()

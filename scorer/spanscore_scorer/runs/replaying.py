@@ -65,6 +65,11 @@ class Replay:
         text += f", {matches['for real']:,} run for real" if matches["for real"] else ", none run for real"
         if diverged := sum(player.divergence is not None for player in self.players):
             text += f"; {counted(diverged, 'attempt')} diverged"
+        if skipped := sorted({name for player in self.players for name in player.skipped_models()}):
+            text += (
+                f". The model inside {listed(skipped)} was not asked, and what it once said counts as evidence; "
+                "to test it, name the tool with --live-tool"
+            )
         return f"{text}."
 
 
