@@ -1,4 +1,4 @@
-"""Writes failures/meanings.npz: a short vector for each common English stem, by which like words are told.
+"""Writes grounding/text/meanings.npz: a short vector for each common English stem, by which like words are told.
 
 Each word is read alone by all-MiniLM-L6-v2 (Sentence Transformers, Apache-2.0), and the main components are kept.
 The words are the whole ones of that model's vocabulary, and those of training/written.
@@ -54,7 +54,7 @@ def main():
     # Evening out the components brings unrelated words near a likeness of 0.
     vectors = vectors @ (axes[:, -WIDTH:] / variances[-WIDTH:] ** 0.5)
     vectors = np.round(vectors / np.abs(vectors).max(axis=1, keepdims=True) * 31).astype(np.int8)
-    target = ROOT / "scorer/spanscore_scorer/failures/meanings.npz"
+    target = ROOT / "scorer/spanscore_scorer/grounding/text/meanings.npz"
     np.savez_compressed(target, stems=np.frombuffer(" ".join(stems).encode(), np.uint8), vectors=vectors)
     print(f"{len(stems):,} stems, {target.stat().st_size:,} bytes")
 

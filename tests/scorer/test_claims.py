@@ -65,6 +65,19 @@ def test_abbreviations_and_code_are_no_sign_of_another_language(text):
 
 
 @pytest.mark.parametrize(
+    ("english", "other"),
+    [
+        ("Order cancelled.", "Pedido cancelado."),
+        ("Couldn't cancel, sorry.", "No pude cancelar el pedido."),
+        ("Refund issued to Oluwaseun Adeyemi.", "Stornierung leider fehlgeschlagen."),
+        ("Take ibuprofen twice daily.", "Sipariş iptal edilemedi."),
+    ],
+)
+def test_a_short_reply_s_language_is_told(english, other):
+    assert (is_english(english), is_english(other)) == (True, False)
+
+
+@pytest.mark.parametrize(
     ("english", "spellings"),
     [
         ("1234.5", ["1.234,50", "1 234,50", "1\u202f234,5", "1'234.50", "١٢٣٤٫٥", "１，２３４．５"]),

@@ -1,8 +1,6 @@
 """Texts as vectors of length 1: by the words that they have, and by what those words mean."""
 
 from collections.abc import Sequence
-from functools import cache
-from importlib.resources import files
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from spanscore_scorer.failures.terms import terms_of
+from spanscore_scorer.grounding.text.meanings import read_meanings
 
 Floats = NDArray[np.floating]
 
@@ -26,7 +25,7 @@ class Vectors(NamedTuple):
     terms: list[str]
 
     def meanings(self) -> Floats:
-        numbers, known = _meanings()
+        numbers, known = read_meanings()
         table = known[[numbers.get(term, -1) for term in self.terms]].astype(np.float32)
         return _of_length_1(self.words @ _of_length_1(table))
 
@@ -55,11 +54,3 @@ def vectors_of(texts: Sequence[str]) -> Vectors:
 def _of_length_1(rows: Floats) -> Floats:
     rows /= np.maximum(np.sqrt(np.einsum("ij,ij->i", rows, rows)), 1e-9)[:, None]
     return rows
-
-
-@cache
-def _meanings() -> tuple[dict[str, int], NDArray[np.int8]]:
-    """Made by benchmarks/planted/distil_meanings.py. The last row, of zeros, is for any other word."""
-    with (files(__package__) / "meanings.npz").open("rb") as file, np.load(file) as stored:
-        stems, known = stored["stems"].tobytes().decode().split(), stored["vectors"]
-    return {stem: number for number, stem in enumerate(stems)}, np.pad(known, ((0, 1), (0, 0)))
