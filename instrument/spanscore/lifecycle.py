@@ -100,6 +100,7 @@ def shutdown(timeout: float | None = None) -> bool:
     """Flushes, stops tracing and removes every patch. It also happens at exit.
 
     With no timeout it waits for as long as the destination keeps taking spans, and five seconds once it does not.
+    Spans that earlier processes left on disk get up to 30 seconds of that.
     """
     with _lock:
         current = runtime.active

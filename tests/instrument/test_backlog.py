@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -28,7 +29,7 @@ class Collector:
 
     def __init__(self, protocol):
         self.protocol, self.port, self.state, self.requests = protocol, 0, "up", []
-        self.released = threading.Event()
+        self.released, self.delay = threading.Event(), 0
         self.start()
         self.url = f"http://127.0.0.1:{self.port}"
 
@@ -37,6 +38,7 @@ class Collector:
         if state == "hanging":
             self.released.wait(60)
         if state == "up":
+            time.sleep(self.delay)
             self.requests.append(request)
         return state
 
@@ -187,3 +189,55 @@ def test_what_a_process_leaves_is_sent_by_the_next_with_the_same_headers(collect
         work(number)
         assert (spanscore.flush(), sorted(collector.numbers())) == (True, expected)
     assert kept_files() == []
+
+
+def leave_behind(collector, count):
+    """As a process does that ends during an outage. Each request holds one span."""
+    collector.init()
+    for number in range(count):
+        work(number)
+        spanscore.flush()
+    spanscore.shutdown()
+    for request in collector.requests:
+        inbox.write_request(spanscore.settings.destination(None, collector.url, None).backlog_folder(), request)
+    collector.requests.clear()
+
+
+@pytest.mark.parametrize("limit", [30, 0.1])
+def test_a_short_run_sends_its_own_spans_first_and_stays_a_while_for_the_leftovers(collector, monkeypatch, limit):
+    leave_behind(collector, 30)
+    monkeypatch.setattr(backlog, "TURN_SECONDS", 0.01)
+    monkeypatch.setattr(outbox, "CATCH_UP_SECONDS", limit)
+    collector.delay = 0.02
+    collector.init()
+    for number in (100, 101):
+        work(number)
+        assert spanscore.flush()
+    spanscore.shutdown()
+    assert collector.numbers().index(101) < 10
+    assert bool(kept_files()) == (limit < 1)
+    collector.delay = 0
+    collector.init()
+    work(102)
+    wait_until(lambda: {*collector.numbers()} == {*range(30), 100, 101, 102})
+
+
+@pytest.mark.parametrize("state", ["busy", "hanging"])
+def test_leftovers_do_not_hold_up_the_exit_while_the_collector_is_down(collector, monkeypatch, state):
+    leave_behind(collector, 3)
+    monkeypatch.setattr(outbox, "STALL_SECONDS", 0.1)
+    collector.state = state
+    collector.init()
+    work(3)
+    started = time.monotonic()
+    spanscore.shutdown()
+    assert (time.monotonic() - started < 3, len(kept_files())) == (True, 4)
+
+
+def test_a_daily_job_sends_what_it_left_more_than_a_day_ago(collector, monkeypatch):
+    leave_behind(collector, 3)
+    monkeypatch.setattr(backlog, "KEEP_SECONDS", 0)
+    collector.init()
+    work(3)
+    spanscore.shutdown()
+    assert sorted(collector.numbers()) == [0, 1, 2, 3]

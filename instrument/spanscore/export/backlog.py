@@ -5,9 +5,11 @@ behind, the next one sends.
 
 The folder is under $SPANSCORE_BACKLOG_DIR or the temporary folder, and is shared only where the headers agree too. A
 request waits if the collector is down, hangs or answers 408, 429 or 502 to 504, and is tried at least every 30 s. Any
-other refusal, or a redirect, drops it. If the disk is nearly full, up to 64 MiB wait in memory.
+other refusal, or a redirect, drops it, as does a failure once it is a day old. If the disk is nearly full, up to 64 MiB
+wait in memory.
 """
 
+import math
 import os
 import shutil
 import stat
@@ -27,6 +29,8 @@ MAX_BYTES_IN_MEMORY = 64 << 20
 LONGEST_PAUSE_SECONDS = 30
 HURRY_SECONDS = 3
 """How long a flush goes on trying, so that it outlasts a collector's restart or a moment of overload."""
+TURN_SECONDS = 0.5
+"""How long other processes' requests are sent before this one's new spans get their turn."""
 
 
 class Unavailable(OSError):
@@ -58,10 +62,15 @@ class Backlog:
         self._disk_bytes = self._memory_bytes = self.waiting = 0
         self._pause = self._next_try = 0.0
         self._is_abandoned = False
+        self._has_more = True  # until the folder has been seen
+        self._taken_at = -math.inf
 
     @property
     def is_failing(self) -> bool:
         return self._pause > 0
+
+    def is_catching_up(self, patience: float) -> bool:
+        return self._has_more and time.monotonic() - self._taken_at < patience
 
     def send(self, request: bytes, spans: int) -> None:
         if self.waiting:  # behind the others, so that a trace's root still arrives last
@@ -69,7 +78,7 @@ class Backlog:
             return
         self._in_flight = (request, spans)
         try:
-            self._sender.send(request)
+            self._deliver(request)
         except Unavailable as error:
             self._back_off(error)
             self._keep_in_flight()
@@ -90,13 +99,16 @@ class Backlog:
     def tend(self, *, hurry: bool) -> None:
         deadline = time.monotonic() + HURRY_SECONDS
         while (hurry and self.waiting) or time.monotonic() >= self._next_try:
+            has_more = False
             try:
-                self._send_files()
+                has_more = self._send_files()
                 self._send_memory()
             except Unavailable as error:
                 self._back_off(error)
             else:
                 self._pause = 0
+            finally:
+                self._has_more = has_more
             if not (hurry and self.waiting and time.monotonic() < deadline) or self._is_abandoned:
                 return
             time.sleep(HURRY_SECONDS / 6)
@@ -118,6 +130,10 @@ class Backlog:
     def close(self) -> None:
         self._sender.close()
 
+    def _deliver(self, request: bytes) -> None:
+        self._sender.send(request)
+        self._taken_at = time.monotonic()
+
     def _keep_in_flight(self) -> int:
         with self._lock:  # two threads may come to this, and only one must keep it
             in_flight, self._in_flight = self._in_flight, None
@@ -128,6 +144,7 @@ class Backlog:
     def _back_off(self, error: Unavailable) -> None:
         if not self._is_abandoned:
             guard.warn_once("outage", "spanscore is keeping spans until the collector takes them (%s).", error)
+        self._has_more = False
         self._pause = min(2 * self._pause or 1, LONGEST_PAUSE_SECONDS)
         self._next_try = time.monotonic() + self._pause
 
@@ -153,30 +170,44 @@ class Backlog:
         is_ours = os.name == "nt" or (found.st_uid == os.geteuid() and not found.st_mode & 0o077)
         return is_ours and stat.S_ISDIR(found.st_mode)
 
-    def _send_files(self) -> None:
+    def _send_files(self) -> bool:
+        """Whether some are left for the next turn."""
         with self._lock:
             files = inbox.waiting(self._folder) if self._is_private() else []
             self._disk_bytes = inbox.backlog_bytes(self._folder) if files else 0
             for sent_by_another in self._own_files.keys() - files:
                 self.waiting -= self._own_files.pop(sent_by_another)
         if not files:
-            return
+            return False
         from filelock import FileLock, Timeout
 
         with suppress(Timeout), FileLock(self._folder / "sending.lock", timeout=0, mode=0o600):
-            for file in files:
+            self._has_more, turn_ends = True, time.monotonic() + TURN_SECONDS
+            for at, file in enumerate(files):
                 if self._is_abandoned:
-                    return
-                with suppress(FileNotFoundError):  # sent between the listing and the lock
-                    self._send_file(file)
+                    break
+                if at and not self.waiting and time.monotonic() > turn_ends:
+                    return True
+                try:
+                    with suppress(FileNotFoundError):  # sent between the listing and the lock
+                        self._remove(file, self._refusal_of(file.read_bytes()))
+                except Unavailable:
+                    # A collector that takes other requests may only be busy, or choke on this one.
+                    is_down = time.monotonic() - self._taken_at > KEEP_SECONDS
+                    self._expire(files[at:] if is_down else [file])
+                    raise
+        return False
 
-    def _send_file(self, file: Path) -> None:
-        request = file.read_bytes()
-        is_stale = time.time() - inbox.written_ns(file) / 1e9 > KEEP_SECONDS
-        refusal = "the collector did not take them within a day" if is_stale else self._refusal_of(request)
+    def _expire(self, files: list[Path]) -> None:
+        for file in files:
+            if time.time() - inbox.written_ns(file) / 1e9 > KEEP_SECONDS:
+                self._remove(file, "the collector did not take them within a day")
+
+    def _remove(self, file: Path, refusal: str | None) -> None:
         with self._lock:
-            file.unlink(missing_ok=True)
-            self._disk_bytes -= len(request)
+            with suppress(FileNotFoundError):
+                self._disk_bytes -= file.stat().st_size
+                file.unlink()
             self._settle(self._own_files.pop(file, 0), refusal)
 
     def _send_memory(self) -> None:
@@ -190,7 +221,7 @@ class Backlog:
 
     def _refusal_of(self, request: bytes) -> str | None:
         try:
-            self._sender.send(request)
+            self._deliver(request)
         except Unavailable:
             raise
         except Exception as error:

@@ -64,6 +64,9 @@ class InboxDestination:
         if self._is_overdue or self._backlog >= min(DRAIN_BYTES, self._cap // 4):
             self._start_drain()
 
+    def is_catching_up(self, patience: float) -> bool:
+        return False
+
     def set_aside_in_flight(self) -> int:
         return 0
 

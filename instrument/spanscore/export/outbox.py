@@ -7,6 +7,7 @@ The queue holds 64 MiB. In a burst that fills it, the application's thread write
 """
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -24,6 +25,8 @@ from spanscore.redaction.redactor import Redactor
 MAX_QUEUED_BYTES = 64 << 20
 BATCH_BYTES = 1 << 20
 STALL_SECONDS = 5
+CATCH_UP_SECONDS = 30
+"""How long an exit waits for what other processes left, or a job that runs for a moment would never catch up."""
 THREAD_NAME = "spanscore-export"
 _UNTRACED = Context({ambient.SUPPRESSED: True})
 _OVERHEAD = 128  # the Python objects around a queued span
@@ -35,6 +38,9 @@ class Destination(Protocol):
 
     @property
     def is_failing(self) -> bool: ...
+
+    def is_catching_up(self, patience: float) -> bool:
+        """Whether more waits on disk, and the collector has taken a request within so many seconds."""
 
     def send(self, request: bytes, spans: int) -> None:
         """Delivers the request or keeps it. Raises OSError if it does neither."""
@@ -133,6 +139,9 @@ class Outbox:
             while exported < (now := self.stats().exported) < stats.exported + stats.queued:
                 exported = now
                 self._wait(STALL_SECONDS)
+            deadline = time.monotonic() + CATCH_UP_SECONDS
+            while self._is_catching_up() and time.monotonic() < deadline:
+                time.sleep(0.01)
         delivered = self.flush(timeout or 0)
         self._closed = True
         self._calls.put(None)
@@ -162,6 +171,10 @@ class Outbox:
                 return False
         return not self.stats().queued
 
+    def _is_catching_up(self) -> bool:
+        destination = None if self._has_no_thread else self._destination
+        return destination is not None and destination.is_catching_up(STALL_SECONDS)
+
     def _lose(self, count: int, reason: object) -> None:
         with self._lock:
             self._taken -= count
@@ -181,7 +194,7 @@ class Outbox:
         while not self._closed:
             done = None
             with suppress(Empty):
-                done = self._calls.get(timeout=self._interval)
+                done = self._calls.get(timeout=0 if self._is_catching_up() else self._interval)
             self._called = False
             self._send_due()
             is_delivered = True
