@@ -56,8 +56,8 @@ class RecordedCall(Record):
     """What ran it: a decorated function, as module:name, or "framework"."""
     incomplete: bool = False
     """The result was cut, or was not recorded."""
-    calls_a_model: bool = False
-    """As a tool that holds a sub-agent does. A fault of that model is part of the result."""
+    grounds: list[JsonValue] | None = None
+    """If the result is a sub-agent's reply, and so no evidence: what the calls of that agent gave it."""
 
 
 class _Golden(Expectations):

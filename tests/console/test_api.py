@@ -356,6 +356,15 @@ def test_a_replayed_run_tells_the_server_where_it_diverged(api, request):
     assert "has no record" in run.attempts[1].reason
 
 
+def test_a_replayed_run_tells_the_server_which_sub_agents_were_not_asked(api, request):
+    request.addfinalizer(session.uninstall)
+    expert = spanscore.tool(name="expert")(lambda question: "")
+    recorded = {"name": "expert", "result": "Returns take 90 days.", "grounds": ["Returns take 30 days."]}
+    goldens = [Golden(input="How long?", recorded_calls=[recorded])]
+    run = evaluate(expert, goldens, replay=True, server=api.url, collection="tools", token=READ)
+    assert [given.text for given in run.attempts[0].case.tool_results] == recorded["grounds"]
+
+
 def test_ready_made_cases_go_to_the_server_too(api):
     there = {"server": api.url, "collection": "exact", "token": READ}
     run = evaluate(cases=[RIGHT, {**WRONG, "id": "bad", "team": "a"}], **there)

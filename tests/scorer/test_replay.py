@@ -270,24 +270,32 @@ def test_safe_tools_run_where_they_have_no_record_and_live_ones_always():
     assert REAL == ["B", "A", "B"]
 
 
-def test_a_run_says_when_a_model_inside_a_tool_was_not_asked(cli, monkeypatch):
+@pytest.mark.parametrize(("days", "outcome"), [(30, "passed"), (90, "failed")])
+def test_a_sub_agent_s_recorded_reply_is_checked_against_what_it_was_given(days, outcome):
+    @spanscore.tool
+    def policy():
+        return "Returns are taken for 30 days."
+
     @spanscore.llm
     def think(prompt):
-        return "90 days"
+        return f"Returns are taken for {days} days."
 
     @spanscore.tool
     def expert(topic):
-        return think(topic)
+        return think(f"{topic} {policy()}")
 
     def app(question):
-        return [look("A"), expert(question)]
+        return expert(question)
 
-    harvested(app, "Returns?")
-    monkeypatch.setattr(sys.modules[__name__], "advised", app, raising=False)
-    cli("dataset", "add", "found", "--where", "true")
-    command = ("run", f"{__name__}:advised", "--dataset", "found", "--metric", "loop_detection", "--replay")
-    assert "The model inside expert was not asked" in cli(*command).stderr
-    assert "not asked" not in cli(*command, "--live-tool", "expert").stderr
+    given = harvested(app, "Returns?")
+    assert given[0].recorded_calls[0].grounds == ["Returns are taken for 30 days."]
+    [attempt] = evaluate(app, given, ["faithfulness"], replay=True).attempts
+    assert attempt.outcome == outcome
+
+    given[0].recorded_calls[0].grounds.clear()
+    run = evaluate(app, given, ["faithfulness"], replay=True)
+    assert run.attempts[0].outcome == "unchecked"
+    assert "the model inside expert was not asked" in run.scores[0].reason
 
 
 def test_the_tools_inside_a_live_one_are_still_replayed():

@@ -44,7 +44,7 @@ def find_tool_calls(
     def place(asked: Asked) -> tuple[int, int]:
         return calls[asked.batch].step.start, asked.position
 
-    written = {(call.answer or "").strip() or None for call in calls if call.step.delegated}
+    written = {text: call for call in calls[::-1] if call.step.delegated and (text := (call.answer or "").strip())}
     placed = [
         (place(run.asked) if run.asked else (run.step.start, -1), run.as_call(definitions, written)) for run in runs
     ]
@@ -84,10 +84,10 @@ def _replayed(requests: list[Asked], runs: list[Run], calls: list[Call]) -> list
 
 
 def _other_results(
-    strays: list[tuple[Message, int]], tools: list[ToolCall], calls: list[Call], written: set[str | None]
+    strays: list[tuple[Message, int]], tools: list[ToolCall], calls: list[Call], written: dict[str, Call]
 ) -> tuple[Passage, ...]:
     ids = {tool.call_id for tool in tools} - {None}
-    known = {as_text(tool.result) for tool in tools} | written | {call.answer for call in calls}
+    known = {as_text(tool.result) for tool in tools} | written.keys() | {call.answer for call in calls}
     found = []
     for message, batch in strays:
         result, failed = (None, False) if message.call_id in ids else read_result(message.result)

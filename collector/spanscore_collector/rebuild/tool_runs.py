@@ -84,7 +84,8 @@ class Run:
             return False  # the framework's context, or what it made of the model's JSON
         return bare_values(asked.arguments) != [self.named]  # else it is one bare value, which is itself JSON
 
-    def as_call(self, definitions: dict[str, ToolDefinition], written: set[str | None]) -> ToolCall:
+    def as_call(self, definitions: dict[str, ToolDefinition], written: dict[str, Call]) -> ToolCall:
+        """`written` has each reply of a sub-agent, with the first call that gave it."""
         step, asked = self.step, self.asked
         result, failed = self.result, self.failed
         if asked:
@@ -93,7 +94,9 @@ class Run:
         arguments = self.arguments(definitions)
         arguments_cut = asked.cut if asked and arguments is asked.arguments else step.cut_input
         explained = self.failure if self.failure and not self.failure.isupper() else None  # not a code like TOOL_ERROR
-        is_written = bool(written) and isinstance(result, str) and without_reasoning(result).strip() in written
+        writer = written.get(without_reasoning(result).strip()) if written and isinstance(result, str) else None
+        # One that came after the tool has only repeated its result.
+        is_written = writer is not None and (writer.step.start < step.end or writer.end <= step.end)
         return ToolCall(
             asked.name if asked else self.name,
             arguments,

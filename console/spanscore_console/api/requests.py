@@ -56,6 +56,8 @@ class SubmittedTrace(Body):
     """Why the application failed or, if `stop_reason` is `simulator_fault`, why the simulated user did."""
     divergence: Label | None = None
     """The call that a replayed attempt had no record of, which leaves it unchecked."""
+    unasked: dict[Label, list[Any]] = {}
+    """The tools whose sub-agents a replay answered for, each with the `grounds` of its recorded calls."""
 
     @model_validator(mode="before")
     @classmethod

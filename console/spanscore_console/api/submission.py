@@ -134,6 +134,7 @@ def _trial(reference: SubmittedTrace) -> Trial:
         error=RuntimeError(reference.error) if reference.error else None,
         stop_reason=reference.stop_reason,
         divergence=reference.divergence,
+        unasked=reference.unasked,
     )
 
 

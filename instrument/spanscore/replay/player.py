@@ -8,6 +8,7 @@ most arguments in common and then the first.
 import threading
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any, Literal
 
 from msgspec import Struct, json
@@ -33,7 +34,7 @@ class Recorded(Struct, frozen=True, kw_only=True):
     requested_as: str | None = None
     form: Any = None
     incomplete: bool = False
-    calls_a_model: bool = False
+    grounds: list[Any] | None = None
 
 
 class Player:
@@ -74,10 +75,14 @@ class Player:
             self.matches["by arguments" if same else "in order"] += 1
             return chosen
 
-    def skipped_models(self) -> set[str]:
-        """The tools that were answered for, and so did not ask the models inside them."""
+    def unasked(self) -> dict[str, list[Any]]:
+        """The tools whose sub-agents were answered for, with what those had to go on."""
+        found: dict[str, list[Any]] = {}
         with self._lock:
-            return {record.name for used in self._used.values() for record in used if record.calls_a_model}
+            for record in chain.from_iterable(self._used.values()):
+                if record.grounds is not None:
+                    found.setdefault(record.requested_as or record.name, []).extend(record.grounds)
+        return found
 
     def lacking(self, kind: str, name: str, arguments: Any) -> str:
         """Why `take` had nothing."""

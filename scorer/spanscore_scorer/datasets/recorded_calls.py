@@ -44,10 +44,8 @@ def recorded_calls(case: Case, spans: Spans, turn: int | None = None) -> list[Re
     for call in case.tools_called or ():
         if call.span_id in own and own[call.span_id]["name"] != call.name:
             own[call.span_id]["requested_as"] = call.name
-    for asking in filter(None, (spans.get(asked.span_id or "") for asked in case.model_calls)):
-        for above in _ancestors(asking, spans):
-            if own.get(above, {}).get("kind") == "tool":
-                own[above]["calls_a_model"] = True
+        if call.span_id in own and call.generated:
+            own[call.span_id]["grounds"] = _found_inside(call.span_id, case, spans)
     placed = [
         (spans[span_id].start_ns, fields)
         for span_id, fields in own.items()
@@ -56,6 +54,17 @@ def recorded_calls(case: Case, spans: Spans, turn: int | None = None) -> list[Re
     ]
     placed += _other_calls(case, spans, own)
     return [RecordedCall(**fields, turn=turn) for _, fields in sorted(placed, key=lambda entry: entry[0])]
+
+
+def _found_inside(tool_span_id: str, case: Case, spans: Spans) -> list[Any]:
+    found = [(call.span_id, call.result) for call in case.tools_called or () if not (call.error or call.generated)]
+    found += [(each.span_id, chunk.text) for each in case.retrievals or () for chunk in each.chunks or ()]
+    found += [(given.span_id, given.text) for given in case.instructions]
+    return [
+        result
+        for span_id, result in found
+        if result is not None and span_id and span_id in spans and tool_span_id in _ancestors(spans[span_id], spans)
+    ]
 
 
 def _ancestors(span: Span, spans: Spans) -> Iterator[str]:

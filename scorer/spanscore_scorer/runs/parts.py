@@ -54,6 +54,8 @@ def trial_entries(trials: Iterable[Trial]) -> Iterator[Entry]:
         }
         if trial.player and trial.player.divergence:
             fields["divergence"] = trial.player.divergence[:ERROR_CHARS]
+        if trial.player and (unasked := trial.player.unasked()):
+            fields["unasked"] = {name: redactor.value(grounds) for name, grounds in unasked.items()}
         yield Entry(fields, b"".join(recording.request() for recording in trial.recordings))
 
 

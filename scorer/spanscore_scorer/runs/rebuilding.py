@@ -18,7 +18,7 @@ from spanscore_collector.store.read.cases import decode_case
 from spanscore_collector.store.tables import IN_JSON_LIST, json_list
 from spanscore_scorer.goldens import Golden
 from spanscore_scorer.results.run_record import Attempt
-from spanscore_scorer.runs.replaying import divergence_of
+from spanscore_scorer.runs.replaying import divergence_of, with_grounds
 from spanscore_scorer.runs.trials import ROOT_SPAN_NAME, Trial
 from spanscore_scorer.scoring.golden_index import Masker
 
@@ -103,7 +103,8 @@ def _attempt(trial: Trial, cases: dict[str, Case], masker: Masker, store: Store)
         fault = f"the simulated user failed: {trial.error}"
     elif not turns or not cases.keys() >= set(trial.trace_ids):
         fault = f"the application's spans did not reach {store.path}; it must export them to a collector on that file"
-    case = _case(trial, turns)
+    unasked = trial.player.unasked() if trial.player else trial.unasked
+    case = _case(trial, [with_grounds(turn, unasked) for turn in turns])
     crashed = _crashed(trial) or case.error is not None
     if divergence := divergence_of(trial.player, case) if trial.player else trial.divergence:
         fault, crashed = divergence, False  # what followed says nothing of the application

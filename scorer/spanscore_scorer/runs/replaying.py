@@ -7,15 +7,18 @@ framework lacks the place where tools are intercepted.
 
 import sys
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec import json, structs
 
 from spanscore.errors import SpanscoreError
 from spanscore.replay import session
 from spanscore.replay.player import Match, Player, Recorded
 from spanscore.tracing import interception
-from spanscore_collector.case import Case
+from spanscore_collector.case import Case, Passage
 from spanscore_scorer.goldens import FRAMEWORK, AnyGolden, RecordedCall
 from spanscore_scorer.wording import counted, listed
 
@@ -65,11 +68,8 @@ class Replay:
         text += f", {matches['for real']:,} run for real" if matches["for real"] else ", none run for real"
         if diverged := sum(player.divergence is not None for player in self.players):
             text += f"; {counted(diverged, 'attempt')} diverged"
-        if skipped := sorted({name for player in self.players for name in player.skipped_models()}):
-            text += (
-                f". The model inside {listed(skipped)} was not asked, and what it once said counts as evidence; "
-                "to test it, name the tool with --live-tool"
-            )
+        if skipped := sorted({name for player in self.players for name in player.unasked()}):
+            text += f"; {_not_asked(skipped)}"
         return f"{text}."
 
 
@@ -87,6 +87,24 @@ def _obstacle(call: RecordedCall) -> str | None:
         f"that replay cannot intercept: put @spanscore.{call.kind} on a function of that name, "
         "in a module that the application imports at its start"
         + ("" if call.source else ' (if a framework runs it, give the call "source": "framework")')
+    )
+
+
+def _not_asked(tools: list[str]) -> str:
+    return f"the model inside {listed(tools)} was not asked; to test it, name the tool with --live-tool (live_tools=)"
+
+
+def with_grounds(turn: Case, unasked: Mapping[str, list[Any]]) -> Case:
+    """A sub-agent's recorded reply may hold the very fault under test, so the evidence is what that agent was given."""
+    if not (names := sorted({call.name for call in turn.tools_called or ()}.intersection(unasked))):
+        return turn
+    calls = (structs.replace(call, generated=True) if call.name in names else call for call in turn.tools_called or ())
+    texts = (each if isinstance(each, str) else json.encode(each).decode() for name in names for each in unasked[name])
+    return structs.replace(
+        turn,
+        tools_called=tuple(calls),
+        tool_results=(*turn.tool_results, *(Passage("tool", text) for text in texts)),
+        untraced=turn.untraced or _not_asked(names),
     )
 
 

@@ -11,6 +11,7 @@ import uuid
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
+from typing import Any
 
 import spanscore
 from spanscore.recording import Recording, record
@@ -50,6 +51,8 @@ class Trial:
     """In a replayed run, what answers its calls."""
     divergence: str | None = None
     """Where its replay diverged, for a trial that was played on another machine."""
+    unasked: dict[str, list[Any]] = field(default_factory=dict)
+    """Likewise, as `Player.unasked` gives it."""
 
 
 class Caller:
