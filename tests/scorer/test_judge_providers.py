@@ -98,7 +98,11 @@ def test_which_addresses_are_openais(monkeypatch, url, key):
 
 @pytest.mark.parametrize(
     "refusal",
-    [error(401, "No auth credentials found"), error(403, "No"), error(400, "Missing or invalid Authorization header.")],
+    [
+        error(401, "No auth credentials found"),
+        error(403, "Not authenticated"),
+        error(400, "Missing or invalid Authorization header."),
+    ],
 )
 def test_a_refusal_says_that_openais_key_was_not_sent(monkeypatch, refusal):
     monkeypatch.setenv("OPENAI_API_KEY", "ours")
@@ -347,3 +351,36 @@ def test_a_simulated_user_is_not_told_their_address_but_gives_it_to_the_applicat
     with raw_endpoint(user) as server:
         assert asyncio.run(speak(judge_of(server, redact=("email",)))).message == "I am Ann@example.com"
     assert "example.com" not in json.dumps(server.requests)
+
+
+QUOTES = ["budget exceeded", "Invalid API key", "insufficient credits", "no such model", "key limit exceeded"]
+
+
+@pytest.mark.parametrize("key", [{}, {"api_key": "theirs"}])
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        lambda text: error(403, f"No: {text}", metadata={"reasons": ["violence"], "flagged_input": text}),
+        lambda text: error(403, "Stopped", code="content_policy_violation", metadata={"raw": text})[1],
+        lambda text: error(403, f'Your input was flagged: "{text}"'),
+        lambda text: error(403, f'House rules do not allow "{text}"'),
+    ],
+)
+def test_a_refused_case_does_not_stop_the_run_whatever_it_quotes(refusal, key):
+    texts = [*(f"It says {quote} today." for quote in QUOTES), "All is well."]
+
+    def answer(request):
+        return next((refusal(text) for text in texts[:-1] if text in str(request)), None) or honest(request)
+
+    with raw_endpoint(answer) as server:
+        scores, _, stop = run(server, cases=[rag(text, [text], id=text) for text in texts], concurrency=1, **key)
+    assert ([score.status for score in scores], stop) == (["error"] * len(QUOTES) + ["scored"], None)
+    assert len(server.requests) == len(texts)
+
+
+@pytest.mark.parametrize("failure", [error(401, "Invalid API key"), error(400, "No", type="budget_exceeded")])
+def test_a_status_or_a_code_stops_the_run_even_if_the_cases_say_the_same(failure):
+    text = "Invalid API key, budget_exceeded."
+    with raw_endpoint(lambda request: failure) as server:
+        assert run(server, cases=[rag(f"{n} {text}", [text], id=str(n)) for n in range(9)], concurrency=1)[2]
+    assert len(server.requests) == 1

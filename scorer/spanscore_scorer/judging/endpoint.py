@@ -89,7 +89,7 @@ class Endpoint:
                 raise
             except Forbidden as error:
                 self._given_up, self._forbidden = str(error), self._forbidden + 1
-                if self._forbidden < FORBIDDEN_IN_A_ROW and (self._has_answered or self._judge.key.value):
+                if self._forbidden < FORBIDDEN_IN_A_ROW:
                     raise
                 self._stopped = JudgeStopped(str(error).replace("if it forbids every case, ", ""))
                 raise self._stopped from None
@@ -131,7 +131,7 @@ class Endpoint:
             except FailedWithin as failure:
                 if failure.usage:
                     charge(failure.usage)
-                raise self._meaning(failure.error) from None
+                raise self._meaning(failure.error, body) from None
             except TimeoutError as error:
                 if cap and limit:
                     cap.write_off(most_input, limit)
@@ -160,11 +160,12 @@ class Endpoint:
             except ConnectionError as error:
                 raise _Unreachable(f"cannot reach the judge at {judge.address}: {error}") from None
             except HttpError as error:
-                fault = self._meaning(error)
+                fault = self._meaning(error, body)
                 raise TimeoutError(str(fault)) if error.status in _GATEWAY_TIMEOUTS else fault from None
 
-    def _meaning(self, error: HttpError) -> Exception:
-        fault = meaning(error, model=self._judge.model, address=self._judge.address, key=self._judge.key)
+    def _meaning(self, error: HttpError, body: object) -> Exception:
+        judge, request = self._judge, msgspec.json.encode(body).decode().replace("\\n", " ")
+        fault = meaning(error, model=judge.model, address=judge.address, key=judge.key, request=request)
         if isinstance(fault, Transient):
             self._paused_until = max(self._paused_until, time.monotonic() + fault.wait)
         return fault
