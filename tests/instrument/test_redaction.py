@@ -559,3 +559,23 @@ def test_text_in_which_no_pattern_can_start_is_passed_over(pattern, secret, skip
     assert redactor.might_match(b"Nothing to hide.") is not skips
     assert secret not in redactor.text(f"Order {secret}.")
     assert "[redacted:" in redactor.text(f'["\\u{ord(secret[0]):04x}{secret[1:]}"]')
+
+
+@pytest.mark.parametrize("start", ["411111111111111111", "675964982643845301", "501800000000000012", "630400000000001"])
+def test_long_visa_and_maestro_numbers_are_masked_unless_they_are_an_orders(start):
+    (number,) = [start + digit for digit in "0123456789" if PERSONAL.text(start + digit) != start + digit]
+    grouped = [gap.join(re.findall(r"\d{1,4}", number)) for gap in " -"]
+    (masked,) = {DEFAULT.text(f"Pay with {spelling}.") for spelling in (number, *grouped)}
+    assert re.fullmatch(r"Pay with \[card:\w+\]\.", masked)
+    for text in (f"Order {number}", f'{{"order_id": {number}}}', f"{start}{(int(number[-1]) + 1) % 10}"):
+        assert DEFAULT.text(text) == text
+
+
+def test_a_card_is_masked_before_any_three_digits():
+    assert not any("1111" in DEFAULT.text(f"4111 1111 1111 1111 {code}") for code in range(100, 110))
+
+
+@pytest.mark.parametrize("word", ["requires", "and", "or", "overrides", "without", "needs"])
+def test_a_usage_message_is_no_password(word):
+    text = f"error: --db-password {word} --db-user"
+    assert DEFAULT.text(text) == text

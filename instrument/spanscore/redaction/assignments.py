@@ -12,7 +12,7 @@ from spanscore.redaction.names import (
     named_secret,
     names_secret,
 )
-from spanscore.redaction.rule import Rule, ascii_pattern, looks_random
+from spanscore.redaction.rule import Rule, WordPattern, ascii_pattern, looks_random
 
 _EVERYDAY_WORDS = {"secret", "secrets", "token", "cookie", "cookies", "credential", "credentials", "authorization"}
 _NOT_VALUES = {
@@ -168,19 +168,23 @@ _LEADS = (
     r"(?i:identified by|(?:with|encrypted|login) password) |\.set_?(?i:password|api_?key)\("
     rf"|auth ?= ?(?:HTTPBasicAuth)?\({_Q}[\w.@-]{{0,80}}{_Q}, ?"
 )
+_LEAD_WORDS = r"identified by|with pass|encrypted pass|login pass|\.set|auth"
 # Prose, Markdown, a table, a Dockerfile or a command's arguments.
 _LOOSE_GAP = rf"(?:{_Q}, ?|[*`]{{0,2}}(?::[*`]{{0,2}}| is:?| ?\|)? )(?:[*`]{{1,2}}|{_Q})?"
 
 ASSIGNMENTS = (
     Rule(
         "secret",
-        ascii_pattern(rf"(?:{_NAME}(?:{_OTHER_SIGNS})|{_LEADS})(?P<quote>{_Q})(?P<value>{_QUOTED})"),
+        WordPattern(
+            rf"{SECRET_WORDS}|{_LEAD_WORDS}",
+            rf"(?:{_NAME}(?:{_OTHER_SIGNS})|{_LEADS})(?P<quote>{_Q})(?P<value>{_QUOTED})",
+        ),
         rf"(?:(?i:{SECRET_WORDS})(?:{_OTHER_SIGNS})|{_LEADS}){_Q}".replace("{0,80}", "*").replace("{0,7}", "*"),
         _literal_secret,
     ),
     Rule(
         "secret",
-        ascii_pattern(rf"{_NAME}{_LOOSE_GAP}(?P<value>[\w+/@#$%!-]{{7,256}}[\w=])(?![\w(]|\.\w)"),
+        WordPattern(SECRET_WORDS, rf"{_NAME}{_LOOSE_GAP}(?P<value>[\w+/@#$%!-]{{7,256}}[\w=])(?![\w(]|\.\w)"),
         rf"(?i:{SECRET_WORDS}){_LOOSE_GAP}[\w+/@#$%!-]*(?:[A-Za-z]\d|\d[A-Za-z])".replace("{0,7}", "*"),
         _mentioned_secret,
     ),
@@ -212,9 +216,10 @@ ASSIGNMENTS = (
     ),
     Rule(
         "secret",
-        ascii_pattern(
+        WordPattern(
+            SECRET_WORDS,
             rf"{_NAME}{_Q}?(?P<sign>[ \t]{{0,8}}[:=])(?![=>])[ \t]{{0,8}}{_BLOCK}"
-            rf"""(?:b?(?P<quote>{_Q}))?(?P<value>(?(quote){_QUOTED}|(?!`)[^\s"'\\,;&<>(){{}}\[\]]{{1,4096}}))"""
+            rf"""(?:b?(?P<quote>{_Q}))?(?P<value>(?(quote){_QUOTED}|(?!`)[^\s"'\\,;&<>(){{}}\[\]]{{1,4096}}))""",
         ),
         NAME_HINT,
         _assigned_secret,

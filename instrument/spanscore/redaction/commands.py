@@ -26,6 +26,11 @@ _LOGINS = (
     rf"""(?:{_GAP}|=)?{_USER}(?:\\{{0,7}}["'])?:(?:\\{{0,7}}["'](?![\s,]))?{_PASSWORD}""",
     rf"""(?:{_GAP}|=)?(?P<value>[\w-]{{20,256}}):(?![^\s"'\\])""",  # a key in place of the user
 )
+# What a usage message says between two options.
+_LINKING_WORD = (
+    "and|n?or|with(?:out)?|unless|if|when|then|but|plus|via|using|for|to|from|before|after|instead|is|vs|versus"
+    "|(?:require|need|override|replace|exclude|disable|enable|ignore|expect|supersede|use)[sd]?|implies"
+)
 _ENDINGS = (
     (_GLUED, "-p", rf"""\\{{0,7}}["']?(?![,\s]){_PASSWORD}"""),
     *((program, option, login) for program, option in _WITH_USER for login in _LOGINS),
@@ -70,7 +75,8 @@ def _runs(program: str, words: str) -> bool:
 def _option_secret(match: re.Match[str]) -> str | None:
     """`--token 7fQ2` is a command, and `the --token option` is prose."""
     goes_on = match["name"].endswith("password") and re.match(r" (?:--?\w|\w+://)", match.string[match.end() :][:20])
-    return named_secret(match) if match["quote"] or looks_random(match["value"]) or goes_on else None
+    is_value = looks_random(match["value"]) or (goes_on and not re.fullmatch(_LINKING_WORD, match["value"]))
+    return named_secret(match) if match["quote"] or is_value else None
 
 
 def _program_rule(program: str, option: str, ending: str) -> Rule:

@@ -5,10 +5,11 @@ import re
 from spanscore.redaction.rule import LazyPattern, Rule, ascii_pattern
 
 _ISSUED = (
-    r"4\d{15}"  # Visa. Its 13-digit numbers are long gone, and barcodes look like them.
+    r"4\d{15}(?:\d{3})?"  # Visa. Its 13-digit numbers are long gone, and barcodes look like them.
     r"|5[1-5]\d{14}|2(?:22[1-9]|2[3-9]\d|[3-6]\d\d|7[01]\d|720)\d{12}"  # Mastercard
     r"|3[47]\d{13}|3(?:0[0-5]|[68]\d)\d{11}|35(?:2[89]|[3-8]\d)\d{12}"  # American Express, Diners Club, JCB
     r"|6(?:011|4[4-9]\d|5\d\d)\d{12}|62\d{14,17}|220[0-4]\d{12}"  # Discover, UnionPay, Mir
+    r"|(?:5018|5020|5038|5893|6304|6759|676[1-3])\d{12,15}|(?:6011|65\d\d)\d{15}"  # Maestro, and Discover's long ones
 )
 # A web page or a model groups digits with a no-break or thin space or a typographic dash, which JSON may escape.
 _DASH = r"(?:[\u2010-\u2013-]|\\u201[0-3])"
@@ -62,17 +63,18 @@ def _phone_digits(match: re.Match[str]) -> str | None:
     return digits[-9:] if 9 <= len(digits) <= 15 else None
 
 
-_CARD = ascii_pattern(rf"{_START}(?<!\d\.)[2-6]\d{{3}}(?:\d{{9,15}}|{_GROUPED})(?!\w|[.-]\d)")
+_FIRST_DIGIT = rf"[2-6](?<={_START}(?<!\d\.).)"  # the digit comes first, so that `re` can skip to it
+_CARD = ascii_pattern(rf"{_FIRST_DIGIT}\d{{3}}(?:\d{{9,15}}|{_GROUPED})(?!\w|[.-]\d)")
+# A rule of its own, since the last three digits may instead be the security code of a shorter number.
+_FIVE_GROUPS = ascii_pattern(rf"{_FIRST_DIGIT}\d{{3}}({_GAP})(?:\d{{4}}\1){{3}}\d{{3}}(?!\w|[.-]\d)")
+_CARD_HINT = (
+    rf"{_BEFORE}[2-6]\d{{3}}(?:\d{{10}}|{_GAP_BYTES}(?:\d{{4}}{_GAP_BYTES}\d{{4}}|\d{{6}}){_GAP_BYTES}\d)"
+    r"|[\n\x12][\x08-\x0a]\x18[\x80-\xff]{6}"  # so long an integer in protobuf
+)
 
 ALWAYS = (
-    Rule(
-        "card",
-        _CARD,
-        # Or so long an integer in protobuf.
-        rf"{_BEFORE}[2-6]\d{{3}}(?:\d{{10}}|{_GAP_BYTES}(?:\d{{4}}{_GAP_BYTES}\d{{4}}|\d{{6}}){_GAP_BYTES}\d)"
-        r"|[\n\x12][\x08-\x0a]\x18[\x80-\xff]{6}",
-        _issued_card,
-    ),
+    Rule("card", _FIVE_GROUPS, _CARD_HINT, _issued_card),
+    Rule("card", _CARD, _CARD_HINT, _issued_card),
     Rule(
         "ssn",
         ascii_pattern(rf"{_START}(?!000|666|9)\d{{3}}{_DASH}(?!00)\d\d{_DASH}(?!0000)\d{{4}}(?!\w|-\w|\.\d)"),

@@ -22,6 +22,27 @@ class LazyPattern:
         return re.sub(self._source, replace, text, flags=self._flags)
 
 
+class WordPattern:
+    """An ASCII pattern whose matches begin with one of some words, which are given in lower case.
+
+    `re` takes ten times as long to find words in any case as to find them in a lowered copy of the text.
+    """
+
+    def __init__(self, words: str, source: str) -> None:
+        self._words, self._source = words.encode(), source
+
+    def sub(self, replace: Callable[[Any], str], text: str, /) -> str:
+        words, pattern = re.compile(self._words), re.compile(self._source, re.ASCII)
+        lowered = text.encode("ascii", "replace").lower()  # a byte for each character
+        pieces, done, at = [], 0, 0
+        while word := words.search(lowered, at):
+            at = word.start() + 1
+            if match := pattern.match(text, word.start()):
+                pieces += [text[done : match.start()], replace(match)]
+                done = at = match.end()
+        return "".join([*pieces, text[done:]])
+
+
 class Rule(NamedTuple):
     label: str
     pattern: Pattern
