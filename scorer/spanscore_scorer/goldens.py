@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, JsonValue, model_validator
 
 from spanscore.errors import SpanscoreError
 from spanscore_collector.case import Expected, digest
-from spanscore_scorer.files.fields import Expectations, Record, Structure, Text
+from spanscore_scorer.files.fields import Expectations, Id, Record, Structure, Text
 from spanscore_scorer.files.rows import Row, field_name, iter_rows
 
 REPLAYED = "replayed_calls"
@@ -119,7 +119,7 @@ class ConversationalGolden(_Golden):
     """What has been said already; the conversation continues from there."""
     user_turns: Annotated[list[Text] | None, Structure] = None
     """The user's messages, to replay in order with no simulator."""
-    session_id: str | None = None
+    session_id: Id | None = None
     """The stored conversation that it describes."""
 
     @model_validator(mode="before")

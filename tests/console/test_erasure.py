@@ -127,3 +127,25 @@ def test_a_killed_backup_is_erased_and_the_finished_copies_are_named(cli):
         ("report", "gate.md"),
     ]
     assert list(Path("far/away").iterdir()) == []
+
+
+@pytest.mark.parametrize("pattern", ["123-45-{:04}", "al?token=pw{}x"])
+def test_users_whose_ids_are_masked_by_default_stay_distinct_and_are_erased_by_their_real_ids(cli, pattern):
+    users = [pattern.format(number) for number in range(1, 600)] + ["4111111111111111"]
+    import_as_users(cli, users)
+    stored = {user for (user,) in rows(Store(), "SELECT user_id FROM traces")}
+    assert (len(stored), stored & {*users}) == (600, set())
+    assert "Erased 2 traces" in cli("prune", "--user", users[7], "--user", users[-1]).stdout
+
+
+def test_the_ids_of_a_submitted_case_are_masked_and_it_is_erased_by_the_real_ones(cli):
+    store, card = Store(write_config(Path.cwd()), create=True), "4111111111111111"
+    ids = [{"user_id": card, "golden_id": card}, {"session_id": "123-45-6789", "id": "123-45-6789"}]
+    cases = [{"output": "CANARY", "expected_output": "No.", **one} for one in ids]
+    with serve(store.path, "--no-grpc") as collector:
+        run = collector.client.post("/api/v1/runs", json={"collection": "exact", "cases": cases}).json()
+        assert collector.client.get(f"/api/v1/runs/{run['id']}?wait=30").json()["status"] == "done"
+    assert quoting(card) + quoting("123-45-6789") == []
+    cli("prune", "--user", card)
+    cli("prune", "--session", "123-45-6789")
+    assert quoting("CANARY") == []

@@ -23,11 +23,11 @@ def db():
     spanscore.shutdown()
 
 
-def leaks(db):
+def leaks(db, raws=RAW):
     with Store(db).read() as con:
         names = con.execute("SELECT table_name FROM duckdb_tables()").fetchall()
         rows = {name: str(con.execute(f"FROM {name}").fetchall()) for (name,) in names}
-    return [(name, raw) for name, text in rows.items() for raw in RAW if raw in text]
+    return [(name, raw) for name, text in rows.items() for raw in raws if raw in text]
 
 
 def test_a_saved_dataset_is_masked_and_saving_it_again_changes_nothing(db, cli, caplog):
@@ -86,3 +86,20 @@ def test_a_run_its_scores_and_a_label_are_masked_and_still_load(db, cli):
     assert [attempt.case.trace_id for attempt in load_run(run.id, db=db).attempts] == [
         attempt.case.trace_id for attempt in run.attempts
     ]
+
+
+def test_ids_are_masked_alike_from_a_file_a_dataset_and_a_session(db):
+    ids = ["4111111111111111", "123-45-6789", KEY]
+
+    @spanscore.agent
+    def app(question):
+        with spanscore.session(ids[0], user_id=ids[1]):
+            return spanscore.tool(lambda: question)()
+
+    goldens = [{"id": one, "input": f"Say {at}", "metadata": {"user_id": one}} for at, one in enumerate(ids)]
+    save_dataset("talks", [{"scenario": "Pay", "session_id": ids[0]}], db=db)
+    runs = [evaluate(app, given, ["loop_detection"], db=db) for given in (goldens, save_dataset("a", goldens, db=db))]
+    runs.append(evaluate(cases=[golden | {"output": "Yes"} for golden in goldens], metrics=["loop_detection"], db=db))
+    first, *others = [sorted({attempt.golden_id for attempt in run.attempts}) for run in runs]
+    assert (len(first), others) == (3, [first, first])
+    assert leaks(db, ids) == []

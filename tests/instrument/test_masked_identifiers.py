@@ -32,3 +32,9 @@ def test_an_id_among_a_tools_arguments_is_masked_as_the_answer_that_quotes_it():
     redactor = Redactor("phone")
     masked = redactor.value({"gen_ai.tool.call.arguments": json.dumps({"user_id": PHONES[0]})})
     assert json.loads(masked["gen_ai.tool.call.arguments"]) == {"user_id": redactor.text(PHONES[0])}
+
+
+@pytest.mark.parametrize("key", ["user.id", "session.id", "enduser.id", "spanscore.metadata.user_id"])
+@pytest.mark.parametrize("number", ["4111111111111111", 4111111111111111, "123-45-6789"])
+def test_a_card_or_social_security_number_is_masked_as_an_id(key, number):
+    assert Redactor().value({key: number})[key] == Redactor().identifier(str(number)) != str(number)

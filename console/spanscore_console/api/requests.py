@@ -6,11 +6,21 @@ None has a field for a metric, a module, a file, an address or a model: those ar
 import re
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Field, StringConstraints, Tag, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    StringConstraints,
+    Tag,
+    model_validator,
+)
 
 from spanscore_console.api import limits
 from spanscore_console.api.bodies import UNION_TAGS
 from spanscore_scorer.datasets import CaseRow
+from spanscore_scorer.files.fields import masked_id
 from spanscore_scorer.goldens import ConversationalGolden, Golden, Turn
 from spanscore_scorer.runs import MAX_SPAN_WAIT_SECONDS
 from spanscore_scorer.simulation import StopReason
@@ -19,6 +29,7 @@ from spanscore_scorer.statistics import DEFAULT_TOLERANCE
 RUN_ID = r"^[0-9]{8}-[0-9]{6}-[0-9a-f]{6}$"
 
 Label = Annotated[str, StringConstraints(min_length=1, max_length=1000)]
+Id = Annotated[Label, AfterValidator(masked_id)]
 Share = Annotated[float, Field(ge=0, le=1, strict=True)]
 Count = Annotated[int, Field(ge=1, le=limits.MAX_ATTEMPTS_A_RUN, strict=True)]
 TraceId = Annotated[str, StringConstraints(pattern="^[0-9a-fA-F]{32}$", to_lower=True)]
@@ -35,7 +46,7 @@ class Body(BaseModel):
 class SubmittedCase(CaseRow):
     """A row of a `--cases` file. With `messages`, in OpenAI's chat format, it is a conversation."""
 
-    golden_id: Label | None = Field(None, description="Pairs it with its repeats and with a baseline. Default: `id`.")
+    golden_id: Id | None = Field(None, description="Pairs it with its repeats and with a baseline. Default: `id`.")
     repeat: Count = 1
     app_error: Label | None = Field(None, description="The application raised or timed out, which fails the case.")
 
@@ -46,10 +57,10 @@ class SubmittedTrace(Body):
     trace_ids: Annotated[list[TraceId], Field(max_length=limits.MAX_TURNS)]
     golden: EitherGolden | None = None
     """What should have happened. With a `scenario`, the traces are a conversation's turns."""
-    golden_id: Label | None = None
+    golden_id: Id | None = None
     """Default: that of `golden`, else the first trace's id."""
     repeat: Count = 1
-    thread_id: Label | None = None
+    thread_id: Id | None = None
     """The id of a conversation."""
     stop_reason: StopReason | None = None
     error: Label | None = None

@@ -4,8 +4,7 @@ Anyone can hash guesses, so the easier a value is to guess, the shorter its tag,
 one:
 - 8 bits for a secret under 20 characters, and 32 for a longer one;
 - 16 bits for a phone, card or social security number, or a pattern's match;
-- 48 bits, which can confirm a guess, for an e-mail address, and for a phone number or a pattern's match in a user's or
-  a session's id.
+- 48 bits, which can confirm a guess, for an e-mail address, and for anything in a user's, session's or golden's id.
 A short tag still narrows a list of guesses. With $SPANSCORE_REDACTION_KEY, every tag is 48 bits of an HMAC.
 
 The rule "card" takes every number of a card's length that passes the Luhn check. A phone number needs a + or its usual
@@ -140,9 +139,10 @@ class Redactor:
             inherits = secret and (not is_schema or key in _SCHEMA_VALUES)
             shown_key = self._by_patterns(key) if isinstance(key, str) else key
             is_secret = inherits or _holds_secret(record, key)
-            masked[shown_key] = shown = self._for_key(key, depth)._walk(item, depth, secret=is_secret)
-            if shown is not item and not is_secret and _is_a_reference(key, item):
-                by_request = self._by_functions(self._for_key(key, depth)._by_patterns(str(item), without=ALWAYS))
+            rules = self._for_key(key, depth)
+            masked[shown_key] = shown = rules._walk(item, depth, secret=is_secret)
+            if shown is not item and not is_secret and rules._place != "identifier" and _is_a_reference(key, item):
+                by_request = self._by_functions(rules._by_patterns(str(item), without=ALWAYS))
                 masked[shown_key] = item if by_request == str(item) else by_request
         return masked
 
@@ -226,7 +226,7 @@ class Redactor:
 
     def _placeholder(self, label: str, value: str) -> str:
         # Without a key anyone can hash guesses, so a guessable value gets a tag that many other values share.
-        if self._key or label == "email" or (self._place == "identifier" and label != "secret"):
+        if self._key or label == "email" or self._place == "identifier":
             digits = _FULL_TAG
         elif label == "secret":
             digits = 8 if len(value) >= _LONG_SECRET else 2

@@ -29,6 +29,7 @@ from pydantic import (
 )
 
 from spanscore.errors import SpanscoreError
+from spanscore.redaction.redactor import Redactor
 from spanscore_collector.case import Expected, ExpectedTool
 from spanscore_collector.dialects import printed
 from spanscore_scorer.files.rows import Cell, Row, field_name
@@ -204,6 +205,14 @@ class Tool(Record):
         return self
 
 
+def masked_id(given: str) -> str:
+    """Only by the rules that always apply, so that it pairs with itself in a file, a dataset and a baseline."""
+    return Redactor().identifier(given)
+
+
+Id = Annotated[Text, AfterValidator(masked_id)]
+
+
 class Expectations(Record):
     """What should happen, for one turn or a whole conversation."""
 
@@ -213,7 +222,7 @@ class Expectations(Record):
     }
     fallbacks = {"query": "input", "prompt": "input", "reference_trajectory": "expected_tools"}
 
-    id: Text | None = None
+    id: Id | None = None
     expected_tools: Annotated[list[Tool] | None, Names] = None
     """An empty list expects no call; None leaves the tools unchecked."""
     forbidden_tools: Annotated[list[ToolName], Names] = Field(default_factory=list)
