@@ -5,6 +5,8 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import settings
 
+from spanscore_collector.store import schema
+from spanscore_collector.store.access import database
 from spanscore_console.cli import main
 from spanscore_scorer.grounding.checker.base import FOLDER_VARIABLE
 
@@ -23,6 +25,23 @@ def own_folder(tmp_path, monkeypatch):
     # Or a later test whose collector got the same port would be sent this one's spans.
     monkeypatch.setenv("SPANSCORE_BACKLOG_DIR", f"{tmp_path}-backlog")
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def schema_written_once():
+    """Later new stores of this process copy the first one's empty file, which saves minutes of migrations."""
+    write, written = database._write_schema, {}
+
+    def write_or_copy(con, new):
+        if (versions := tuple(schema.migrations())) in written:
+            new.write_bytes(written[versions])
+        else:
+            write(con, new)
+            written[versions] = new.read_bytes()
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(database, "_write_schema", write_or_copy)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -118,7 +118,8 @@ def test_an_interrupted_score_has_saved_its_work_and_goes_on(store, cli, monkeyp
     arrive(store, range(1, 41))
     Path("hold-after").write_text("20")
     monkeypatch.setenv("PYTHONPATH", TESTS)
-    start = "from spanscore_scorer.scoring import pacing; pacing.BATCH_SECONDS = 0;" + SPANSCORE[-1]
+    start = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"  # a background job ignores it
+    start += "from spanscore_scorer.scoring import pacing; pacing.BATCH_SECONDS = 0;" + SPANSCORE[-1]
     with subprocess.Popen([*SPANSCORE[:-1], start, "score", *SLOW], stderr=subprocess.PIPE, text=True) as process:
         wait_until(lambda: rows(store, "SELECT count(*) FROM scores")[0][0] >= 16)
         process.send_signal(signal.SIGINT)

@@ -20,7 +20,7 @@ from pydantic import (
 from spanscore_console.api import limits
 from spanscore_console.api.bodies import UNION_TAGS
 from spanscore_scorer.datasets import CaseRow
-from spanscore_scorer.files.fields import masked_id
+from spanscore_scorer.files import masked_id
 from spanscore_scorer.goldens import ConversationalGolden, Golden, Turn
 from spanscore_scorer.runs import MAX_SPAN_WAIT_SECONDS
 from spanscore_scorer.simulation import StopReason

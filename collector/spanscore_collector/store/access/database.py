@@ -158,12 +158,16 @@ def _create(con: DuckDBPyConnection, path: Path) -> None:
         # A log that outlived its database would be replayed into the new one.
         Path(f"{path}.wal").unlink(missing_ok=True)
         with staging(path) as new:
-            attach(con, new, CATALOG, Access.CREATE)
-            con.execute(f"USE {CATALOG}")
-            with transaction(con):
-                schema.migrate(con, schema.pending(con, path))
-            con.execute(f"CHECKPOINT; USE memory; DETACH {CATALOG}")
+            _write_schema(con, new)
             put_in_place(new, path)
+
+
+def _write_schema(con: DuckDBPyConnection, new: Path) -> None:
+    attach(con, new, CATALOG, Access.CREATE)
+    con.execute(f"USE {CATALOG}")
+    with transaction(con):
+        schema.migrate(con, list(schema.migrations()))
+    con.execute(f"CHECKPOINT; USE memory; DETACH {CATALOG}")
 
 
 def _wait_to_attach(con: DuckDBPyConnection, path: Path, ticket: Ticket, access: Access, timeout: float) -> None:
