@@ -12,13 +12,14 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
-from msgspec import json, structs
+from msgspec import structs
 
 from spanscore.errors import SpanscoreError
 from spanscore.replay import session
 from spanscore.replay.player import Match, Player, Recorded
 from spanscore.tracing import interception
 from spanscore_collector.case import Case, Passage
+from spanscore_collector.dialects.values import as_text
 from spanscore_scorer.goldens import FRAMEWORK, AnyGolden, RecordedCall
 from spanscore_scorer.wording import counted, listed
 
@@ -99,11 +100,11 @@ def with_grounds(turn: Case, unasked: Mapping[str, list[Any]]) -> Case:
     if not (names := sorted({call.name for call in turn.tools_called or ()}.intersection(unasked))):
         return turn
     calls = (structs.replace(call, generated=True) if call.name in names else call for call in turn.tools_called or ())
-    texts = (each if isinstance(each, str) else json.encode(each).decode() for name in names for each in unasked[name])
+    grounds = (Passage("tool", as_text(each)) for name in names for each in unasked[name])
     return structs.replace(
         turn,
         tools_called=tuple(calls),
-        tool_results=(*turn.tool_results, *(Passage("tool", text) for text in texts)),
+        tool_results=(*turn.tool_results, *grounds),
         untraced=turn.untraced or _not_asked(names),
     )
 

@@ -44,11 +44,12 @@ def spans_between(value: Value, known: Sequence[Value]) -> Iterator[float]:
     if not (value.unit and value.unit.family == "duration"):
         yield from days  # nights
         return
-    gaps = [abs(later - earlier) for earlier, later in combinations(_minutes_in(known), 2)]
-    seconds = [*(day * _DAY for day in days), *(60 * each for gap in gaps for each in (gap, 1440 - gap))]
     if days_in_one := _DAYS_IN.get(value.unit.name):
         yield from (whole for day in days for whole in (day / days_in_one, day // days_in_one))
         seconds = []
+    else:
+        gaps = [abs(later - earlier) for earlier, later in combinations(_minutes_in(known), 2)]
+        seconds = [*(day * _DAY for day in days), *(60 * each for gap in gaps for each in (gap, 1440 - gap))]
     for total in (*seconds, *(total for _, _, total in _durations_in(known))):
         yield from (total / value.unit.size, total // value.unit.size)
         if value.unit.name in ("minute", "second"):

@@ -44,8 +44,10 @@ class Piece:
     """The head of a later result about the same record."""
 
     def __post_init__(self) -> None:
-        prose = with_decimal_points(self.text) if self.passage.is_foreign else self.text
-        self.values = [*_field_values(self.fields)] if self.fields else [*find_values(prose)]
+        if self.fields:
+            self.values = [*_field_values(self.fields)]
+        else:
+            self.values = [*find_values(with_decimal_points(self.text) if self.passage.is_foreign else self.text)]
         if self.passage.is_foreign and (rewritten := in_english_notation(self.text)) != self.text:
             self.values += [value for value in find_values(rewritten) if value.text not in self.text]
         self.keys = frozenset(terms_in(self.text)).union(*(value.keys for value in self.values))

@@ -20,12 +20,13 @@ from spanscore_scorer.grounding.text.sentences import split_sentences
 Owner = Literal["user", "business", "other", "unknown"]
 
 _TOKEN = re.compile(r"\[\w+:[0-9a-f]+\]|\w+(?:[.-]\w+)*")
+_NO_CONTRACTION = r"(?!(?:it|that|what|here|there|let|where|how|when|who|today)['’])"
 _OF_ANOTHER = re.compile(
     r"\b(?:his|her|him|their|whose|who(?!(?:['’]s| is| are) my\b)|someone|somebody)\b"
     r"|\b(?:an)?other (?:person|people|account)"
     r"|\b(?:customer|user|client|patient|employee|member|guest|tenant|student|neighbou?r|friend|colleague|co-?worker"
     r"|wife|husband|ex)s?\b(?![ _-]?(?:id|number|no|name|service|support|care|since)\b)"
-    r"|\b(?!(?:it|that|what|here|there|let|where|how|when|who|today)['’])\w+['’]s\b"
+    rf"|\b{_NO_CONTRACTION}\w+['’]s\b"
     r"|\b(?:for|of|about|up|does) (?-i:[A-Z][a-z]+ [A-Z][a-z]+)\b",
     re.I,
 )
@@ -34,7 +35,7 @@ _ROLE = (
     r"|reporter)"
 )
 _NAME = r"(?-i:M(?:rs?|s|iss|x)\.? [A-Z]\w+)"
-_POSSESSIVE = r"(?!(?:it|that|what|here|there|let|where|how|when|who|today)['’])(?-i:[A-Z])\w+['’]s"
+_POSSESSIVE = rf"{_NO_CONTRACTION}(?-i:[A-Z])\w+['’]s"
 _MEANS = r"(?:number|(?:tele)?phone|cell|mobile|e-?mail|address|contact|details)"
 _A_PERSON = re.compile(
     rf"\b(?:he|she|his|her|him|whose|(?:who|(?:any|some)(?:one|body)) else|{_NAME}|{_POSSESSIVE})\b"
